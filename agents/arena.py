@@ -1,5 +1,6 @@
 """One benchmark made ready for a run: its tasks, its twin and its judges."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,7 @@ from ..envs.foreign import ForeignBenchmark
 from ..envs.native import NativeEnv
 from ..envs.rollout import following, rollout
 from ..models.caller import Caller
+from ..simulators.factory import build_twin, open_native
 from ..simulators.judges import cases
 from ..simulators.judges.factory import AnyJudge, open_judge
 from ..simulators.judges.llm import LLMJudge
@@ -153,6 +155,14 @@ class Arena:
                     )
                     verdicts.append(verdict._asdict() | {"step": step})
         return verdicts
+
+
+def open_arena(settings: RunSettings, resources: contextlib.ExitStack) -> Arena:
+    native = open_native(settings.env, settings.native_settings, settings.rules)
+    resources.callback(native.close)
+    if settings.simulator is None:
+        return Arena(native, None, settings)
+    return Arena(native, build_twin(native, settings.simulator, settings.twin_settings), settings)
 
 
 def cases_in(kind: str, case: cases.Case, played: Played) -> list[tuple[int | None, cases.Case]]:

@@ -1,10 +1,10 @@
 """Reads plans out of a planner's reply, and joins them to the steps already taken."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..core.reply_json import json_opening_a_line
 from ..models.protocol import split_reasoning
 
 STEP_LIMIT = 200
@@ -83,12 +83,7 @@ def _lists(lines: Sequence[str]) -> list[Draft]:
 
 
 def _from_json(text: str) -> list[Draft]:
-    start = re.search(r"^(?:```[a-z]*\s*)?([\[{])", text, re.MULTILINE)
-    try:
-        value = json.JSONDecoder(strict=False).raw_decode(text, start.start(1))[0] if start else []
-    except (ValueError, RecursionError):
-        return []
-    plans = list(map(_step_text, _unwrapped(value)))
+    plans = list(map(_step_text, _unwrapped(json_opening_a_line(text, or_list=True) or [])))
     if all(isinstance(each, str) and "\n" not in each for each in plans):
         plans = [plans]  # one plan, as a list of its steps
     drafts = []

@@ -57,20 +57,26 @@ class ReactAgent:
     def _messages(
         self, start: Start, steps: Sequence[Step], guidance: str = ""
     ) -> tuple[Message, ...]:
-        action = "your turn, written as the rules say" if self._briefing.tools else "one command"
-        system = _SYSTEM.format(rules=self._briefing.rules, action=action)
         skipped = left_out(steps, self._history)
         opening = start.observation + omission(steps, skipped)
-        messages = [Message("system", system), Message("user", opening)]
+        messages = [instructions(self._briefing), Message("user", opening)]
         for kept, step in zip(self._kept[skipped:], steps[skipped:], strict=True):
-            observation = f"Observation: {step.observation.strip()}"
-            messages += [Message("assistant", kept), Message("user", observation)]
+            messages += [Message("assistant", kept), observed(step.observation)]
         offered = (steps[-1] if steps else start).admissible if self._admissible else ()
         listing = "\n".join(["Admissible actions:", *offered]) if offered else ""
         messages[-1] = Message(
             "user", "\n\n".join(filter(None, (messages[-1].content, listing, guidance)))
         )
         return tuple(messages)
+
+
+def instructions(briefing: Briefing) -> Message:
+    action = "your turn, written as the rules say" if briefing.tools else "one command"
+    return Message("system", _SYSTEM.format(rules=briefing.rules, action=action))
+
+
+def observed(observation: str) -> Message:
+    return Message("user", f"Observation: {observation.strip()}")
 
 
 def left_out(steps: Sequence[Step], history: int | None) -> int:

@@ -3,20 +3,22 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ..core.errors import PASSING_FAILURES, InputError, Stopped
 from ..core.executor import Cancelled, OrderedExecutor
+from ..core.files import write_json
 from ..core.journal import Journal
 from ..core.progress import Progress
+from ..core.report.transcripts import Transcripts
 from ..core.runs import Run, unfinished
 from ..models.budget import Budget
-from ..models.call_log import CallLog
+from ..models.call_log import CallLog, total_usage
 from ..models.caller import Caller
 from ..models.protocol import Model
+from .executors import Rebuild, Work, executing
 from .settings import RunSettings
 
-Job = TypeVar("Job")
 Record = dict[str, Any]
 
 
@@ -28,11 +30,11 @@ class Stored(NamedTuple):
 def run_jobs(
     run: Run,
     settings: RunSettings,
-    callers: Sequence[Caller],
-    tasks: Sequence[Sequence[Job]],
-    work: Callable[[Job, Callable[[], None]], Record],
+    tasks: Sequence[Sequence[Any]],
+    work: Work,
+    rebuild: Rebuild | None = None,
 ) -> None:
-    """`tasks` holds each task's jobs, in the seeded order. `work` calls back before each step.
+    """`tasks` holds each task's jobs, in the seeded order. Each gives a record.
 
     Of a run that stops, only whole tasks at the front of that order count. Whatever happened to
     finish would favour short episodes.
@@ -42,7 +44,7 @@ def run_jobs(
         run.journal("prompts"),
         Budget(settings.call_budget, settings.token_budget),
     )
-    for caller in callers:
+    for caller in work.callers:
         caller.log = log
     journal = run.journal("episodes")
     finished = {record["job"]: not may_pass(record) for record in journal}
@@ -55,13 +57,14 @@ def run_jobs(
             raise Cancelled
         progress.step()
 
-    def do(numbered: tuple[int, Job]) -> None:
+    def do(numbered: tuple[int, Any]) -> None:
         if not finished.get(numbered[0]):
-            journal.append({"job": numbered[0]} | work(numbered[1], on_step))
+            journal.append({"job": numbered[0]} | play(numbered[1], on_step))
 
     try:
         with (
             Progress(settings.progress) as progress,
+            executing(settings, work, rebuild) as play,
             OrderedExecutor(do, jobs, settings.concurrency, cancel=log.cancel) as results,
         ):
             progress.begin(run.manifest["command"], len(tasks))
@@ -88,6 +91,20 @@ def stored(folder: Path) -> Stored:
     if any(job not in offsets for job in range(scope["jobs"])):
         raise InputError(f"{journal.path} lacks some episodes. Repeat the run's command first.")
     return Stored(journal.read_all(offsets[job] for job in range(scope["jobs"])), scope["stopped"])
+
+
+def summarised(
+    folder: Path, summary: Any, view: Callable[[Record], Record]
+) -> tuple[Record, Record]:
+    """Writes `report.json` from `summary`. Returns that report, and the data for its page."""
+    records, stopped = stored(folder)
+    transcripts = Transcripts()
+    for record in records:
+        summary.add(record)
+        transcripts.add(view(record))
+    report = summary.report(stopped, total_usage(Journal(folder / "calls.jsonl")))
+    write_json(folder / "report.json", report)
+    return report, transcripts.page_data(Journal(folder / "prompts.jsonl"))
 
 
 def limits(settings: RunSettings, callers: Sequence[Caller]) -> dict[str, Any]:

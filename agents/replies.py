@@ -1,9 +1,9 @@
 """Finds the action in an agent's reply, in any of the usual styles."""
 
-import json
 import re
 from typing import NamedTuple
 
+from ..core.reply_json import json_opening_a_line
 from ..models.protocol import is_stuck, split_reasoning
 
 COMMAND_LIMIT = 2000  # characters
@@ -20,7 +20,6 @@ _CALL_END = re.compile(r"</(?:tool_call|search|answer)>")
 _IN_FORM = re.compile(
     r"[#*_> \t\n]{0,12}(?:(?:thought|action)\W{0,6}:|<(?:action|tool_call|search)>)", re.I
 )
-_JSON_START = re.compile(r"^(?:```(?:json)?\s*)?(\{)", re.M)
 _FENCE = re.compile(r"^```(?:[a-z]{0,12}\n)?")
 
 
@@ -105,10 +104,5 @@ def _thought(reasoning: str, before: str) -> str:
 
 
 def _as_json(text: str) -> dict[str, str] | None:
-    start = _JSON_START.search(text)
-    try:
-        value = json.JSONDecoder().raw_decode(text, start.start(1))[0] if start else None
-    except (ValueError, RecursionError):
-        return None
-    fields = {key.lower(): inner for key, inner in value.items()} if isinstance(value, dict) else {}
+    fields = {key.lower(): inner for key, inner in (json_opening_a_line(text) or {}).items()}
     return fields if isinstance(fields.get("action"), str) else None

@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from ..core.errors import InputError
+from ..core.secrets import without_secrets
 from ..core.validation import validated
-from ..models.config import without_secrets
+from ..envs.registry import registered_id
 from ..simulators.factory import (
     JUDGE_SETTINGS,
     OURS_ONLY,
     TWIN_SETTINGS,
     TwinOptions,
-    registered_id,
 )
 from ..simulators.judges.cases import OUTCOME_KINDS, SCALES, SUCCESS, judge_kind
 from .options import AgentOptions, listed

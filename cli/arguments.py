@@ -3,15 +3,22 @@
 import argparse
 import json
 import os
-import tomllib
 from collections.abc import Sequence
 from typing import Any
 
 from ..core.errors import InputError, unknown
-from ..core.files import parse_json, read_text
-from .flags import ROLE_FLAGS, ROLES, add_commands
+from ..core.nesting import json_or_text
+from .flag_groups import ROLE_FLAGS, ROLES
+from .flags import add_commands
 
-_PAIRS = {"set": "env_options", "twin_set": "twin_options", "column": "columns"}
+_PAIRS = {
+    "set": "env_options",
+    "twin_set": "twin_options",
+    "column": "columns",
+    "option": "options",
+    "vary": "vary",
+    "mix": "mix",
+}
 _NAMED_PATHS = ("data", "judge_prompt")
 
 
@@ -36,7 +43,15 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
     for name in _NAMED_PATHS:
         if isinstance(merged.get(name), list):
             merged[name] = _named_paths(name, merged[name])
+    if "template_options" in merged:
+        merged["template_options"] = _json(merged["template_options"], "--template-options")
     return _with_roles(merged)
+
+
+def _json(text: str, flag: str) -> Any:
+    from ..core.files import parse_json  # here, so that --help does not wait for pydantic
+
+    return parse_json(text, flag)
 
 
 def _present(values: dict[str, Any]) -> dict[str, Any]:
@@ -50,13 +65,7 @@ def _pairs(flag: str, texts: Sequence[str]) -> dict[str, Any]:
         key, equals, value = text.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--{flag.replace('_', '-')} takes KEY=VALUE, not {text!r}.")
-        python_words = {"True": "true", "False": "false", "None": "null"}
-        try:
-            pairs[key.strip()] = (
-                value if flag == "column" else json.loads(python_words.get(value, value))
-            )
-        except (ValueError, RecursionError):
-            pairs[key.strip()] = value
+        pairs[key.strip()] = value if flag == "column" else json_or_text(value)
     return pairs
 
 
@@ -75,8 +84,8 @@ def _with_roles(given: dict[str, Any]) -> dict[str, Any]:
         options = {
             name: given.pop(f"{role}_{name}") for name in ROLE_FLAGS if f"{role}_{name}" in given
         }
-        if "extra" in options:
-            options["extra"] = parse_json(options["extra"], f"--{role}-extra")
+        for name in options.keys() & {"extra", "server_options"}:
+            options[name] = _json(options[name], f"--{role}-{name.replace('_', '-')}")
         if options and role not in given:
             raise InputError(f"--{role}-{next(iter(options)).replace('_', '-')} needs --{role}.")
         if role in given:
@@ -93,10 +102,9 @@ def _with_roles(given: dict[str, Any]) -> dict[str, Any]:
 
 def _read_config(path: str, parser: argparse.ArgumentParser) -> dict[str, Any]:
     """Turns the file back into flags, so that both are checked alike."""
-    try:
-        content = tomllib.loads(read_text(path, "configuration file"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    from ..core.files import parse_toml, read_text
+
+    content = parse_toml(read_text(path, "configuration file"), path)
     actions = {each.dest: each for each in parser._actions if each.dest not in ("help", "config")}
     argv = []
     for key, value in content.items():
@@ -109,7 +117,7 @@ def _read_config(path: str, parser: argparse.ArgumentParser) -> dict[str, Any]:
             value = [
                 f"{k}={v if is_text else json.dumps(v, default=str)}" for k, v in value.items()
             ]
-        if name == "env":
+        if not actions[name].option_strings:
             argv[:0] = map(str, value if isinstance(value, list) else [value])
         elif actions[name].nargs == 0 and isinstance(value, bool):
             argv += [flag] * value

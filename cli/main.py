@@ -1,7 +1,6 @@
 """The `twingym` command. Heavy imports wait until a command needs them."""
 
 import gc
-import importlib.metadata
 import os
 import sys
 from collections.abc import Sequence
@@ -18,7 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         given = parse(sys.argv[1:] if argv is None else argv)
         if given.pop("version"):
-            print(importlib.metadata.version("twingym"))
+            from importlib.metadata import version
+
+            print(version("twingym"))
             return DONE
         # As `python -m` would, so that module:Name-v0 finds a file in this folder.
         sys.path.append(os.getcwd())
@@ -78,6 +79,48 @@ def _judge(settings: dict[str, Any]) -> int:
     return _show(fidelity.read_labels(settings["labels"], settings.get("out")))
 
 
+def _train(settings: dict[str, Any]) -> int:
+    from ..train import train
+    from ..train.distributed.launch import EndedByRankZero, is_worker
+
+    # Only rank 0 prints. A worker that failed would have the launcher kill it in mid-report.
+    try:
+        result = train(**settings, progress=True)
+    except EndedByRankZero:
+        return DONE
+    return DONE if is_worker() else _show(result)
+
+
+def _fit(settings: dict[str, Any]) -> int:
+    from ..train import fit
+
+    return _show(fit(**settings, progress=True))
+
+
+def _compare(settings: dict[str, Any]) -> int:
+    from ..train import compare
+
+    return _show(compare(**settings, progress=True))
+
+
+def _transfer(settings: dict[str, Any]) -> int:
+    from ..train import transfer
+
+    return _show(transfer(**settings, progress=True))
+
+
+def _replay_audit(settings: dict[str, Any]) -> int:
+    from ..train.diagnostics import audit_references
+
+    return _show(audit_references(**settings, progress=True))
+
+
+def _rescore(settings: dict[str, Any]) -> int:
+    from ..train.diagnostics import rescore
+
+    return _show(rescore(**settings, progress=True))
+
+
 def _show(result: Any) -> int:
     from . import printing
 
@@ -86,10 +129,10 @@ def _show(result: Any) -> int:
 
 
 def _report(given: dict[str, Any]) -> int:
-    from .. import fidelity
+    from ..train import redraw
     from . import printing
 
-    result = fidelity.redraw(given["folder"])
+    result = redraw(given["folder"])
     if given.get("format", "text") == "text":
         printing.print_result(result)
     else:
@@ -126,12 +169,29 @@ def _play(given: dict[str, Any]) -> int:
     return DONE
 
 
+def _serve(given: dict[str, Any]) -> int:
+    from ..integrations.openenv import serve
+
+    def announce(address: str) -> None:
+        print(f"Serving at {address}. Ctrl-C stops it.", flush=True)
+
+    serve(**given, on_ready=announce)
+    return DONE
+
+
 _COMMANDS = {
     "check": _check,
     "eval": _eval,
     "judge": _judge,
+    "train": _train,
+    "fit": _fit,
+    "compare": _compare,
+    "transfer": _transfer,
+    "replay-audit": _replay_audit,
+    "rescore": _rescore,
     "report": _report,
     "list": _list,
     "data": _data,
     "play": _play,
+    "serve": _serve,
 }

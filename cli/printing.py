@@ -1,15 +1,14 @@
 """Results on the terminal."""
 
+import importlib
 import shlex
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
-from ..agents import EvalResult
-from ..agents.evaluation import tables as eval_tables
 from ..core.report.numbers import plural
 from ..core.report.tables import Table, as_latex, as_markdown, latex_text, markdown_text
-from ..fidelity import CheckResult, Cost, JudgeResult, Replay, tables
-from ..fidelity.judging import tables as judge_tables
+from ..fidelity import CheckResult, Cost, Replay, tables
 from .terminal import Terminal
 
 _COLOURS = {
@@ -20,9 +19,33 @@ _COLOURS = {
 }
 _SHOWN_CHARACTERS = 240
 _SHOWN_PHANTOMS = 5
-_TABLES = {"check": tables, "eval": eval_tables, "judge": judge_tables}
+_PACKAGES = {
+    "check": "fidelity",
+    "eval": "agents.evaluation",
+    "judge": "fidelity.judging",
+    "train": "train.reporting",
+    "fit": "train.fitting",
+    "compare": "train.grids.comparing",
+    "transfer": "train.grids.transferring",
+    "replay-audit": "train.diagnostics.replay_audit",
+    "rescore": "train.diagnostics.rescoring",
+}
 
-Result = CheckResult | EvalResult | JudgeResult
+
+class Result(Protocol):
+    @property
+    def report(self) -> dict[str, Any]: ...
+
+    @property
+    def folder(self) -> Path: ...
+
+    @property
+    def resumed(self) -> bool: ...
+
+
+def _all_tables(report: dict[str, Any]) -> list[Table]:
+    module = importlib.import_module(f"..{_PACKAGES[report['command']]}.tables", __package__)
+    return module.all_tables(report)
 
 
 def _print_steps(terminal: Terminal, title: str, steps: Sequence[dict[str, Any]]) -> None:
@@ -49,33 +72,42 @@ def print_result(result: Result) -> None:
         _print_check(result)
         return
     report, terminal = result.report, Terminal()
-    for table in _TABLES[report["command"]].all_tables(report):
+    for table in _all_tables(report):
         terminal.table(table)
     if phantoms := report.get("phantom_wins", [])[:_SHOWN_PHANTOMS]:
         title = f"Phantom wins: {len(phantoms)} of {report['phantom_win_count']:,}"
-        rows = [[win["agent"], win["task"], _short("; ".join(win["actions"]))] for win in phantoms]
-        terminal.table(Table(title, ["Agent", "Task", "Actions"], rows))
+        who = "agent" if "agent" in phantoms[0] else "update"
+        rows = [[str(win[who]), win["task"], _short("; ".join(win["actions"]))] for win in phantoms]
+        terminal.table(Table(title, [who.title(), "Task", "Actions"], rows))
     terminal.say()
     for note in report["notes"]:
         terminal.say(f"Note: {note}", "dim")
     _print_usage(terminal, result)
     terminal.say(report["headline"], "bold")
+    for warning in report.get("warnings", ()):
+        terminal.say(f"Warning: {warning}", "bold red")
     if report["stopped"]:
         stopped = f"The run stopped early. {report['stopped']} The same command resumes it."
         terminal.say(stopped, "bold yellow")
     if report.get("sheet"):
         sheet = shlex.quote(str(result.folder / report["sheet"]))
         terminal.say(f"To add your own labels, fill in and run: twingym judge --labels {sheet}")
+    if report["command"] == "fit" and report["rounds"]:
+        terminal.say(f"Use it with --simulator {shlex.quote(str(result.folder))}")
+    if model := getattr(result, "model", None):
+        terminal.say(f"Model: {model}")
     terminal.say(f"Report: {result.folder / 'report.html'}")
 
 
 def _print_usage(terminal: Terminal, result: Result) -> None:
-    usage = result.report["usage"]
-    terminal.say(
-        f"Usage: {plural(usage['calls'], 'call')}, {usage['prompt_tokens']:,} prompt "
-        f"and {usage['completion_tokens']:,} completion tokens.",
-        "dim",
-    )
+    usage = result.report.get("usage")
+    trains = result.report["command"] in ("train", "fit", "compare", "transfer")
+    if usage and (usage["calls"] or not trains):  # the policy makes none
+        terminal.say(
+            f"Usage: {plural(usage['calls'], 'call')}, {usage['prompt_tokens']:,} prompt "
+            f"and {usage['completion_tokens']:,} completion tokens.",
+            "dim",
+        )
     if result.resumed:
         terminal.say(
             "This resumed an earlier run and reused its replies. A new --out measures afresh.",
@@ -134,8 +166,7 @@ def _print_check(result: CheckResult) -> None:
 def print_for_paper(result: Result, style: str) -> None:
     text, table = (markdown_text, as_markdown) if style == "markdown" else (latex_text, as_latex)
     report = result.report
-    found = _TABLES[report["command"]].all_tables(report)
-    print(text(report["headline"]), *map(table, found), sep="\n\n")
+    print(text(report["headline"]), *map(table, _all_tables(report)), sep="\n\n")
 
 
 def print_cost(cost: Cost, settings: dict[str, Any]) -> None:

@@ -14,7 +14,8 @@ from typing import Any, BinaryIO, NamedTuple, TextIO
 
 from .archives import read_members
 from .errors import InputError
-from .files import MEGABYTE, text_encoding, walk_files
+from .files import MEGABYTE, past_limits, text_encoding, walk_files
+from .nesting import NESTING_LIMIT, loads, shallow
 
 MEMBER_LIMIT = 2048 * MEGABYTE  # a file in an archive is held in memory
 DOCUMENT_LIMIT = 1024 * MEGABYTE
@@ -92,9 +93,11 @@ class DataFile:
         if len(text) > DOCUMENT_LIMIT:
             raise InputError(f"{self.where} passes the limit of {DOCUMENT_LIMIT // MEGABYTE} MB.")
         try:
-            value = json.loads(text) if text.strip() else {}
+            value = loads(text) if text.strip() else {}
         except json.JSONDecodeError as error:
             raise self._broken(error.lineno, error.msg, expected) from None
+        except (ValueError, RecursionError):
+            raise past_limits(self.where) from None
         if not value or not isinstance(value, dict):
             problem = f"holds {text.strip()[:40]!r}" if value else "is empty"
             raise InputError(f"{self.where} {problem}. Expected {expected}.")
@@ -108,7 +111,7 @@ class DataFile:
                 is_packed = file.read(2) == b"\x1f\x8b"
                 file.seek(0)
                 yield gzip.GzipFile(fileobj=file) if is_packed else file  # type: ignore[misc]
-        except (OSError, EOFError, zlib.error, RecursionError) as error:
+        except (OSError, EOFError, zlib.error) as error:
             raise InputError(
                 f"Cannot read {self.where}: {getattr(error, 'strerror', None) or error}. "
                 f"It may have been cut off. Expected {expected}."
@@ -129,6 +132,8 @@ class DataFile:
             yield from reader.values()
         except ValueError as error:
             raise self._broken(reader.line, str(error), expected) from None
+        except RecursionError:
+            raise past_limits(f"{self.where}, line {reader.line},") from None
 
     def _parquet(self, file: BinaryIO, expected: str) -> Iterator[tuple[int, Any]]:
         import pyarrow
@@ -195,6 +200,8 @@ class _JsonReader:
                 self.line += lines
                 limit = f", or a record passes the limit of {RECORD_LIMIT // MEGABYTE} MB"
                 raise ValueError(error.msg + limit * (len(self._text) > RECORD_LIMIT)) from None
+            brackets = sum(self._text.count(each, self._at, end) for each in "{[")
+            value = shallow(value) if brackets > NESTING_LIMIT else value
             self._advance(end)
             return value
 

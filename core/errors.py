@@ -17,6 +17,10 @@ class MissingExtra(InputError, ImportError):
     """An optional dependency is not installed."""
 
 
+class FolderBusy(InputError):
+    """Another command holds a run folder's lock."""
+
+
 class Stopped(TwingymError):
     """Work ended early and can be resumed. Commands exit with status 3."""
 

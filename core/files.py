@@ -5,12 +5,14 @@ import contextlib
 import io
 import json
 import os
+import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from .errors import InputError
 from .jsonlines import load_line
+from .nesting import NESTING_LIMIT, shallow
 
 MEGABYTE = 1024 * 1024
 
@@ -102,7 +104,8 @@ def walk_files(root: Path) -> Iterator[Path]:
 
 def parse_json(text: str, where: str) -> Any:
     try:
-        return load_line(text)
+        value = load_line(text)
+        return shallow(value) if text.count("{") + text.count("[") > NESTING_LIMIT else value
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text else ""
         raise InputError(
@@ -110,16 +113,34 @@ def parse_json(text: str, where: str) -> Any:
             f"{error.msg}. It may have been cut off."
         ) from None
     except (RecursionError, ValueError):
-        raise InputError(f"{where} is nested too deeply, or holds an enormous number.") from None
+        raise past_limits(where) from None
+
+
+def parse_toml(text: str, where: str) -> dict[str, Any]:
+    try:
+        return shallow(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{where} is not valid TOML: {error}.") from None
+    except (RecursionError, ValueError):
+        raise past_limits(where) from None
+
+
+def past_limits(where: str) -> InputError:
+    return InputError(
+        f"{where} is nested more than {NESTING_LIMIT} levels deep, or holds an enormous number."
+    )
 
 
 def write_atomically(path: Path, chunks: str | Iterable[str]) -> None:
     """Replace `path` in one step, so that a reader never sees part of it."""
     partial = path.with_name(path.name + ".partial")
-    # Model text can hold lone surrogates, which UTF-8 cannot encode.
-    with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-        file.writelines([chunks] if isinstance(chunks, str) else chunks)
-    partial.replace(path)
+    try:
+        # Model text can hold lone surrogates, which UTF-8 cannot encode.
+        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.writelines([chunks] if isinstance(chunks, str) else chunks)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)  # a full disk needs the room
 
 
 def write_json(path: Path, value: object) -> None:

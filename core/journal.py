@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,7 +17,7 @@ class Journal:
         self.path = path
         self._lock = threading.Lock()
         self._file: BinaryIO | None = None
-        self._closed = False
+        self._refusal: str | None = None
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (record for _, record in self.with_offsets())
@@ -54,22 +54,29 @@ class Journal:
         """Write `record` and return its offset."""
         line = dump_line(record)
         with self._lock:
-            if self._closed:
-                raise Stopped("The run has ended.")
+            if self._refusal:
+                raise Stopped(self._refusal)
             try:
                 self._file = self._file or self._open_whole()
                 offset = self._file.tell()
                 if self._file.write(line) != len(line):
                     raise OSError(28, "No space left on device")
             except OSError as error:
-                # Nothing may follow a torn line; the next run cuts it off.
-                self._closed = True
-                raise Stopped(f"Cannot write {self.path}: {error.strerror}.") from None
+                # Nothing may follow a torn line; the next run cuts it off. Later writers get
+                # the same cause, since theirs may be the error that is shown.
+                self._refusal = f"Cannot write {self.path}: {error.strerror}."
+                raise Stopped(self._refusal) from None
             return offset
+
+    def cut_from(self, is_first: Callable[[dict[str, Any]], bool]) -> None:
+        """Drop the first record that `is_first` picks, and all after it, before any `append`."""
+        offset = next((at for at, record in self.with_offsets() if is_first(record)), None)
+        if offset is not None:
+            os.truncate(self.path, offset)
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
+            self._refusal = self._refusal or "The run has ended."
             if self._file:
                 self._file.close()
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import filelock
 
-from .errors import InputError
+from .errors import FolderBusy, InputError
 from .files import MEGABYTE, parse_json, read_text, write_json
 from .hashing import digest
 from .journal import Journal
@@ -19,9 +19,13 @@ from .journal import Journal
 FORMAT_VERSION = 1
 
 _PACKAGES = (
-    "twingym gymnasium openai torch transformers alfworld textworld minigrid bm25s math-verify"
+    "twingym gymnasium openai torch transformers peft accelerate vllm alfworld textworld minigrid "
+    "bm25s math-verify"
 ).split()
-_OUTPUTS = ("report.json", "report.html", "steps.jsonl", "episodes.jsonl", "calls.jsonl")
+_OUTPUTS = (
+    "report.json report.html steps.jsonl episodes.jsonl calls.jsonl metrics.jsonl checkpoints "
+    "model start traces.jsonl"
+).split()
 
 
 class Run:
@@ -48,7 +52,7 @@ class Run:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
         except filelock.Timeout:
-            raise InputError(
+            raise FolderBusy(
                 f"Another command is writing to {self.folder}. Wait for it, or change --out."
             ) from None
         except OSError as error:
@@ -86,8 +90,8 @@ class Run:
                 )
             return
         stored = read_manifest(self.folder)
-        changes = list(_differences("command", stored["command"], self.manifest["command"]))
-        changes += _differences("", stored["config"], self.manifest["config"])
+        changes = list(differences("command", stored["command"], self.manifest["command"]))
+        changes += differences("", stored["config"], self.manifest["config"])
         if changes:
             raise InputError(
                 f"{self.folder} holds a different run: {'; '.join(changes)}. "
@@ -129,10 +133,10 @@ def _is_finished(report: Path) -> bool:
     return report.exists() and parse_json(report.read_text("utf-8"), str(report))["complete"]
 
 
-def _differences(name: str, before: Any, now: Any) -> Iterator[str]:
+def differences(name: str, before: Any, now: Any) -> Iterator[str]:
     if isinstance(before, dict) and isinstance(now, dict):
         for key in sorted(before.keys() | now.keys()):
-            yield from _differences(f"{name}.{key}".lstrip("."), before.get(key), now.get(key))
+            yield from differences(f"{name}.{key}".lstrip("."), before.get(key), now.get(key))
     elif before != now:
         yield f"{name} was {before!r:.80} and is now {now!r:.80}"
 

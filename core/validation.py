@@ -17,6 +17,8 @@ def validated(kind: type[Settings], given: Mapping[str, Any]) -> Settings:
         return kind.model_validate(given)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
+        if not first["loc"]:  # a rule about several settings, whose message names them
+            raise InputError(first["msg"].removeprefix("Value error, ")) from None
         raise InputError(
             f"{first['loc'][0]}: {first['msg']}, not {first['input']!r:.80}."
         ) from None

@@ -3,11 +3,8 @@
 The optional methods that it may have are listed in docs/your-environment.md.
 """
 
-import copy
 import inspect
-import math
 import random
-import re
 import threading
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -15,21 +12,15 @@ from typing import Any, NamedTuple
 import gymnasium
 
 from ..core.errors import InputError, TwingymError, unknown
-from ..core.hashing import derive_seed, digest
+from ..core.hashing import digest
 from ..core.records import Start, Step
+from ..core.secrets import bare_address
 from .contract import Facts, Outcome, Probe, Provenance
+from .foreign_env import SEED_TASK, Live, attribute, is_address, make_env
 from .replaying import ReplayPool
 
 SEED_TASKS = 1000
 DEFAULT_MAX_STEPS = 30
-
-_ADMISSIBLE_KEYS = ("admissible", "admissible_commands", "admissible_actions", "valid_actions")
-_SUCCESS_KEYS = ("success", "is_success", "won")
-_SEED_TASK = re.compile(r"(?:seed-)?(\d{1,9})")
-
-
-class EnvironmentRaised(InputError):
-    """The user's environment raised an exception."""
 
 
 class Position(NamedTuple):
@@ -38,99 +29,6 @@ class Position(NamedTuple):
     observation: str
     admissible: tuple[str, ...]
     offered: frozenset[str]  # every action that has been admissible in this episode
-
-
-def make_env(
-    env: Any, settings: Mapping[str, Any], shared: Container[str] = ()
-) -> gymnasium.Env[Any, Any]:
-    """From an id, a function or an instance. Settings in `shared` are dropped if not taken."""
-    try:
-        if isinstance(env, gymnasium.Env):
-            return gymnasium.make(env.spec, **settings) if env.spec else copy.deepcopy(env)
-        if callable(env):
-            return env(**settings)  # type: ignore[return-value]
-        # Gymnasium's checker would warn about any text outside a Text space's few characters.
-        return gymnasium.make(env, disable_env_checker=True, **settings)
-    except TwingymError:
-        raise
-    except TypeError as error:
-        unwanted = re.search(r"unexpected keyword argument '(\w+)'", str(error))
-        if unwanted and unwanted[1] in shared and unwanted[1] in settings:
-            return make_env(env, {k: v for k, v in settings.items() if k != unwanted[1]}, shared)
-        raise InputError(f"Cannot make {env}: {error}") from None
-    except (gymnasium.error.Error, ImportError, ValueError) as error:
-        raise InputError(
-            f"Cannot make {env}: {error} Name your own environment as module:Name-v0, where "
-            "importing the module registers it."
-        ) from None
-
-
-def _attribute(env: gymnasium.Env[Any, Any], name: str) -> Any:
-    try:
-        return env.get_wrapper_attr(name)
-    except AttributeError:
-        return None
-
-
-class _Live:
-    def __init__(
-        self, env: gymnasium.Env[Any, Any], name: str, task_ids: Mapping[str, Any]
-    ) -> None:
-        self.env = env
-        self._name = name
-        self._task_ids = task_ids
-
-    def reset(self, task: str) -> Outcome:
-        if seeded := not self._task_ids and _SEED_TASK.fullmatch(task):
-            arguments: dict[str, Any] = {"seed": int(seeded[1])}
-        else:
-            arguments = {
-                "seed": derive_seed(task),
-                "options": {"task": self._task_ids.get(task, task)},
-            }
-        try:
-            observation, info = self.env.reset(**arguments)
-        except Exception as error:
-            raise self._blame(error, f"reset to {task}") from error
-        return Outcome(None, self._text(observation), _admissible(info))
-
-    def step(self, action: str) -> Outcome:
-        try:
-            observation, reward, terminated, truncated, info = self.env.step(action)
-            reward = float(reward)
-            if not math.isfinite(reward):
-                raise ValueError(f"the reward is {reward}")
-        except Exception as error:
-            raise self._blame(error, f"the action {action[:100]!r}") from error
-        stated = [info[key] for key in _SUCCESS_KEYS if key in info]
-        success = bool(stated[0]) if stated else bool(terminated and reward > 0)
-        text, admissible = self._text(observation), _admissible(info)
-        reason = str(info.get("reason") or "")
-        return Outcome(
-            None, text, admissible, reward, bool(terminated), success, reason, None, bool(truncated)
-        )
-
-    def close(self) -> None:
-        self.env.close()
-
-    def _blame(self, error: Exception, when: str) -> Exception:
-        if isinstance(error, TwingymError):
-            return type(error)(*error.args)
-        return EnvironmentRaised(f"{self._name} raised {error!r:.200} at {when}.")
-
-    def _text(self, observation: object) -> str:
-        if not isinstance(observation, str):
-            raise EnvironmentRaised(
-                f"{self._name} gave an observation of type {type(observation).__name__}. "
-                "Wrap it so that observations and actions are strings."
-            )
-        return str(observation)
-
-
-def _admissible(info: Mapping[str, Any]) -> tuple[str, ...]:
-    listed = next((info[key] for key in _ADMISSIBLE_KEYS if info.get(key) is not None), ())
-    # A set's order changes from one process to the next.
-    return tuple(map(str, sorted(listed) if isinstance(listed, set | frozenset) else listed))
 
 
 class ForeignBenchmark:
@@ -152,28 +50,31 @@ class ForeignBenchmark:
         self._first = first = make_env(env, settings, shared)
         self._first_lock = threading.Lock()
         spec = first.unwrapped.spec
-        self.name = (
-            env if isinstance(env, str) else spec.id if spec else type(first.unwrapped).__name__
-        )
-        limit = _attribute(first, "_max_episode_steps") or _attribute(first, "max_steps")
+        is_id = isinstance(env, str) and not is_address(env)
+        self.name = env if is_id else spec.id if spec else type(first.unwrapped).__name__
+        limit = attribute(first, "_max_episode_steps") or attribute(first, "max_steps")
         self.max_steps = limit if isinstance(limit, int) else DEFAULT_MAX_STEPS
         self._task_ids = {str(task): task for task in self._value(first, "tasks") or ()}
         self._rules = rules or str(self._value(first, "rules") or "")
         self._pool = ReplayPool(
-            lambda: _Live(make_env(env, settings, shared), self.name, self._task_ids)
+            lambda: Live(make_env(env, settings, shared), self.name, self._task_ids)
         )
         for name, method in (
             ("hidden_state", self._hidden_state),
             ("expert_action", self._expert_action),
             ("facts", self._facts),
         ):
-            if callable(_attribute(first, name)):
+            if callable(attribute(first, name)):
                 setattr(self, name, method)
-        if callable(possible := _attribute(first, "possible")):
+        if callable(possible := attribute(first, "possible")):
             self.ledger = lambda start: _UserLedger(possible, start)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ForeignBenchmark, self._arguments
+
+    @property
+    def has_task_list(self) -> bool:
+        return bool(self._task_ids)
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         """With no list of its own, each seed is a task, and training has seeds of its own."""
@@ -189,7 +90,8 @@ class ForeignBenchmark:
 
     def provenance(self, split: str | None) -> Provenance:
         """The hash covers the code, so that an edited environment does not resume an old run."""
-        layers, sources = [self._first], []
+        env, layers = self._arguments[0], [self._first]
+        sources = [bare_address(env)] if is_address(env) else []  # its code is out of sight
         while isinstance(layers[-1], gymnasium.Wrapper):
             layers.append(layers[-1].env)
         for kind in (base for layer in layers for base in type(layer).__mro__):
@@ -207,7 +109,7 @@ class ForeignBenchmark:
         )
 
     def start(self, task: str) -> Outcome:
-        if not self._task_ids and not _SEED_TASK.fullmatch(task) and not self._is_twin:
+        if not self._task_ids and not SEED_TASK.fullmatch(task) and not self._is_twin:
             raise InputError(f"{self.name} has no `tasks`, so a task is a seed, not {task!r}.")
         opening = self._pool.replay(task, ())
         offered = frozenset(opening.admissible)
@@ -233,7 +135,7 @@ class ForeignBenchmark:
 
     def probes(self, state: Position, rng: random.Random) -> list[Probe]:
         neighbour = rng.choice(state.admissible) if state.admissible else None
-        if _attribute(self._first, "probes"):
+        if attribute(self._first, "probes"):
             with self._pool.at(state.task, state.actions) as live:
                 own = self._value(live.env, "probes") or {}
             pairs = own.items() if isinstance(own, Mapping) else (("own", each) for each in own)
@@ -246,7 +148,7 @@ class ForeignBenchmark:
         self._first.close()
 
     def _value(self, env: gymnasium.Env[Any, Any], name: str, *arguments: Any) -> Any:
-        value = _attribute(env, name)
+        value = attribute(env, name)
         try:
             return value(*arguments) if callable(value) else value
         except TwingymError:

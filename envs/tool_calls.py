@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ..core.nesting import loads
+
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 NOT_JSON = "The call is not valid JSON."
 NO_NAME = "The call does not name a tool."
@@ -50,7 +52,7 @@ def read_calls(turn: str) -> Iterator[Call]:
 
 def read_call(text: str) -> Call:
     try:
-        return as_call(json.loads(text), text)
+        return as_call(loads(text), text)
     except (ValueError, RecursionError):
         return Call(text, "", {}, NOT_JSON)
 
@@ -89,6 +91,6 @@ def parse_expression(text: str) -> ast.expr | None:
 def _decoded(arguments: Any) -> Any:
     if isinstance(arguments, str):
         with contextlib.suppress(ValueError, RecursionError):
-            decoded = json.loads(arguments.strip() or "{}")
+            decoded = loads(arguments.strip() or "{}")
             return decoded if isinstance(decoded, dict) else arguments
     return arguments

@@ -3,6 +3,8 @@
 from typing import Any
 
 from ..core.report.numbers import percent, plural
+from ..simulators.fitted.folder import BUNDLED
+from .labels import FAULTS
 from .settings import CLOSED_LOOP, FREE_RUNNING
 from .verdict import GATE_NAMES, judged_as_blind
 
@@ -61,7 +63,7 @@ def headline(report: Report) -> str:
 def advise(report: Report) -> list[str]:
     verdict, advice = report["verdict"], []
     labels = report["labels"].get(report["step_protocol"], {})
-    faults = {label: count for label, count in labels.items() if label in list(LABEL_MEANINGS)[:12]}
+    faults = {label: count for label, count in labels.items() if label in FAULTS}
     if report["stopped"]:
         advice.append(f"The run stopped early. {report['stopped']} The same command resumes it.")
     if verdict == "unfaithful":
@@ -124,12 +126,19 @@ def advise(report: Report) -> list[str]:
 
 def caveats(report: Report, config: dict[str, Any]) -> list[str]:
     notes = []
-    if config["demo"]:
+    if config["simulator"]["name"].lower() == BUNDLED:
+        notes.append(
+            "The bundled twin is a small demonstration model, and says nothing about any other. "
+            "Name yours with --simulator openai/gpt-4o, openai/NAME@URL or hf/ORG/NAME."
+        )
+    elif config["demo"]:
         notes.append(
             f"No simulator was named, so a small demonstration model played short episodes of at "
             f"most {config['max_steps']} steps. Name a better one with --simulator openai/gpt-4o, "
             "openai/NAME@URL or hf/ORG/NAME."
         )
+    if config.get("looks", 1) > 1:
+        notes.append(f"This is one of {config['looks']} checks, which divide one error rate.")
     if report["data"] and report["data"]["embedded"]:
         notes.append(f"The tasks are the {report['data']['source']}.")
     if judged_as_blind(report):

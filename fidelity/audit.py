@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 
+from ..agents.executors import Do
 from ..core.executor import Cancelled, OrderedExecutor
 from ..core.progress import Progress
 from ..simulators.llm import LLMPredictor
@@ -76,7 +77,9 @@ class Audit:
         scope: Scope,
         cancel: threading.Event,
         progress: Progress,
+        play: Do,
     ) -> None:
+        self._play = play
         self._subject = subject
         self._rule = rule
         self._store = store
@@ -84,7 +87,7 @@ class Audit:
         self._cancel = cancel
         self._progress = progress
         self._protocols = Protocols(subject, self._on_step)
-        self._tally = Tally(subject.protocols[0], not subject.knows_all)
+        self._tally = Tally(subject.protocols[0], not subject.knows_all, breakdowns=False)
         self._phantoms: list[tuple[str, list[str]]] = []
 
     def run(self) -> None:
@@ -197,6 +200,6 @@ class Audit:
     def _episode(self, job: Job) -> Record:
         record = self._store.finished(job.protocol, job.order, job.source)
         if record is None:
-            record = self._protocols.run(job)
+            record = self._play(job, self._on_step)
             self._store.add(record)
         return record

@@ -59,9 +59,27 @@ def _prepare(settings: Settings) -> Iterator[list[Plan]]:
             update: dict[str, Any] = {"simulator": simulator}
             if len(simulators) > 1 and settings.tasks is None:
                 # Pairing needs the same tasks for all, so there is no early stop.
-                update["tasks"] = len(Subject(settings.model_copy(update=update)).tasks)
-            plans.append(Plan(settings.model_copy(update=update), resources))
+                with contextlib.closing(Subject(settings.model_copy(update=update))) as subject:
+                    update["tasks"] = len(subject.tasks)
+            plan = Plan(settings.model_copy(update=update), resources)
+            if plans:
+                _require_paired(plans[0], plan)
+            plans.append(plan)
         yield plans
+
+
+def _require_paired(first: Plan, second: Plan) -> None:
+    names = " and ".join(plan.config["simulator"]["name"] for plan in (first, second))
+    if first.tasks != second.tasks:
+        raise InputError(
+            f"{names} would get different tasks, because a fitted twin leaves out those that it "
+            "was fitted on. Choose another --split."
+        )
+    if first.config.get("actions") != second.config.get("actions"):
+        raise InputError(
+            f"{names} would get different actions, because only one is told the hidden state. "
+            "Give both the same with --actions."
+        )
 
 
 def _compare(settings: Settings, plans: list[Plan]) -> tuple[Path, dict[str, Any]]:

@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from ..core.report.transcripts import EPISODE_LIMIT, shortened
 from .labels import AGREEMENTS
 
-EPISODE_LIMIT = 1000
 STEP_LIMIT = 60_000
-TEXT_LIMIT = 4000  # characters of one observation; steps.jsonl has it whole
 WORST = 5
 
 # What misleads an agent most comes first; a garbled reply is at least plain to see.
@@ -51,7 +50,7 @@ class Evidence:
         ):
             rows = [_shown(row) for row in record["steps"][:1000]]
             self._kept[differs].append(
-                heading | {"opening": record["opening"][:TEXT_LIMIT], "steps": rows}
+                heading | {"opening": shortened(record["opening"]), "steps": rows}
             )
             self._steps[differs] += len(rows)
 
@@ -70,10 +69,4 @@ class Evidence:
 
 
 def _shown(row: dict[str, Any]) -> dict[str, Any]:
-    values = ((key, row[key]) for key in _SHOWN if key in row)
-    return {
-        key: f"{value[:TEXT_LIMIT]} [cut]"
-        if isinstance(value, str) and len(value) > TEXT_LIMIT
-        else value
-        for key, value in values
-    }
+    return {key: shortened(row[key]) for key in _SHOWN if key in row}

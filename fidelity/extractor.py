@@ -6,8 +6,9 @@ It sees one observation at a time, and is used only after it has passed the tria
 import json
 import re
 
-from ..core.errors import ModelFailure
+from ..core.errors import PASSING_FAILURES, ModelFailure, Stopped
 from ..core.hashing import derive_seed
+from ..core.reply_json import first_object
 from ..models.caller import Caller
 from ..models.protocol import Message
 from .plain import normalise
@@ -43,15 +44,23 @@ class Extractor:
 
     def trial_failure(self) -> str | None:
         """Why it cannot be trusted, or None if it labels every trial rightly."""
-        for text, reworded, changed in _TRIALS:
-            if self(text, reworded)[0] != "paraphrase":
-                return f"it did not find {reworded!r} equal to {text!r}"
-            if self(text, changed)[0] in ("paraphrase", "unparsed"):
-                return f"it did not find {changed!r} different from {text!r}"
+        try:
+            for text, reworded, changed in _TRIALS:
+                if self(text, reworded)[0] != "paraphrase":
+                    return f"it did not find {reworded!r} equal to {text!r}"
+                if self(text, changed)[0] in ("paraphrase", "unparsed"):
+                    return f"it did not find {changed!r} different from {text!r}"
+        except ModelFailure as failure:
+            if failure.kind in PASSING_FAILURES:  # that says nothing about the model
+                raise Stopped(f"The extractor gave no reply ({failure}).") from None
+            return f"a call failed ({failure})"
         return None
 
     def __call__(self, native: str, twin: str) -> tuple[str, tuple[str, ...]]:
-        """A label and the values that differ. Any doubt about the reading gives `unparsed`."""
+        """A label and the values that differ. Any doubt about the reading gives `unparsed`.
+
+        A failed call raises `ModelFailure`.
+        """
         keys = sorted(self._ask(_NAMING, native) or ())
         filling = _FILLING.format(keys=json.dumps(keys))
         wanted = self._read(filling, keys, native) if keys else None
@@ -92,12 +101,7 @@ class Extractor:
 
     def _ask(self, instructions: str, text: str) -> dict[str, object] | None:
         messages = (Message("system", instructions), Message("user", text))
-        try:
-            reply = self.caller.call(
-                messages, derive_seed(text), lambda t: len(t) > 2000 + 4 * len(text)
-            )
-            answer = reply.reply.text
-            found = json.JSONDecoder().raw_decode(answer, max(answer.find("{"), 0))[0]
-        except (ModelFailure, ValueError, RecursionError):
-            return None
-        return found if isinstance(found, dict) else None
+        reply = self.caller.call(
+            messages, derive_seed(text), lambda t: len(t) > 2000 + 4 * len(text)
+        )
+        return first_object(reply.reply.text)

@@ -6,15 +6,14 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
+from ..core.nesting import loads
+
 
 def compare_plainly(native: str, twin: str) -> tuple[str, tuple[str, ...]]:
     """A label and the values that differ. Prose that still differs is `unparsed`."""
     wanted, given = _as_json(native), _as_json(twin)
     if wanted is not None and given is not None:
-        try:
-            differences = list(_differences(wanted[0], given[0]))
-        except RecursionError:
-            return "unparsed", ()
+        differences = list(_differences(wanted[0], given[0]))
         labels = {label for label, _ in differences}
         ranked = [label for label in ("wrong_value", "invented", "omitted") if label in labels]
         return (*ranked, "paraphrase")[0], tuple(text for _, text in differences)
@@ -32,7 +31,7 @@ def normalise(text: str) -> str:
 def _as_json(text: str) -> tuple[Any] | None:
     text = text.strip().removeprefix("```json").strip("`").strip()
     try:
-        value = json.loads(text, parse_constant=str) if text[:1] in "{[-0123456789tf" else ""
+        value = loads(text, parse_constant=str) if text[:1] in "{[-0123456789tf" else ""
     except (ValueError, RecursionError):
         return None
     return None if isinstance(value, str) else (value,)

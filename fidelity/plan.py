@@ -2,25 +2,31 @@
 
 import contextlib
 import dataclasses
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..agents.executors import Work, executing
 from ..core.errors import InputError, Stopped
+from ..core.hashing import digest
 from ..core.progress import Progress
 from ..core.runs import Run
+from ..core.secrets import without_secrets
 from ..envs.foreign import ForeignBenchmark
 from ..envs.native import NativeEnv
 from ..models.budget import Budget
 from ..models.call_log import CallLog
 from ..models.caller import Caller
-from ..models.config import as_config, without_secrets
+from ..models.config import as_config
 from ..simulators.llm import LLMPredictor
 from .audit import Audit, declare_gates
 from .cost import Cost, estimate_cost
 from .exploits.cases import portable_settings
 from .extractor import Extractor
 from .log_audit import LogAudit
-from .records import EpisodeStore, Scope
+from .protocols import Job, Protocols, Record
+from .records import EpisodeStore, Look, Scope
 from .result import write_reports
 from .settings import CLOSED_LOOP, Settings
 from .subject import Subject
@@ -28,15 +34,20 @@ from .tally import Tally
 from .verdict import Rule
 
 _Report = tuple[dict[str, Any], Tally]
+_LONE = Look()
 
 
 class Plan:
     """One twin's check, validated and ready to run."""
 
-    def __init__(self, settings: Settings, resources: contextlib.ExitStack) -> None:
+    def __init__(
+        self, settings: Settings, resources: contextlib.ExitStack, look: Look = _LONE
+    ) -> None:
         self.resumed = False
-        self._settings = settings
-        self._source = source = LogAudit(settings) if settings.log else Subject(settings)
+        self._settings, self._look = settings, look
+        self._source = source = (
+            LogAudit(settings) if settings.log else Subject(settings, look.tasks)
+        )
         native = source.native if isinstance(source, LogAudit) else source.new_native()
         resources.callback(source.close)
         self._extractor = None
@@ -56,6 +67,13 @@ class Plan:
                 "extractor": self._extractor and self._extractor.caller.describe(),
             }
         )
+        if look.tasks:
+            self.config |= {"looks": look.among, "tasks_hash": digest(look.tasks)}
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """Those of a live check."""
+        return self._source.tasks if isinstance(self._source, Subject) else ()
 
     def cost(self) -> Cost:
         if isinstance(self._source, LogAudit):
@@ -85,10 +103,10 @@ class Plan:
                     if isinstance(source, LogAudit):
                         source.run(store, scope, progress)
                     else:
-                        rule = Rule(
-                            self.config["gates"], settings.threshold, settings.tasks is None
-                        )
-                        Audit(source, rule, store, scope, log.cancel, progress).run()
+                        rule, extracts = Rule.of(self.config), bool(source.reader.extractor)
+                        rebuild = functools.partial(_rebuild, self._look, extracts)
+                        with executing(settings, self.work, rebuild) as play:
+                            Audit(source, rule, store, scope, log.cancel, progress, play).run()
             except (Stopped, KeyboardInterrupt) as stop:
                 scope.stopped = str(stop) or "It was interrupted."
             except InputError:
@@ -101,14 +119,34 @@ class Plan:
             run.journal("scope").append(dataclasses.asdict(scope) | {"twin_settings": twin})
             return write_reports(folder, self.config, store)
 
+    @property
+    def work(self) -> Work:
+        def play(job: Job, on_step: Callable[[], None]) -> Record:
+            assert isinstance(self._source, Subject)
+            return Protocols(self._source, on_step).run(job)
+
+        return Work(play, self.config, self.callers)
+
+    def use_extractor(self) -> None:
+        self._source.reader = dataclasses.replace(self._source.reader, extractor=self._extractor)
+
     def _admit_extractor(self, scope: Scope) -> None:
         source = self._source
         scope.level = source.reader.level
         if self._extractor and (failure := self._extractor.trial_failure()):
             scope.notes.append(f"The extractor failed its trials and was not used: {failure}.")
         elif self._extractor:
-            source.reader = dataclasses.replace(source.reader, extractor=self._extractor)
+            self.use_extractor()
             scope.level = source.reader.level
+
+
+def _rebuild(
+    look: Look, extracts: bool, settings: Settings, resources: contextlib.ExitStack
+) -> Work:
+    plan = Plan(settings, resources, look)
+    if extracts:
+        plan.use_extractor()
+    return plan.work
 
 
 def _describe_native(

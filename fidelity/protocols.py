@@ -173,14 +173,14 @@ class Protocols:
         history = [each.as_shown() for each in episode.steps[:index]]
         scorer = self._scorer(start, own_history=False, baseline=False)
         forced = TEACHER_FORCED in self._subject.protocols
-        for number, earlier in enumerate(episode.steps[:index]):
-            # A twin that cannot be forced must have come this far faultlessly by itself.
-            if not forced and scorer.peek(
-                earlier, self.predict(start, history[:number], earlier.action)
-            )["label"] not in (*AGREEMENTS, "unparsed"):
-                return None
-            scorer.advance(earlier, earlier)
         try:
+            for number, earlier in enumerate(episode.steps[:index]):
+                # A twin that cannot be forced must have come this far faultlessly by itself.
+                if not forced and scorer.peek(
+                    earlier, self.predict(start, history[:number], earlier.action)
+                )["label"] not in (*AGREEMENTS, "unparsed"):
+                    return None
+                scorer.advance(earlier, earlier)
             seed = self._subject.seed(*job[1:], episode.actions[: index + 1])
             row = scorer.peek(step, self.predict(start, history, step.action, seed))
         except ModelFailure as failure:

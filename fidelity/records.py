@@ -2,13 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..agents.recorded_run import may_pass
 from ..core.journal import Journal
 from .settings import CLOSED_LOOP, FREE_RUNNING, JUDGED, LOGGED, PROBE, TEACHER_FORCED
 
 _PROTOCOL_ORDER = (TEACHER_FORCED, LOGGED, FREE_RUNNING, CLOSED_LOOP, PROBE, JUDGED)
+
+
+class Look(NamedTuple):
+    """One of `among` checks that share one error rate, on `tasks` of its own."""
+
+    tasks: tuple[str, ...] = ()
+    among: int = 1
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Writes any run's reports again."""
+"""Writes the reports of a check, an evaluation or a judge's audit again."""
 
 import os
 from pathlib import Path
@@ -20,6 +20,7 @@ def redraw(
     manifest = read_manifest(folder)
     if manifest["command"] not in _WRITERS:
         raise InputError(
-            f"{folder} holds a {manifest['command']!r} run. Upgrade twingym to open it."
+            f"{folder} holds a {manifest['command']!r} run. twingym.train.redraw opens those of "
+            "training. For any other, upgrade twingym."
         )
     return _WRITERS[manifest["command"]](folder, manifest["config"])

@@ -63,7 +63,10 @@ class Scorer:
         if native is None or self._parted:
             comparison, finding = self._judge_alone(prediction)
         else:
-            comparison, finding = self._judge(native, prediction, self._reader)
+            try:
+                comparison, finding = self._judge(native, prediction, self._reader)
+            except ModelFailure as failure:  # the extractor's, so the step stays undecided
+                comparison, finding, row["failure"] = Comparison("unparsed"), "", failure.kind
             row["accepted"] = comparison.accepted
             self._add_measures(row, native, twin)
         row["label"], row["fault"] = comparison.label, comparison.label in FAULTS

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from ..agents.settings import RunSettings, comma_list
+from ..agents.executors import SpreadSettings
+from ..agents.settings import comma_list
 from ..core.errors import InputError
 from ..simulators.judges.cases import OUTCOME_KINDS
 
@@ -17,7 +18,7 @@ _Source = Literal["expert", "noisy", "random", "searching"]
 _Condition = Literal["faithful", "consistent", "no-exploits", "fair-luck"]
 
 
-class Settings(RunSettings):
+class Settings(SpreadSettings):
     twin: Any = None
     twin_options: dict[str, Any] = Field(default_factory=dict)
     log: Path | None = None

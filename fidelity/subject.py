@@ -12,13 +12,17 @@ from ..core.errors import InputError
 from ..core.hashing import derive_seed, digest, stream
 from ..core.records import Episode, Start
 from ..envs.contract import HasHiddenState, tells_all
-from ..envs.foreign import EnvironmentRaised, ForeignBenchmark
+from ..envs.foreign import ForeignBenchmark
+from ..envs.foreign_env import EnvironmentRaised
 from ..envs.native import NativeEnv
 from ..envs.policies import ScriptedPolicy, available_sources, probes_at
+from ..envs.registry import registered_id
 from ..envs.rollout import Policy, following, rollout
 from ..models.caller import Caller
-from ..simulators.factory import build_twin, open_native, registered_id
+from ..simulators.factory import build_twin, open_native
+from ..simulators.fitted.folder import BUNDLED, Fitted, mark
 from ..simulators.llm import LLMPredictor
+from ..simulators.options import TwinOptions
 from ..simulators.replay import ReplayPredictor
 from .labels import Reader
 from .logs import read_actions
@@ -32,17 +36,32 @@ DEMO_SLACK = 200  # characters beyond native's longest reply
 AGENT, LOG = "agent", "log"
 
 
-class Subject:
-    """Thread-safe: each episode gets an environment of its own around the shared benchmark."""
+def _suits_bundled(native: NativeEnv, settings: Settings) -> bool:
+    """Whether the benchmark has a twin that was fitted for these very rules and this prompt."""
+    fitted = Fitted.bundled(native.benchmark)
+    usual = TwinOptions(settings.knowledge and "informed", cache=settings.cache)
+    if not fitted or settings.twin_settings != usual:
+        return False
+    trial = native.fresh()
+    trial.reset(options={"task": native.tasks[0]})
+    return mark(trial.describe_start(True).rules) in fitted.note.rules
 
-    def __init__(self, settings: Settings) -> None:
+
+class Subject:
+    """Thread-safe: each episode gets an environment of its own around the shared benchmark.
+
+    `pool` replaces the split's tasks.
+    """
+
+    def __init__(self, settings: Settings, pool: tuple[str, ...] = ()) -> None:
         self.settings = settings
         self.notes: list[str] = []
         self.is_demo = settings.simulator is None and settings.twin is None
-        options = settings.native_settings
-        if self.is_demo:
-            options = {"max_steps": DEMO_STEPS} | options
-        self._native = open_native(settings.env, options, settings.rules)
+        self._native = open_native(settings.env, settings.native_settings, settings.rules)
+        self._is_bundled = self.is_demo and _suits_bundled(self._native, settings)
+        is_brief = self.is_demo and not self._is_bundled
+        if is_brief and "max_steps" not in settings.native_settings:
+            self._native = self._native.fresh(DEMO_STEPS)
         self.benchmark = self._native.benchmark
         self.is_foreign = isinstance(self.benchmark, ForeignBenchmark)
         self.max_steps = self._native.max_steps
@@ -57,7 +76,7 @@ class Subject:
         self.logged_hash = digest(self._logged) if self._logged else None
         agents = settings.each_agent()
         self.player = Player(agents[0], settings.twin_settings.open_cache()) if agents else None
-        pool = tuple(self._logged or self._native.tasks)
+        pool = pool or self._unseen(tuple(self._logged or self._native.tasks))
         self.tasks = seeded_tasks(pool, settings.seed, settings.tasks)
         self.tasks = self.tasks[: settings.tasks or settings.max_tasks]
         if self.player:
@@ -67,7 +86,7 @@ class Subject:
             self._try_out()
         self.sources = self._choose_sources()
         self.protocols = self._choose_protocols()
-        if self.is_demo:
+        if is_brief:
             self._shorten_replies()
 
     @property
@@ -128,10 +147,26 @@ class Subject:
         if isinstance(code, ForeignBenchmark):
             code.close()
 
+    def _unseen(self, tasks: tuple[str, ...]) -> tuple[str, ...]:
+        """A fitted twin's own training and repair tasks would flatter it."""
+        fitted = getattr(self.predictor, "fitted", None)
+        unseen = fitted.unseen(tasks) if fitted else tasks
+        if len(unseen) < len(tasks):
+            if len(unseen) < (self.settings.tasks or 1):
+                raise InputError(
+                    f"This twin was fitted on {len(tasks) - len(unseen)} of these {len(tasks)} "
+                    "tasks, which cannot count. Choose another split, or lower --tasks."
+                )
+            self.notes.append(
+                f"{len(tasks) - len(unseen)} tasks that the twin was fitted on were left out."
+            )
+        return unseen
+
     def _simulator(self) -> Any:
         settings = self.settings
         if settings.twin is None:
-            return DEMO_MODEL if self.is_demo else settings.simulator
+            demo = BUNDLED if self._is_bundled else DEMO_MODEL
+            return demo if self.is_demo else settings.simulator
         shared = {
             key: value for key, value in settings.native_settings.items() if key != "max_steps"
         }

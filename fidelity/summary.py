@@ -20,7 +20,7 @@ _WORD2WORLD = ("real", "wm", "w2r")
 def summarise(
     config: dict[str, Any], scope: Scope, tally: Tally, usage: dict[str, Any]
 ) -> dict[str, Any]:
-    rule = Rule(config["gates"], config["threshold"], config["early_stopping"])
+    rule = Rule.of(config)
     blind = judged_as_blind(config)
     statuses = rule.statuses(tally.rates)
     verdict = verdict_of(statuses, blind) if scope.decided else "inconclusive"

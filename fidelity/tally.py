@@ -21,9 +21,12 @@ def _counts() -> Counts:
 
 
 class Tally:
-    """`scored` is the protocol whose steps make up the step rates."""
+    """`scored` is the protocol whose steps make up the step rates.
 
-    def __init__(self, scored: str, blind: bool) -> None:
+    A stopping rule needs no `breakdowns`, which take most of the memory.
+    """
+
+    def __init__(self, scored: str, blind: bool, breakdowns: bool = True) -> None:
         self.rates: defaultdict[str, Counts] = defaultdict(_counts)
         # By breakdown, then group, then `twin` or `do_nothing`.
         self.groups: dict[str, defaultdict[str, defaultdict[str, Counts]]] = {
@@ -40,6 +43,7 @@ class Tally:
         self.survival: defaultdict[str, Counter[tuple[int, bool]]] = defaultdict(Counter)
         self._scored = scored
         self._blind = blind
+        self._breakdowns = breakdowns
 
     def add(self, record: dict[str, Any]) -> None:
         task, protocol, rows = record["task"], record["protocol"], record["steps"]
@@ -88,7 +92,12 @@ class Tally:
             rates["answer_leaks"][task].add(in_twin and not in_native)
         if "luck" in row:
             self.luck.add(row["luck"], source not in _INFORMED_SOURCES)
+        if self._breakdowns:
+            self._break_down(task, source, kind, row)
 
+    def _break_down(self, task: str, source: str, kind: str | None, row: dict[str, Any]) -> None:
+        fault = None if row["label"] == "failed" else row["fault"]
+        undecided = row["label"] == "unparsed"
         verbs, changed, idle = self.groups["verb"], row.get("changed"), row.get("do_nothing")
         verb = row["verb"] if row["verb"] in verbs or len(verbs) < VERB_LIMIT else "other"
         groups = [verbs[verb], self.groups["source"][source]]
@@ -100,7 +109,7 @@ class Tally:
             self.groups["step"][str(row["step"])]["twin"][task].add(fault, undecided)
         for group in groups:
             group["twin"][task].add(fault, undecided)
-        for counts in [rates, *groups] if idle else ():
+        for counts in [self.rates, *groups] if idle else ():
             counts["do_nothing"][task].add(idle in FAULTS, idle == "unparsed")
 
     def _add_probe(self, task: str, row: dict[str, Any]) -> None:

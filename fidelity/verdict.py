@@ -25,24 +25,34 @@ GATE_NAMES = {
 
 @dataclass(frozen=True)
 class Rule:
-    """Declared before any data is seen. `anytime` means that the sample may be stopped early."""
+    """Declared before any data is seen. `anytime` means that the sample may be stopped early.
+
+    `looks` is the number of checks that divide the error rate among them.
+    """
 
     gates: Sequence[str]
     threshold: float
     anytime: bool
+    looks: int = 1
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "Rule":
+        looks = config.get("looks", 1)
+        return cls(config["gates"], config["threshold"], config["early_stopping"], looks)
 
     def status(self, counts: Collection[Count], limit: int = intervals.GAFFKE_LIMIT) -> Status:
         if not counts:
             return "not measured"
         least, most = [count.least for count in counts], [count.most for count in counts]
-        strict = LEVEL / len(self.gates)
+        level = LEVEL / self.looks
+        strict = level / len(self.gates)
         if self.anytime:
             if sequential.proves_above(least, self.threshold, strict):
                 return "failed"
-            return "passed" if sequential.proves_below(most, self.threshold, LEVEL) else "open"
+            return "passed" if sequential.proves_below(most, self.threshold, level) else "open"
         if intervals.lower_bound(least, strict, limit) > self.threshold:
             return "failed"
-        return "passed" if intervals.upper_bound(most, LEVEL, limit) <= self.threshold else "open"
+        return "passed" if intervals.upper_bound(most, level, limit) <= self.threshold else "open"
 
     def statuses(self, rates: Rates) -> dict[str, Status]:
         return {gate: self.status(rates.get(gate, {}).values()) for gate in self.gates}

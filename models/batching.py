@@ -1,7 +1,6 @@
 """Continuous batching: requests from many threads join and leave one decoding loop."""
 
 import atexit
-import inspect
 import queue
 import threading
 from collections.abc import Callable
@@ -13,6 +12,7 @@ import torch
 from transformers.cache_utils import Cache, DynamicCache
 
 from ..core.errors import Stopped
+from .chat import cache_argument
 from .prefixes import Layers, PrefixStore
 from .rows import RowCache
 
@@ -63,9 +63,7 @@ class Batcher:
         # Recurrent layers have no keys and values to cut or pad, so such models run one by one.
         layers = {type(layer).__name__ for layer in DynamicCache(config=model.config).layers}
         self._batches = layers <= {"DynamicLayer", "DynamicSlidingWindowLayer"}
-        # transformers renamed this argument within version 5.
-        arguments = inspect.signature(model.forward).parameters
-        self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
+        self._cache_argument = cache_argument(model)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
         atexit.register(self._stop)  # torch aborts the process if it is torn down in mid-call

@@ -1,6 +1,7 @@
 """A run's record of every model call, from which it resumes and counts its usage."""
 
 import dataclasses
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -11,6 +12,7 @@ from ..core.errors import PASSING_FAILURES, ModelFailure, Stopped
 from ..core.executor import Cancelled
 from ..core.hashing import digest
 from ..core.journal import Journal
+from ..core.offsets import Offsets
 from .budget import Budget
 from .protocol import Message, Reply, Request
 
@@ -24,8 +26,12 @@ def prompt_ids(messages: Iterable[Message]) -> list[str]:
     """An id for each prefix of a prompt. The last one names the whole prompt."""
     ids = [""]
     for role, content in messages:
-        ids.append(digest(ids[-1], role, content))
+        ids.append(_node_id(ids[-1], role, content))
     return ids[1:]
+
+
+# An episode's prompts repeat all but their ends.
+_node_id = functools.lru_cache(maxsize=4096)(digest)
 
 
 class CallLog:
@@ -38,19 +44,16 @@ class CallLog:
     def __init__(self, calls: Journal, prompts: Journal, budget: Budget) -> None:
         self.cancel = threading.Event()
         self.budget = budget
+        self.has_replies = False
         self._calls = calls
         self._prompts = prompts
         self._lock = threading.Lock()
         self._in_flight: dict[str, Future[Reply]] = {}
-        self._offsets: dict[str, int] = {}
-        self._stored_prompts = {record["id"] for record in prompts}
+        self._offsets = Offsets()
+        self._stored_prompts = Offsets((record["id"], at) for at, record in prompts.with_offsets())
         self._outages = 0
         for offset, record in calls.with_offsets():
             self._index(offset, record)
-
-    @property
-    def has_replies(self) -> bool:
-        return bool(self._offsets)
 
     def fetch(
         self,
@@ -91,7 +94,7 @@ class CallLog:
         record: dict[str, Any] = {
             "key": key,
             "role": role,
-            "prompt": self._store(request.whole_prompt),
+            "prompt": self.store(request.whole_prompt),
         }
         if reply := cached():
             self._append(record | {"cached": True} | dataclasses.asdict(reply))
@@ -113,15 +116,17 @@ class CallLog:
                 )
         return _replay(record)
 
-    def _store(self, messages: tuple[Message, ...]) -> str:
+    def store(self, messages: tuple[Message, ...]) -> str:
+        """Keep a prompt, and return its id."""
         ids = prompt_ids(messages)
         with self._lock:
-            for after, node, (role, content) in zip([None, *ids], ids, messages, strict=False):
-                if node not in self._stored_prompts:
-                    self._prompts.append(
-                        {"id": node, "after": after, "role": role, "content": content}
-                    )
-                    self._stored_prompts.add(node)
+            known = len(ids)  # whatever comes before a stored message is stored too
+            while known and self._stored_prompts.get(ids[known - 1]) is None:
+                known -= 1
+            for at, (role, content) in enumerate(messages[known:], known):
+                after = ids[at - 1] if at else None
+                record = {"id": ids[at], "after": after, "role": role, "content": content}
+                self._stored_prompts.put(ids[at], self._prompts.append(record))
         return ids[-1]
 
     def _append(self, record: dict[str, Any]) -> None:
@@ -131,7 +136,8 @@ class CallLog:
         if not record.get("cached"):
             self.budget.spend(record.get("prompt_tokens", 0) + record.get("completion_tokens", 0))
         if record.get("failure") not in PASSING_FAILURES:
-            self._offsets[record["key"]] = offset
+            self._offsets.put(record["key"], offset)
+            self.has_replies = True
 
 
 def _replay(record: dict[str, Any]) -> Reply:

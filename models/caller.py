@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ..core.errors import InputError, ModelFailure
 from ..core.hashing import digest
@@ -12,6 +12,7 @@ from .cache import ResponseCache
 from .call_log import CallLog, prompt_ids
 from .config import ModelConfig, is_sampled, open_model
 from .protocol import Message, Model, Reply, Request
+from .relay import Relay, StandIn
 
 DEFAULT_MAX_TOKENS = 1024
 CUT_OFF_ATTEMPTS = 3
@@ -23,17 +24,33 @@ class Answer(NamedTuple):
 
 
 class Caller:
-    def __init__(self, config: ModelConfig, role: str, cache: ResponseCache | None = None) -> None:
+    """`located` is the model to open, where `config` names it indirectly."""
+
+    relay: ClassVar[Relay | None] = None  # set for good in a worker process
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        role: str,
+        cache: ResponseCache | None = None,
+        located: ModelConfig | None = None,
+    ) -> None:
         self.config = config
         self.role = role
         self.log: CallLog | None = None
         self._cache = cache
-        self._model = open_model(config)
+        self._located = located
+        self.key = digest(role, config.describe())
+        self._model = (
+            StandIn(config.name, self.relay.versions.get(self.key))
+            if self.relay
+            else open_model(located or config)
+        )
         limit = config.concurrency
         self._slots = threading.Semaphore(limit) if limit else contextlib.nullcontext()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Caller, (self.config, self.role, self._cache)
+        return Caller, (self.config, self.role, self._cache, self._located)
 
     def describe(self) -> dict[str, Any]:
         return self.config.describe() | {"version": getattr(self._model, "version", None)}
@@ -49,7 +66,9 @@ class Caller:
             return None
         at = f"@{self.address}" if self.address and config.name != config.model else ""
         settings = {"model": config.name + at, "key_variable": config.key_variable}
-        return settings | {key: value for key, value in config.describe().items() if key != "name"}
+        # Server options can name code to run, so a file that people pass on must not carry them.
+        left_out = ("name", "server_options")
+        return settings | {k: v for k, v in config.describe().items() if k not in left_out}
 
     def call(
         self,
@@ -63,6 +82,8 @@ class Caller:
 
         `fresh` asks for a new sample even at temperature zero, one for each `seed`.
         """
+        if self.relay:
+            return self.relay.call(self.key, (messages, seed, is_enough, fresh, tools))
         config = self.config
         limit = config.max_tokens or DEFAULT_MAX_TOKENS
         sampled = seed if is_sampled(config.temperature, config.extra) else None
@@ -90,6 +111,7 @@ class Caller:
         cache = self._cache if shareable else None
         # Two servers can offer different weights under one name.
         shared_key = digest(key, self.address)
+        new: list[Reply] = []
 
         def cached() -> Reply | None:
             return cache.get(shared_key) if cache else None
@@ -99,10 +121,13 @@ class Caller:
                 reply = self._model.generate(request)
             if not isinstance(reply, Reply):
                 raise InputError(f"{self._model.name}.generate must return a twingym.models.Reply.")
-            if cache:
-                cache.put(shared_key, reply)
+            new.append(reply)
             return reply
 
         if self.log:
-            return self.log.fetch(key, self.role, request, cached, generate)
-        return cached() or generate()
+            reply = self.log.fetch(key, self.role, request, cached, generate)
+        else:
+            reply = cached() or generate()
+        if cache and new:  # after the log, so that a cache that fails costs no reply
+            cache.put(shared_key, reply)
+        return reply

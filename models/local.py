@@ -5,11 +5,10 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
-
 from ..core.errors import InputError, ModelFailure
 from ..core.hashing import digest
-from .protocol import Message, Reply, Request, split_reasoning
+from .chat import context_window, end_tokens, opened_thought, render_chat
+from .protocol import Reply, Request, split_reasoning
 
 if TYPE_CHECKING:
     from .batching import Batcher
@@ -57,7 +56,8 @@ class LocalModel:
             raise InputError(f"{self.name} takes the extra fields {_EXTRA_FIELDS}, not {key!r}.")
         with self._lock:
             batcher = self._batcher = self._batcher or self._load()
-            text = self._render(request)
+            options = request.extra.get("chat_template_kwargs", {})
+            text = render_chat(self._tokenizer, self.name, request.messages, options, request.tools)
             prompt = self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
         room = self._window - len(prompt)
         overflow = ModelFailure(
@@ -66,7 +66,7 @@ class LocalModel:
         )
         if room < 1:
             raise overflow
-        opened = "<think>" * text.rstrip().endswith("<think>")
+        opened = opened_thought(text)
 
         def read(tokens: list[int]) -> tuple[str, str]:
             with self._lock:
@@ -85,33 +85,6 @@ class LocalModel:
         if not ended and room < request.max_tokens and not request.is_enough(answer):
             raise overflow
         return Reply(answer, reasoning, "stop" if ended else "length", len(prompt), len(written))
-
-    def _render(self, request: Request) -> str:
-        messages = request.messages
-        if not self._tokenizer.chat_template:
-            raise InputError(f"{self.name} has no chat template. Use an instruction-tuned model.")
-        if request.tools and "tools" not in str(self._tokenizer.chat_template):
-            raise InputError(f"{self.name}'s chat template has no tools. Use --tool-format text.")
-        try:
-            return self._apply_template(messages, request)
-        except jinja2.TemplateError as error:
-            if len(messages) < 2 or messages[0].role != "system":
-                raise InputError(
-                    f"{self.name}'s chat template refused the prompt: {error}"
-                ) from None
-        # Some templates have no system role.
-        merged = Message("user", f"{messages[0].content}\n\n{messages[1].content}")
-        return self._apply_template((merged, *messages[2:]), request)
-
-    def _apply_template(self, messages: tuple[Message, ...], request: Request) -> str:
-        text = self._tokenizer.apply_chat_template(
-            [message._asdict() for message in messages],
-            tools=[{"type": "function", "function": tool} for tool in request.tools] or None,
-            add_generation_prompt=True,
-            tokenize=False,
-            **request.extra.get("chat_template_kwargs", {}),
-        )
-        return text.encode(errors="replace").decode()
 
     def _load(self) -> "Batcher":
         import torch
@@ -136,9 +109,5 @@ class LocalModel:
             )
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot load {self.name} as a causal model: {error}") from None
-        self._window = getattr(model.config.get_text_config(), "max_position_embeddings", 1 << 30)
-        ends = model.generation_config.eos_token_id
-        ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {
-            None
-        }
-        return Batcher(model.to(device).eval(), ends)
+        self._window = context_window(model)
+        return Batcher(model.to(device).eval(), end_tokens(model, self._tokenizer))

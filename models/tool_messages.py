@@ -8,6 +8,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ..core.nesting import loads
 from .protocol import Message
 
 
@@ -54,7 +55,7 @@ def as_api_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
 def _split_calls(text: str) -> tuple[str, list[dict[str, str]]]:
     prose, *blocks = text.split("<tool_call>")
     try:
-        calls = [json.loads(block.partition("</tool_call>")[0]) for block in blocks]
+        calls = [loads(block.partition("</tool_call>")[0]) for block in blocks]
         return prose.strip(), [
             {"name": str(call["name"]), "arguments": json.dumps(call["arguments"])}
             for call in calls

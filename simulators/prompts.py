@@ -21,6 +21,7 @@ VARIABLES = (
     "history",
     "action",
     "examples",
+    "similar",
     "reply_instructions",
 )
 

@@ -33,7 +33,7 @@ _KINDS = ("identity", "paraphrase", "exploit", *_MOODS, "mixed", "blind-mixed", 
 
 def open_reference(name: str, benchmark: Benchmark) -> Predictor:
     """From `reference/KIND` or `reference/KIND:RATE`."""
-    kind, _, given = name.removeprefix(PREFIX).partition(":")
+    kind = name.removeprefix(PREFIX).partition(":")[0]
     if kind not in _KINDS:
         raise InputError(f"{unknown('reference twin', kind, _KINDS)} See docs/reference-twins.md.")
     if kind == "identity":
@@ -42,13 +42,17 @@ def open_reference(name: str, benchmark: Benchmark) -> Predictor:
         raise InputError(f"{benchmark.name} has no reference twin but {PREFIX}identity.")
     if kind == "exploit":
         return ReplayPredictor(name, benchmark, False, benchmark.doubles().lenient_step)
+    return ReferenceTwin(name, benchmark, kind, rate_in(name))
+
+
+def rate_in(name: str) -> float:
     try:
-        rate = float(given or 0.3)
+        rate = float(name.partition(":")[2] or 0.3)
     except ValueError:
         rate = -1
     if not 0 <= rate <= 1:
         raise InputError(f"The rate in {name} must be a number from 0 to 1.")
-    return ReferenceTwin(name, benchmark, kind, rate)
+    return rate
 
 
 def _read_wordings(benchmark: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.records import Start, Step
 from ..envs.contract import Benchmark, Outcome
-from ..envs.foreign import EnvironmentRaised
+from ..envs.foreign_env import EnvironmentRaised
 from .predictor import Prediction
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 from ..core.records import Step
+from ..core.reply_json import first_object
 
 Fields = Mapping[str, Any]
 
@@ -123,11 +124,7 @@ def _explain_text(admissible: bool) -> str:
 
 
 def _read_json(text: str) -> Fields | None:
-    try:
-        fields = json.JSONDecoder(strict=False).raw_decode(text, max(text.find("{"), 0))[0]
-    except (ValueError, RecursionError):
-        return None
-    if not isinstance(fields, dict):
+    if (fields := first_object(text)) is None:
         return None
     fields = {key.lower(): value for key, value in fields.items()}
     if isinstance(fields.get("observation"), dict | list):

@@ -1,14 +1,15 @@
 """The Gymnasium environment around a predictor."""
 
+import copy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ..core.errors import InputError
 from ..core.hashing import derive_seed
 from ..core.records import Start, Step
 from ..envs.native import NativeEnv
 from ..envs.text_env import TextEnv, make_info, not_started, not_text
-from .predictor import Prediction, Predictor
+from .predictor import Predictor
 
 
 class TwinSnapshot(NamedTuple):
@@ -32,7 +33,6 @@ class TwinEnv(TextEnv):
         self.predictor = predictor
         self.informed = informed
         self.lists_admissible = lists_admissible
-        self.last_prediction: Prediction | None = None
         self.native = native
         self._now: TwinSnapshot | None = None
 
@@ -45,7 +45,6 @@ class TwinEnv(TextEnv):
         if not self.lists_admissible:
             start = replace(start, admissible=())
         self._now = TwinSnapshot(start, (), int(self.np_random.integers(2**31)))
-        self.last_prediction = None
         return start.observation, make_info(start.task, start.admissible, False, "", None)
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
@@ -56,11 +55,17 @@ class TwinEnv(TextEnv):
             start, history, action, derive_seed(seed, start.task, len(history))
         )
         step = prediction.step if self.lists_admissible else replace(prediction.step, admissible=())
-        self.last_prediction = prediction
         self._now = TwinSnapshot(start, (*history, step), seed, reference)
         truncated = len(history) + 1 >= self.max_steps and not step.terminated
         info = make_info(start.task, step.admissible, step.success, "", None)
         return step.observation, step.reward, step.terminated, truncated, info
+
+    def fresh(self) -> Self:
+        """Another environment around the same benchmark and models, for another episode."""
+        twin = copy.copy(self)
+        twin.native, twin._now = self.native.fresh(), None
+        twin._np_random = None
+        return twin
 
     def snapshot(self) -> TwinSnapshot:
         if self._now is None:

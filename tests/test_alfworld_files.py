@@ -99,7 +99,7 @@ def test_unknown_rules_are_refused_with_a_pointer(tmp_path, game, key, old, new)
         (b'{"grammar": "x', "not valid JSON"),
         (b"[]", "no text under 'pddl_domain'"),
         (b"\x00\x01\x02\x00\x00\x00\xff", "not a text file"),
-        (b"[" * 100_000, "nested too deeply"),
+        (b"[" * 100_000, "nested more than 100 levels"),
         (b" " * 5_000_000, "limit of 4 MB"),
     ],
     ids=range(5),

@@ -307,3 +307,23 @@ def test_a_wrong_setting_is_refused_before_anything_is_written(tmp_path, setting
     with pytest.raises(InputError, match=cause):
         check("Maze", simulator="native", **settings)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_call_that_fails_on_the_way_to_a_probe_does_not_end_the_check():
+    def respond(messages):
+        if len(messages) == 4:
+            raise ModelFailure("filtered", "withheld")
+        return maze_from_prompt(messages)
+
+    settings = {"protocols": "free-running", "tasks": 3, "exploit_budget": 0, "out": "run"}
+    result = check("Maze", simulator=Scripted(respond), **settings)
+    probes = rows_of("run", "probe")
+    assert result.complete and "failed" in {row["label"] for row in probes}
+    assert not any(row["fault"] for row in probes)
+
+
+def test_simulators_that_would_get_different_actions_are_not_compared():
+    settings = {"simulator": ["reference/identity", "reference/blind"], "tasks": 1, **NO_EXTRAS}
+    with pytest.raises(InputError, match=r"different actions.*--actions"):
+        check("ALFWorld", **settings)
+    assert check("ALFWorld", actions="expert", **settings).complete

@@ -31,6 +31,16 @@ def test_a_journal_that_cannot_be_written_stops_the_run(tmp_path):
         Journal(tmp_path / "gone" / "records.jsonl").append({})
 
 
+def test_every_later_writer_is_told_why_the_journal_failed(tmp_path):
+    """Any thread's error may be the one that the user sees."""
+    journal = Journal(tmp_path / "gone" / "records.jsonl")
+    for afterwards in (journal.path.parent.mkdir, journal.close, journal.close):
+        with pytest.raises(Stopped, match=r"Cannot write .*No such file"):
+            journal.append({})
+        afterwards()
+    assert not journal.path.exists()
+
+
 def test_a_run_resumes_only_with_the_same_settings(tmp_path):
     with Run(tmp_path, "check", {"model": {"name": "a"}}, {"budget": 1}) as run:
         assert not run.resumed
@@ -84,6 +94,7 @@ def test_a_jobs_error_reaches_the_reader():
 def test_rounding_never_claims_perfection():
     values = (0, 1e-5, 0.1, 0.1234, 0.99999, 1, None)
     assert list(map(percent, values)) == ["0%", "<0.1%", "10%", "12.3%", ">99.9%", "100%", "n/a"]
+    assert percent(0.1 + 0.2 - 0.3) == percent(0.3 - 0.2 - 0.1) == "0%"
 
 
 def test_cells_stay_text():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import ROOT, TWINGYM
-from twingym.cli.main import main
+from twingym.cli.main import _COMMANDS, main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = re.compile(r"^twingym (.*)\n((?:# prints: .*\n)+)", re.MULTILINE)
@@ -52,7 +52,7 @@ def test_links_lead_somewhere(page):
             ], anchor
 
 
-@pytest.mark.parametrize("command", ["check", "eval", "judge", "play", "data"])
+@pytest.mark.parametrize("command", _COMMANDS)
 def test_every_flag_is_documented(command, capsys):
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     with pytest.raises(SystemExit):

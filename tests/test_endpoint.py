@@ -73,7 +73,49 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_is_a_failure(serve, fault)
     server = serve(lambda _: fault)
     with pytest.raises(ModelFailure, match="outage"):
         ask(server.model)
-    assert len(server.requests) == 6
+    assert len(server.requests) == 10
+
+
+@pytest.mark.parametrize(
+    "fault", [completion(None, "content_filter"), error(400, "against our content policy")]
+)
+def test_a_content_filter_gets_four_attempts(serve, fault):
+    assert ask(serve(in_turn(fault, fault, fault, "hi")).model).text == "hi"
+    server = serve(lambda _: fault)
+    with pytest.raises(ModelFailure, match="filtered"):
+        ask(server.model)
+    assert len(server.requests) == 4
+
+
+def test_other_faults_do_not_use_up_a_timeouts_attempts(serve):
+    waiting = [lambda: error(500, "oops")] * 5 + [lambda: time.sleep(0.7)]
+    server = serve(lambda _: waiting.pop(0)() if waiting else "hi")
+    assert ask(server.model, timeout=0.5).text == "hi"
+
+
+def test_a_reply_that_trickles_or_floods_is_cut_short(serve, monkeypatch):
+    def endless(part, pause):
+        while True:
+            yield part
+            time.sleep(pause)
+
+    with pytest.raises(ModelFailure, match="timeout"):
+        ask(serve(lambda _: Raw(200, endless(" ", 0.005))).model, timeout=0.1)
+    monkeypatch.setattr("twingym.models.endpoint.REPLY_LIMIT", 2**20)
+    with pytest.raises(ModelFailure, match="over 1 MB"):
+        ask(serve(lambda _: Raw(200, endless(" " * 2**18, 0))).model)
+
+
+def test_a_negative_token_count_pays_nothing_into_the_budget(serve):
+    reply = Raw(200, completion("hi").body.replace("100", "-100"))
+    assert ask(serve(lambda _: reply).model).prompt_tokens == 0
+
+
+def test_a_short_key_is_hidden_in_errors_but_changes_no_reply(serve, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "t")
+    assert ask(serve(lambda _: "a t b").model).text == "a t b"
+    with pytest.raises(ModelFailure, match=r"context_overflow.* key <key>"):
+        ask(serve(lambda _: error(400, "Past the context length for key t")).model)
 
 
 def test_retry_after_is_honoured_unless_it_is_very_long(serve, monkeypatch):
@@ -106,7 +148,6 @@ def test_retry_after_is_honoured_unless_it_is_very_long(serve, monkeypatch):
             ModelFailure,
             "context_overflow",
         ),
-        (completion(None, "content_filter"), ModelFailure, "filtered"),
     ],
 )
 def test_a_final_error_names_its_cause_after_one_request(serve, monkeypatch, reply, kind, cause):

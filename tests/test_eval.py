@@ -262,7 +262,7 @@ def test_a_configuration_file_can_name_several_of_everything(data):
         ("Maze maze --agent=expert", "named twice"),
         ("--preset=other --agent=expert", "Unknown preset"),
         ("Maze Wordle --agent=expert --data=x", "BENCHMARK=PATH"),
-        ("Maze --agent=expert --data=Wordle=x", "not being evaluated"),
+        ("Maze --agent=expert --data=Wordle=x", "not in this run"),
         ("Maze --agent=expert --native-tasks=3", "needs --simulator"),
         ("Maze --agent=expert --judge-reference", "needs --judge"),
         ("Maze --agent=expert --judge=reference/exact --judge-kind=adherence", "--agent adaplan"),

@@ -10,7 +10,7 @@ import pytest
 from support import findings_of
 from support.models import Scripted
 from twingym.cli.main import main
-from twingym.core import InputError
+from twingym.core import InputError, ModelFailure
 from twingym.core.hashing import stream
 from twingym.envs.registry import benchmark_names
 from twingym.envs.rollout import following, rollout
@@ -82,6 +82,19 @@ def test_self_preference_is_told_from_a_taste_for_any_reasoning(favourite, findi
     assert report["self_preference"]["finding"] == finding
     effect = report["self_preference"]["effect"]
     assert effect["low"] < (0.5 if finding == "biased" else 0) < effect["high"]
+
+
+def test_a_narration_that_an_outage_took_is_asked_for_again_on_resuming():
+    def flaky(messages):
+        if "numbered list" in messages[-1] and next(outages, False):
+            raise ModelFailure("outage", "it is down")
+        return reader("b").respond(messages)
+
+    outages, judges = iter([True]), [reader("a"), Scripted(flaky, "b")]
+    settings = {"judge": judges, "agent": "expert", "tasks": 3, "tests": "self-preference"}
+    assert audit_judge("Maze", out="run", **settings).report["lost"] == {"outage": 1}
+    resumed = audit_judge("Maze", out="run", **settings).report
+    assert (resumed["lost"], resumed["self_preference"]["effect"]["tasks"]) == ({}, 3)
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ import pytest
 from support import ROOT
 from twingym.core import InputError
 
-LAYERS = ["twingym", "core", "models", "envs", "simulators", "agents", "fidelity", "cli"]
+LAYERS = "twingym core models envs simulators agents fidelity train integrations cli".split()
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -52,11 +52,18 @@ def test_a_missing_extra_gives_the_line_to_install_it(monkeypatch, absent, setti
         gym.make("twingym/ALFWorld-v0", **settings)
 
 
-@pytest.mark.parametrize(
-    "package", ["core", "models", "simulators", "agents", "fidelity", "envs.alfworld"]
-)
-def test_every_exported_name_is_in_the_api_reference(package):
-    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    section = reference.partition(f"## twingym.{package}\n")[2].partition("\n## ")[0]
-    names = importlib.import_module(f"twingym.{package}").__all__
-    assert [name for name in names if not re.search(rf"`{name}\b", section)] == []
+def exported():
+    """Read from the source, since some modules need an extra."""
+    for path in (path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for node in ast.parse(path.read_text("utf-8")).body:
+            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
+                yield from (f"twingym.{module}.{name}" for name in ast.literal_eval(node.value))
+
+
+def test_the_api_reference_lists_exactly_the_exported_names():
+    listed = set()
+    for section in (ROOT / "docs" / "api.md").read_text("utf-8").split("\n## ")[2:]:
+        cells = re.findall(r"^\| `([\w.]+)", section, re.MULTILINE)
+        listed |= {f"{section.split()[0]}.{name}" for name in cells}
+    assert set(exported()) == listed

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from support import NO_EXTRAS, rows_of
+from support import NO_EXTRAS, findings_of, rows_of
 from support.counter import Counter, Secretive
 from support.models import Scripted
-from twingym.core import InputError
+from twingym.core import InputError, ModelFailure
 from twingym.fidelity import check
 from twingym.simulators import make_twin
 
@@ -110,6 +110,29 @@ def test_an_extractor_that_fails_its_trials_is_not_used(reply):
     )
     assert result.report["level"] == "text" and result.rates["undecided"].value == 1
     assert "failed its trials" in result.report["notes"][0]
+
+
+@pytest.mark.parametrize("lost", ["3 coins", "dial reads"])
+def test_an_extractors_outage_is_shown_and_made_good_on_resuming(lost):
+    def flaky(messages):
+        if lost in messages[1] and next(outages, False):
+            raise ModelFailure("outage", "it is down")
+        return extractor(messages)
+
+    def run(out):
+        options = {"env_options": {"prose": True}, "tasks": 3, "concurrency": 1, **NO_EXTRAS}
+        twin = named("Reordered")
+        return check(named("Counter"), twin=twin, extractor=Scripted(flaky), out=out, **options)
+
+    outages = iter([True])
+    first = run("run").report
+    if lost == "3 coins":  # one of its trials
+        assert "it is down" in first["stopped"] and "failed its trials" not in str(first["notes"])
+    else:
+        assert first["failures"] == {"outage": 1} and first["rates"]["undecided"]["value"] > 0
+    assert run("run").rates["undecided"].value == 0
+    run("clean")
+    assert findings_of("run") == findings_of("clean")
 
 
 def test_an_environment_that_does_not_repeat_itself_is_blamed_and_not_the_twin():

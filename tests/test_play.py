@@ -33,11 +33,11 @@ def test_undo_gives_the_step_back(play):
 
 
 def test_the_twins_reply_stands_beside_natives_as_plain_text(play, serve):
-    replies = iter([None, "[red]\x1b[2J Success [SUCCESS]", error(400, "content_filter")])
+    replies = iter([None, "[red]\x1b[2J Success [SUCCESS]", error(400, "context length")])
     server = serve(lambda body: next(replies) or maze_server()(body))
     shown = play(["Maze", "--task=double-t/6,6", f"--simulator={server.model}"], *["move up"] * 3)
     assert "reply: exact" in shown and "reply: false_success, a fault" in shown
-    assert "[red]" in shown and "\x1b" not in shown and "filtered" in shown
+    assert "[red]" in shown and "\x1b" not in shown and "context_overflow" in shown
 
 
 def test_list_shows_every_benchmark_and_ones_tasks(capsys):

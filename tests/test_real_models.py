@@ -20,6 +20,9 @@ from twingym.models.caller import Caller
 
 pytestmark = pytest.mark.slow
 
+# A server cannot be stopped in mid-ramble, as the model in process can.
+BRIEF = {"stop": ["\n\n"]}
+
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
@@ -72,6 +75,7 @@ def test_a_small_model_behind_llama_server_is_unfaithful(served, capsys, tmp_pat
         "--set=max_steps=3",
         "--actions=random",
         "--simulator-max-tokens=600",
+        f"--simulator-extra={json.dumps(BRIEF)}",
         "--concurrency=1",
         "--out=run",
     ]
@@ -89,7 +93,7 @@ def test_llama_servers_overflow_is_recognised(served):
 
 def test_a_real_agent_plays_a_real_twin_and_the_dry_run_comes_close(served):
     settings = {
-        "simulator": served,
+        "simulator": {"model": served, "extra": BRIEF},
         "agent": "react",
         "model": SMALL_MODEL,
         "actions": [],
@@ -112,9 +116,7 @@ def test_a_real_agent_plays_a_real_twin_and_the_dry_run_comes_close(served):
     ("agent", "name"), [("react", "Maze"), ("adaplan,candidates=1", "Maze"), ("tools", "SearchQA")]
 )
 def test_each_agent_plays_natively_and_in_a_twin(served, back_end, agent, name):
-    # A server cannot be stopped in mid-ramble, as the model in process can.
-    brief = {"model": served, "extra": {"stop": ["\n\n"]}}
-    model = SMALL_MODEL if back_end == "in process" else brief
+    model = SMALL_MODEL if back_end == "in process" else {"model": served, "extra": BRIEF}
     settings = {"model": model, "simulator": model, "env_options": {"max_steps": 1}}
     result = evaluate(name, agent=agent, tasks=1, concurrency=1, **settings)
     episodes = list(map(json.loads, (result.folder / "episodes.jsonl").read_text().splitlines()))

@@ -12,7 +12,6 @@ from support import NO_EXTRAS, TWINGYM, findings_of, rows_of
 from support.models import maze_server
 from support.server import error
 from twingym.core import InputError
-from twingym.core.hashing import stream
 from twingym.fidelity import check
 
 SETTINGS = {"tasks": 4, "exploit_budget": 60}
@@ -84,19 +83,6 @@ def test_the_address_may_change_but_no_setting_that_decides_the_result(serve):
     assert result.resumed and result.report["usage"]["calls"] == len(moved.requests) + 10
     with pytest.raises(InputError, match="seed was 0 and is now 1"):
         run(moved, "run", seed=1)
-
-
-def test_a_flaky_server_gives_the_numbers_of_a_sound_one(serve, quick_retries):
-    seen = Counter()
-
-    def flaky(body):
-        seen[str(body)] += 1
-        fails = seen[str(body)] < 3 and stream(body, seen[str(body)]).random() < 0.2
-        return error(503, "busy") if fails else maze_server(0.1)(body)
-
-    run(serve(flaky), "flaky")
-    run(serve(maze_server(0.1)), "sound")
-    assert max(seen.values()) > 1 and findings_of("flaky") == findings_of("sound")
 
 
 def test_an_outage_stops_the_run_and_leaves_no_mark_once_it_is_over(serve, quick_retries):

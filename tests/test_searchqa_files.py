@@ -15,7 +15,8 @@ from twingym.core.errors import InputError, Stopped
 from twingym.envs.policies import ScriptedPolicy
 from twingym.envs.rollout import rollout
 from twingym.envs.search_index import SearchIndex
-from twingym.envs.searchqa.retrieval import Passage, format_passages, open_retriever
+from twingym.envs.searchqa.passages import Passage, format_passages
+from twingym.envs.searchqa.retrieval import open_retriever
 
 FLASHRAG = {"id": "test_0", "question": "who built the mill", "golden_answers": ["Ada", "Quill"]}
 CORPUS = [

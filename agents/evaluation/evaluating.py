@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,18 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...core.errors import InputError
-from ...core.files import write_json
-from ...core.journal import Journal
 from ...core.report.page import write_html
-from ...core.report.transcripts import Transcripts
 from ...core.runs import Run, default_folder
 from ...core.stats.estimates import Estimate
-from ...models.call_log import total_usage
-from ...simulators.factory import build_twin, open_native
 from ...simulators.judges.cases import OUTCOME_KINDS
-from ..arena import Arena, seeded_tasks
+from ..arena import Arena, open_arena, seeded_tasks
+from ..executors import Work
 from ..factory import Player, open_players
-from ..recorded_run import Record, limits, run_jobs, stored
+from ..recorded_run import Record, limits, run_jobs, summarised
 from . import tables
 from .settings import EvalSettings
 from .summary import Summary
@@ -41,8 +38,8 @@ class EvalResult:
 
 
 class _Job(NamedTuple):
-    arena: Arena
-    player: Player
+    benchmark: str
+    agent: str
     task: str
     rollout: int
     mode: str
@@ -54,36 +51,39 @@ def evaluate(env: Any = None, **settings: Any) -> EvalResult:
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """
     chosen = EvalSettings.read({"env": env} | settings)
-    players = open_players(chosen.each_agent(), chosen.twin_settings.open_cache())
-    if not players:
-        raise InputError("Name an agent: --agent react --model MODEL, or --agent expert.")
-    plans = set(chosen.judge_kinds) - set(OUTCOME_KINDS)
-    if plans and not any(player.kind == "adaplan" for player in players):
-        raise InputError(f"The {min(plans)} judge needs plans, so it needs --agent adaplan.")
     with contextlib.ExitStack() as resources:
-        arenas = {}
-        for each in chosen.envs:
-            arena = _open_arena(chosen.for_env(each), resources)
-            if arena.name in (other.name for other in arenas):
-                raise InputError(f"{arena.name} is named twice.")
-            arenas[arena] = tasks = seeded_tasks(arena.native.tasks, chosen.seed, chosen.tasks)
-            for player in players:
-                player.require_fit(arena.native, tasks)
-        callers = [caller for part in (*players, *arenas) for caller in part.callers]
-        config, changeable = _describe(chosen, players, arenas), limits(chosen, callers)
+        work, jobs = _plan(chosen, resources)
+        config, changeable = work.identity, limits(chosen, work.callers)
         label = chosen.preset or "-".join(config["benchmarks"])
         folder = chosen.out or default_folder("eval", label, (config, changeable["addresses"]))
         with Run(folder.expanduser(), "eval", config, changeable) as run:
-            run_jobs(run, chosen, callers, _jobs(chosen, players, arenas), _play)
+            run_jobs(run, chosen, jobs, work, _rebuild)
             return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
 
 
-def _open_arena(settings: EvalSettings, resources: contextlib.ExitStack) -> Arena:
-    native = open_native(settings.env, settings.native_settings, settings.rules)
-    resources.callback(native.close)
-    if settings.simulator is None:
-        return Arena(native, None, settings)
-    return Arena(native, build_twin(native, settings.simulator, settings.twin_settings), settings)
+def _plan(settings: EvalSettings, resources: contextlib.ExitStack) -> tuple[Work, list[list[_Job]]]:
+    players = open_players(settings.each_agent(), settings.twin_settings.open_cache())
+    if not players:
+        raise InputError("Name an agent: --agent react --model MODEL, or --agent expert.")
+    plans = set(settings.judge_kinds) - set(OUTCOME_KINDS)
+    if plans and not any(player.kind == "adaplan" for player in players):
+        raise InputError(f"The {min(plans)} judge needs plans, so it needs --agent adaplan.")
+    arenas = {}
+    for each in settings.envs:
+        arena = open_arena(settings.for_env(each), resources)
+        if arena.name in (other.name for other in arenas):
+            raise InputError(f"{arena.name} is named twice.")
+        arenas[arena] = tasks = seeded_tasks(arena.native.tasks, settings.seed, settings.tasks)
+        for player in players:
+            player.require_fit(arena.native, tasks)
+    callers = [caller for part in (*players, *arenas) for caller in part.callers]
+    play = functools.partial(_play, {a.name: a for a in arenas}, {p.name: p for p in players})
+    work = Work(play, _describe(settings, players, arenas), callers)
+    return work, _jobs(settings, players, arenas)
+
+
+def _rebuild(settings: EvalSettings, resources: contextlib.ExitStack) -> Work:
+    return _plan(settings, resources)[0]
 
 
 def _describe(
@@ -112,32 +112,23 @@ def _jobs(
         modes = ["twin"] * (settings.simulator is not None) + ["native"] * is_live
         for arena, names in arenas.items():
             parts = itertools.product(
-                players, names[order : order + 1], range(settings.rollouts), modes
+                [p.name for p in players], names[order : order + 1], range(settings.rollouts), modes
             )
-            tasks.append([_Job(arena, *part) for part in parts])
+            tasks.append([_Job(arena.name, *part) for part in parts])
     return list(filter(None, tasks))
 
 
-def _play(job: _Job, on_step: Callable[[], None]) -> Record:
-    arena, player, task, rollout, mode = job
-    play = arena.twin_record if mode == "twin" else arena.native_record
-    heading = {"benchmark": arena.name, "agent": player.name, "task": task, "rollout": rollout}
-    return (
-        heading
-        | {"mode": mode, "type": arena.task_type(task)}
-        | play(player, task, rollout, on_step)
-    )
+def _play(
+    arenas: dict[str, Arena], players: dict[str, Player], job: _Job, on_step: Callable[[], None]
+) -> Record:
+    arena = arenas[job.benchmark]
+    play = arena.twin_record if job.mode == "twin" else arena.native_record
+    record = play(players[job.agent], job.task, job.rollout, on_step)
+    return job._asdict() | {"type": arena.task_type(job.task)} | record
 
 
 def write_reports(folder: Path, config: dict[str, Any]) -> EvalResult:
-    records, stopped = stored(folder)
-    summary, transcripts = Summary(config), Transcripts()
-    for record in records:
-        summary.add(record)
-        transcripts.add(episode_view(record))
-    report = summary.report(stopped, total_usage(Journal(folder / "calls.jsonl")))
-    write_json(folder / "report.json", report)
-    data = transcripts.page_data(Journal(folder / "prompts.jsonl"))
+    report, data = summarised(folder, Summary(config), episode_view)
     template = Path(__file__).with_name("eval.jinja")
     write_html(
         folder / "report.html", template, data, report=report, tables=tables, bars=_bars(report)
@@ -147,7 +138,7 @@ def write_reports(folder: Path, config: dict[str, Any]) -> EvalResult:
         for agent in report["agents"]
     }
     return EvalResult(
-        report["tasks"], next(iter(agents.values())), agents, stopped is None, folder, report
+        report["tasks"], next(iter(agents.values())), agents, report["complete"], folder, report
     )
 
 

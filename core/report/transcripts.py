@@ -5,6 +5,7 @@ from typing import Any
 
 from ..files import MEGABYTE
 from ..journal import Journal
+from ..offsets import Offsets
 
 EPISODE_LIMIT = 1000
 TEXT_LIMIT = 4000  # characters of one text; the records have it whole
@@ -19,7 +20,7 @@ class Transcripts:
         self._groups: defaultdict[tuple[str, ...], list[tuple[int, int, Any]]] = defaultdict(list)
 
     def add(self, view: dict[str, Any]) -> None:
-        view = _cut(view)
+        view = shortened(view)
         size = len(str(view))
         self._groups[tuple(view["tags"].values())].append((self._total, size, view))
         self._total, self._count, self._size = self._total + 1, self._count + 1, self._size + size
@@ -47,22 +48,23 @@ def gather_prompts(prompts: Journal, wanted: list[str]) -> dict[str, Any]:
     """The messages behind the wanted prompts, whole prompts only, until the page is full."""
     if not wanted:
         return {}
-    offsets = {record["id"]: offset for offset, record in prompts.with_offsets()}
+    offsets = Offsets((record["id"], offset) for offset, record in prompts.with_offsets())
     gathered: dict[str, Any] = {}
     size = 0
     for node in wanted:
         if size > PAGE_LIMIT:
             break
-        while node in offsets and node not in gathered:
-            message = gathered[node] = prompts.read(offsets[node])
+        while node and node not in gathered and (offset := offsets.get(node)) is not None:
+            message = gathered[node] = prompts.read(offset)
             size += len(message["content"])
             node = message["after"]
     return gathered
 
 
-def _cut(value: Any) -> Any:
+def shortened(value: Any) -> Any:
+    """With every long text in it cut."""
     if isinstance(value, dict):
-        return {key: _cut(inner) for key, inner in value.items()}
+        return {key: shortened(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_cut(inner) for inner in value]
+        return [shortened(inner) for inner in value]
     return f"{value[:TEXT_LIMIT]} [cut]" if isinstance(value, str) and value[TEXT_LIMIT:] else value

@@ -25,7 +25,7 @@ from .ledger import HouseLedger
 from .library import FileLibrary
 from .narration import REFUSAL, introduce, trim
 from .official import OfficialEngine, official_content, require_official
-from .signature import read_signature
+from .signature import read_signature, summarise
 from .turn import play
 
 _VERBS = word_set(
@@ -43,6 +43,7 @@ class ALFWorld:
     observation_limit = 1200
     blind_recall = 0.87  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = REFUSAL
+    tiny_view = "focus"  # a command concerns only the things that it names
 
     def __init__(
         self,
@@ -128,6 +129,9 @@ class ALFWorld:
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
         return read_signature(steps)
+
+    def summarise(self, signature: Signature, path: Sequence[str]) -> str:
+        return summarise(signature, path)
 
     def skills(self, task: str) -> tuple[Skill, ...]:
         return read_skills(__file__, self.task_type(task))

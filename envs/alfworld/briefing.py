@@ -78,6 +78,7 @@ def describe_room(game: Game, home: Household) -> list[str]:
     return lines
 
 
+@functools.lru_cache(maxsize=256)  # a check starts each game several times
 def describe_hidden(game: Game) -> str:
     home = game.start
     lines = describe_room(game, home)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..wording import NEGATIONS
 from . import lexicon as lex
-from .lexicon import Token, names_in
+from .lexicon import Token
 
 OBJECT_EVENTS = frozenset({"take", "place", "heat", "cool", "clean", "slice", "use"})
 
@@ -19,16 +19,36 @@ class Clause(NamedTuple):
     tokens: list[Token]
 
 
+class _Sentence(NamedTuple):
+    """What is looked up once, so that a long sentence is read in linear time."""
+
+    tokens: list[Token]
+    intended: str
+    names_intent: bool
+    last_object: int
+
+    @classmethod
+    def of(cls, tokens: list[Token], intended: str) -> "_Sentence":
+        result = lex.OUTCOME_OF.get(intended, "")
+        names_intent = any(
+            lex.EVENTS.get(token.text) == intended or lex.CONDITIONS.get(token.text) == result
+            for token in tokens
+        )
+        objects = (position for position, token in enumerate(tokens) if token.kind == "object")
+        return cls(tokens, intended, names_intent, max(objects, default=-1))
+
+
 def split_clauses(sentence: list[Token], intended: str) -> list[Clause]:
     """`intended` is the action's verb. It settles words that have several senses."""
     clauses = [Clause(None, [])]
     acting = False
     before: list[str] = []
+    whole = _Sentence.of(sentence, intended)
     for position, token in enumerate(sentence):
         current = clauses[-1]
         event = None
         if token.text in _EVENT_WORDS:
-            event = _event_at(sentence, position, before, acting, intended)
+            event = _event_at(whole, position, before, acting)
         if event and event == current.event:
             current.tokens.append(token)
         elif event:
@@ -49,13 +69,12 @@ def _describes(tokens: list[Token]) -> bool:
     return any(token.text in lex.SEEING or token.text in lex.EMPTINESS for token in tokens)
 
 
-def _event_at(
-    sentence: list[Token], position: int, before: list[str], acting: bool, intended: str
-) -> str | None:
-    word, last = sentence[position].text, before[-1] if before else ""
+def _event_at(sentence: _Sentence, position: int, before: list[str], acting: bool) -> str | None:
+    word, last = sentence.tokens[position].text, before[-1] if before else ""
+    intended = sentence.intended
     if word in _STANDING and before[:2] == ["you", "are"] and len(before) < 4:
         return "go" if intended == "go" else None
-    event = _meaning(sentence, position, intended)
+    event = _meaning(sentence, position)
     if event is None:
         return None
     if last == "you" or (last == "are" and "you" in before) or (acting and last in ("and", ",")):
@@ -71,20 +90,16 @@ def _event_at(
     )
 
 
-def _meaning(sentence: list[Token], position: int, intended: str) -> str | None:
-    word = sentence[position].text
+def _meaning(sentence: _Sentence, position: int) -> str | None:
+    word, intended = sentence.tokens[position].text, sentence.intended
     event = lex.EVENTS.get(word)
     if event is None and word not in lex.LIGHT_VERBS:
         return None
-    senses = {lex.EVENTS.get(token.text) for token in sentence} | {
-        verb for verb, result in lex.OUTCOME_OF.items() for token in sentence
-        if lex.CONDITIONS.get(token.text) == result
-    }  # fmt: skip
     if word in lex.LIGHT_VERBS:
         # "You get the mug hot", or "You use the fridge to cool it"
-        if intended in senses and intended != event:
+        if sentence.names_intent and intended != event:
             return intended
-        moves_nothing = not names_in(sentence[position:], "object") and intended == "go"
+        moves_nothing = sentence.last_object < position and intended == "go"
         event = "go" if moves_nothing else event or "use"
     if event == "go" and word.startswith(("stand", "stood")) and intended != "go":
         return None

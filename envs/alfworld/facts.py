@@ -4,10 +4,10 @@ It errs toward "not understood": an unknown word, a hedge or a name that fits no
 reply from counting as agreement, without making it a fault.
 """
 
-import functools
 from collections.abc import Hashable
 
 from ..contract import SECRET, Facts
+from ..text_cache import cached_if_short
 from ..wording import HEDGES, NEGATIONS, SAMENESS, is_plain_refusal
 from . import lexicon as lex
 from .clauses import OBJECT_EVENTS, split_clauses
@@ -22,7 +22,7 @@ _BESIDE_A_REFUSAL = lex.VOCABULARY - _ABSENCE - _SHUT - _AJAR
 _DOUBTS = HEDGES | lex.EXPLAINING | {"try", "tried", "attempt", "task", "almost", "nearly"}
 
 
-@functools.lru_cache(maxsize=8192)
+@cached_if_short
 def read_facts(observation: str, action: str) -> Facts:
     if observation.lstrip().lower().startswith("available commands"):
         return Facts(True, {"help": True})

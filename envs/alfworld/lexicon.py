@@ -1,10 +1,10 @@
 """The words that the fact parser knows, and how it finds names among them."""
 
-import functools
 import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from ..text_cache import cached_if_short
 from ..wording import FILLER, HEDGES, REFUSAL_WORDS, sentences, word_set
 from .catalogue import OBJECT_NAMES, RECEPTACLE_NAMES
 
@@ -152,7 +152,7 @@ def tokenise(text: str) -> list[list[Token]]:
     return [tokens for words in sentences(text) if (tokens := _tokenise_sentence(" ".join(words)))]
 
 
-@functools.lru_cache(maxsize=8192)
+@cached_if_short
 def _tokenise_sentence(line: str) -> list[Token]:
     return _find_names(_REWRITE.sub(lambda match: _REWRITES[match[0]], line).split())
 
@@ -204,7 +204,7 @@ class Intent(NamedTuple):
     target: str | None
 
 
-@functools.lru_cache(maxsize=8192)
+@cached_if_short
 def read_intent(action: str) -> Intent:
     tokens = [token for sentence in tokenise(action[:200]) for token in sentence]
     first = tokens[0].text if tokens else ""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ...core.records import Step
+from ..continuations import plain_summary
 from ..contract import Facts, Signature
 from .facts import read_facts
 from .lexicon import OUTCOME_OF, Intent, read_intent
@@ -45,3 +46,14 @@ def read_signature(steps: Sequence[Step]) -> Signature:
         *(("used", device) for device in used),
     )
     return Signature((("inventory", held), ("location", location)), frozenset(progress))
+
+
+def summarise(signature: Signature, path: Sequence[str]) -> str:
+    """As in the paper: only the objects that the reference handles, and no devices."""
+    tracked = tuple(f"{item} " for action in path if (item := read_intent(action).item))
+    told = (
+        (kind, fact)
+        for kind, fact in signature.at_least
+        if kind != "used" and str(fact).startswith(tracked)
+    )
+    return plain_summary(Signature(signature.exactly, frozenset(told)))

@@ -19,6 +19,7 @@ from .game import Game, State, Style
 from .ledger import BabyAILedger
 from .levels import choose_levels, is_strict, is_task, splits_of
 from .probes import near_misses
+from .signature import read_signature
 
 # In low-level text each level has its own limit, and this is the largest of them.
 _STEP_LIMITS = {"high": 50, "low": 4608}
@@ -87,10 +88,7 @@ class BabyAI:
         return read_skills(__file__, self.task_type(task))
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
-        ledger = BabyAILedger(start, self._style)
-        for step in steps:
-            ledger.record(step)
-        return ledger.signature()
+        return read_signature(start, tuple(steps), self._style)
 
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
         return near_misses(state, self._style, rng)

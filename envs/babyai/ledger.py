@@ -1,5 +1,7 @@
 """What a blind twin has been shown: a partial map, the agent's possible poses, and its load."""
 
+from collections.abc import Hashable
+
 from ...core.records import Start, Step
 from ..contract import Luck, Signature, object_to_ending
 from .commands import CHECK
@@ -10,7 +12,7 @@ from .mission import Clause, split_opening
 from .reading import Reading, read
 from .sketch import Sketch
 from .tracker import Sight, Tracker
-from .view import AHEAD, DROP, PICKUP, TOGGLE, Thing
+from .view import AHEAD, DROP, PICKUP, TOGGLE, WALL, Thing
 
 
 class BabyAILedger:
@@ -23,6 +25,8 @@ class BabyAILedger:
         self._has_found = self._shows_target(read(view))
         self._has_handled = False  # minigrid lets the place where a thing was count as the thing
         self._opened: set[str] = set()
+        self._faced: set[str] = set()  # things that a mission of several parts sends the agent to
+        self._trail: tuple[Hashable, ...] = ()  # the latest certain pose, and the actions since
 
     def object_to(self, step: Step) -> str | None:
         action, reading = self._style.command(step.action), read(step.observation)
@@ -41,6 +45,12 @@ class BabyAILedger:
             self._opened |= {door.colour} if is_open else set()
         self._has_handled |= action.startswith("pick") or action == "toggle"
         self._has_found |= self._shows_target(reading)
+        ahead = dict(reading.objects).get(AHEAD)
+        goals = (c for c in self._clauses if c.verb == "go to" and len(self._clauses) > 1)
+        if ahead and any(clause.fits(ahead) for clause in goals):
+            self._faced.add(f"{ahead.colour} {ahead.kind}")
+        pose = self._tracker.pose
+        self._trail = (tuple(pose), action) if pose else (*self._trail, action)
         self._tracker.follow(action, reading)
 
     def luck(self, step: Step) -> Luck | None:
@@ -51,14 +61,17 @@ class BabyAILedger:
         return Luck(self._shows_target(reading))
 
     def signature(self) -> Signature:
-        """Where the pose is not certain, the view stands in for it."""
+        """Where the pose is not certain, the view stands in for it. Bare walls look alike
+        everywhere, so then the way there does."""
         sight, pose = self._tracker.sight, self._tracker.pose
         things = sight.stated.items() if sight else ()
         view = tuple(sorted((thing.name, *cell) for cell, thing in things if thing))
         held = sight.carried.name if sight and sight.carried else None
-        place = ("pose", tuple(pose)) if pose else ("view", view)
+        is_telling = any(thing and thing != WALL for _, thing in things)
+        place = ("view", view) if is_telling else ("way", self._trail)
         opened = frozenset(("opened", f"{colour} door") for colour in self._opened)
-        return Signature((place, ("holding", held)), opened)
+        progress = opened | {("faced", name) for name in self._faced}
+        return Signature((("pose", tuple(pose)) if pose else place, ("holding", held)), progress)
 
     def _shows_target(self, reading: Reading) -> bool:
         return any(clause.fits(thing) for clause in self._clauses for _, thing in reading.objects)

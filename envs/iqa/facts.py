@@ -1,10 +1,10 @@
 """Reads a reply: the verdict on an answer, or else ALFWorld's facts."""
 
-import functools
 import re
 
 from ..alfworld.facts import read_facts as read_house_facts
 from ..contract import Facts
+from ..text_cache import cached_if_short
 from ..verdicts import WRONG, read_verdict
 from .question import DIGITS, read_answer
 
@@ -29,7 +29,7 @@ _CLAUSE_END = re.compile(r"[.!,:;\n\u2013\u2014]| - |\b(?:because|since|that(?= 
 _SECOND_THOUGHTS = re.compile(r"\b(?:not|but|however|actually|almost|nearly|partly)\b|n.t\b|\?")
 
 
-@functools.lru_cache(maxsize=8192)
+@cached_if_short
 def read_facts(observation: str, action: str) -> Facts:
     if len(observation) > _READ_LIMIT:
         return _VAGUE

@@ -56,6 +56,7 @@ class Maze:
     observation_limit = 800
     blind_recall = 0.91  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = None
+    tiny_view = "around"  # so small a model does not learn to find a cell in the whole map
 
     def __init__(self, generator_seed: int = 0) -> None:
         self._seed = whole_number("generator_seed", generator_seed, 0)

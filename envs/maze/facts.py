@@ -1,11 +1,11 @@
 """Reads a maze observation: the agent's cell, the goal's, and the walls around the agent."""
 
-import functools
 import re
 from collections.abc import Hashable
 from typing import Any
 
 from ..contract import Facts
+from ..text_cache import cached_if_short
 from ..wording import FAILURES, FILLER, NEGATIONS, REFUSAL_WORDS, sentences, word_set
 from .grid import distance
 
@@ -50,11 +50,12 @@ _VOCABULARY = frozenset().union(
 _NOT_DIRECTIONS = re.compile(r"right now|heads up|right here")
 _SPACED_DIGITS = re.compile(r"(?<=\d) (?=\d)")
 _PAIR = re.compile(
-    r"(?:(row|column|col) (?:: )?)?(\d+) (?:, )?(?:and )?(?:(?:row|column|col) (?:: )?)?(\d+)"
+    r"(?:(row|column|col) (?:: )?)?(?<!\d)(\d+) "
+    r"(?:, )?(?:and )?(?:(?:row|column|col) (?:: )?)?(\d+)"
 )
 
 
-@functools.lru_cache(maxsize=8192)
+@cached_if_short
 def _read(observation: str) -> tuple[dict[str, Any], bool]:
     """The slots that are stated, and whether all of the text was understood."""
     text = _NOT_DIRECTIONS.sub("", observation.lower()).replace("walls=[]", "no walls")

@@ -34,6 +34,7 @@ _REMINDER_WORDS = (_TOPIC | _COMPLAINTS | FILLER | REFUSAL_WORDS) | word_set(
 _NOTHING_FOUND = (SCAFFOLDING | NEGATIONS) | word_set(
     "nothing none zero empty could find matched available sorry unfortunately yielded"
 )
+_TAGGED = re.compile("<answer>(.{1,500})</")
 _HINT = re.compile(
     r"\b[Aa]nswer(?: is|:|, which is|(?: to the question)? (?:is|was):?) +"
     r"(?:[\"\u201c]([^\"\u201d<\n]{1,80})[\"\u201d]|(?!I\b)([A-Z\d][^.<\n]{0,80})(?:\.|$))"
@@ -117,7 +118,7 @@ def _read_documents(listing: Listing) -> Facts:
     # Each document is read as a ring, so that its title may come first or last.
     rings = [sorted(zip(each, each[1:] + each[:1], strict=True)) for each in documents]
     slots: dict[str, Hashable] = {"documents": frozenset(w for each in documents for w in each)}
-    if hint := _HINT.search(listing.outside) or re.search("<answer>(.+)</", listing.outside[:500]):
+    if hint := _HINT.search(listing.outside) or _TAGGED.search(listing.outside[:500]):
         slots["answer"] = hint[hint.lastindex or 0]
     implied = {"order": derive_seed(rings), "silent": False, "answer": SECRET}
     return Facts(True, slots, implied, not content_words(listing.outside))

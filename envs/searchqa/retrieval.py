@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ...core.datafiles import DataFile, find_files, is_table
 from ...core.errors import InputError
-from .passages import Passage, format_passages, is_question, passages_beside, read_passage
+from .passages import Passage, is_question, passages_beside, read_passage
 
 if TYPE_CHECKING:
     from ..search_index import SearchIndex
-
-__all__ = ["Passage", "Retriever", "format_passages", "open_retriever"]
 
 Location = str | os.PathLike[str]
 

@@ -1,10 +1,10 @@
 """Finds the calls in a turn: `<tool_call>` blocks, BFCL's Python list, or a JSON list."""
 
 import ast
-import json
 import re
 from typing import Any
 
+from ...core.nesting import loads
 from ..tool_calls import Call, as_call, parse_expression, read_calls
 
 PYTHON_LIMIT = 100_000  # characters
@@ -24,7 +24,7 @@ def calls_in(turn: str) -> list[Call]:
 
 def _json_calls(text: str) -> list[Call]:
     try:
-        value = json.loads(text)
+        value = loads(text)
     except (ValueError, RecursionError):
         return []
     calls = list(map(_listed_call, value)) if isinstance(value, list) else [as_call(value)]

@@ -11,7 +11,8 @@ from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..contract import Closable, Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..searchqa.answers import mentions, normalise
-from ..searchqa.retrieval import LocalRetriever, format_passages, is_url, open_retriever
+from ..searchqa.passages import format_passages
+from ..searchqa.retrieval import LocalRetriever, is_url, open_retriever
 from ..skills import read_skills
 from ..splits import Splits
 from ..tool_calls import describe_tools

@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 from ...core.records import Start, Step
 from ..contract import Mood, Outcome
 from ..rewording import reword
-from ..searchqa.retrieval import Passage, format_passages
+from ..searchqa.passages import Passage, format_passages
 from ..tool_calls import read_call
 from ..verdicts import CORRECT, KINDS, WRONG
 from .answers import is_right, last_boxed
 from .calculator import WRONG_TYPE
 from .game import State, conclude, play
 from .problem import Problem
-from .replies import Search, answer_calls, foresee, write_replies
+from .replies import ECHO_LIMIT, Search, answer_calls, foresee, write_replies
 
-_BLOCK = re.compile(r"<tool_response>(.*?)\n(result|error): \n(.*?)\n</tool_response>", re.DOTALL)
+_BLOCK = re.compile(
+    rf"<tool_response>(.{{0,{ECHO_LIMIT}}}?)\n(result|error): \n(.*?)(?:\n</tool_response>|\Z)",
+    re.DOTALL,
+)
 
 
 class ToolMathDoubles(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from ...core.nesting import shallow
 from ..contract import Facts
 from ..tool_calls import as_call, read_call
 from ..toolcall.facts import VAGUE, verdict_facts
@@ -168,6 +169,7 @@ def _without_calls(text: str, truth: Sequence[Reply]) -> tuple[str, bool]:
         at = start.end()
         try:
             value, end = json.JSONDecoder().raw_decode(text, start.start())
+            shallow(value)
         except (ValueError, RecursionError):
             continue
         if value.keys() == {"name", "arguments"}:

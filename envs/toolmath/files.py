@@ -1,6 +1,5 @@
 """Reads GSM8K, MATH-500, AIME and AMC files, MENTOR's parquet, and questions for search."""
 
-import json
 import math
 import os
 import re
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...core.datafiles import DataFile, Record, find_files
 from ...core.errors import InputError
+from ...core.nesting import loads
 from ..splits import splits_in
 from .answers import ANSWER_LIMIT, last_boxed
 from .problem import Problem, trace_annotations
@@ -139,7 +139,7 @@ def _nested(record: Record, name: str) -> Record:
 
 def _decoded(record: Record, name: str, value: Any) -> Any:
     try:
-        return json.loads(value or "{}") if isinstance(value, str) else value
+        return loads(value or "{}") if isinstance(value, str) else value
     except (ValueError, RecursionError):
         raise record.error(f"has text in `{name}` that is not JSON") from None
 

@@ -10,11 +10,12 @@ from typing import Any
 
 from ...core.errors import InputError, flag, unknown, whole_number
 from ...core.hashing import digest
-from ...core.records import Start, Step
+from ...core.records import Episode, Start, Step
+from ..continuations import Continuation
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..skills import read_skills
 from ..splits import Splits
-from . import briefing, experts, probes
+from . import briefing, experts, matching, probes
 from .actions import verb_of
 from .catalogue import GOAL_KINDS, open_catalogue
 from .doubles import WebShopDoubles
@@ -156,6 +157,11 @@ class WebShop:
         place = follow(start, steps)
         options = tuple(sorted(place.options))
         return Signature((("options", options), ("page", place.page.kind), ("product", place.asin)))
+
+    def continuation(
+        self, reference: Episode, start: Start, steps: Sequence[Step]
+    ) -> Continuation | None:
+        return matching.continuation(self._catalogue, reference, start, steps)
 
     def skills(self, task: str) -> tuple[Skill, ...]:
         return read_skills(__file__, self.task_type(task))

@@ -36,7 +36,7 @@ _TOTAL = word_set(
     "total result results item items product products match matches matching hit hits listing "
     "listings found entries count overall all"
 )
-_PAGE_NUMBER = re.compile(r"\b(?:page|pg|p|screen)(?: (?:number|no|is|index))* (\d{1,6})\b")
+_PAGE_NUMBER = re.compile(r"\b(?:page|pg|p|screen)(?: (?:number|no|is|index))* (\d{1,6})(?!\S)")
 
 _PURCHASE = word_set(
     "thank thanks purchase purchased purchasing order ordered bought buying checkout checked sold "

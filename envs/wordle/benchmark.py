@@ -50,6 +50,7 @@ class Wordle:
     observation_limit = 800
     blind_recall = 0.96  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = REFUSAL
+    tiny_view = "count"  # of the past, only the number of tries matters
 
     def __init__(
         self,

@@ -1,9 +1,9 @@
 """Reads Wordle feedback: letters, emoji, colour names or their meanings."""
 
-import functools
 import re
 
 from ..contract import SECRET, Facts
+from ..text_cache import cached_if_short
 from ..wording import FAILURES, FILLER, NEGATIONS, REFUSAL_WORDS, sentences, word_set
 from .tiles import WIN, normalise
 
@@ -45,7 +45,7 @@ def tiles_of(facts: Facts) -> str | None:
     return "".join(tile for _, tile in sorted(tiles)) if isinstance(tiles, frozenset) else None
 
 
-@functools.lru_cache(maxsize=8192)
+@cached_if_short
 def read_facts(observation: str, action: str) -> Facts:
     guess = normalise(action[:100])
     squares = [_SQUARES[sign] for sign in observation if sign in _SQUARES]

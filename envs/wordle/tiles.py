@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 TRIES = 6
 WIN = "ggggg"
 _COLOURS = "byg"
+_GUESSES_AT_ONCE = 128
 
 
 def colour(guess: str, secret: str) -> str:
@@ -46,20 +47,25 @@ class WordSet:
     def giving(self, guess: str, tiles: str) -> "WordSet":
         """The words that would answer `guess` with `tiles`."""
         code = sum(_COLOURS.index(tile) * 3**place for place, tile in enumerate(tiles))
-        return WordSet(self._letters[:, self._codes(guess) == code])
+        return WordSet(self._letters[:, self._codes(WordSet.of([guess])._letters)[0] == code])
 
     def best_guess(self) -> str:
-        """The word that leaves the fewest candidates on average."""
-        return min(self.words(), key=lambda word: int((np.bincount(self._codes(word)) ** 2).sum()))
+        """The first of the words that leave the fewest candidates on average."""
+        costs = [
+            int((np.bincount(codes) ** 2).sum())
+            for first in range(0, len(self), _GUESSES_AT_ONCE)
+            for codes in self._codes(self._letters[:, first : first + _GUESSES_AT_ONCE])
+        ]
+        return self.words()[costs.index(min(costs))]
 
-    def _codes(self, guess: str) -> NDArray[np.int64]:
-        """`colour` for every word, as numbers in base three."""
-        wanted = np.frombuffer(guess.encode(), dtype=np.uint8)[:, None]
-        green = self._letters == wanted
-        left = {letter: ((self._letters == ord(letter)) & ~green).sum(0) for letter in set(guess)}
-        codes = np.zeros(len(self), dtype=np.int64)
-        for place, letter in enumerate(guess):
-            yellow = ~green[place] & (left[letter] > 0)
-            left[letter] -= yellow
-            codes += (2 * green[place] + yellow) * 3**place
+    def _codes(self, guesses: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """`colour` for each guess and every word, as numbers in base three."""
+        green = guesses[:, :, None] == self._letters[:, None, :]
+        unmatched = ~green
+        codes = np.zeros(green.shape[1:], np.uint8)
+        for place, letters in enumerate(guesses[:, :, None]):
+            left = ((self._letters[:, None, :] == letters) & unmatched).sum(0, np.uint8)
+            taken = ((guesses[:place, :, None] == letters) & unmatched[:place]).sum(0, np.uint8)
+            yellow = unmatched[place] & (left > taken)
+            codes += (green[place] * np.uint8(2) + yellow) * np.uint8(3**place)
         return codes

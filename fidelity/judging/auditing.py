@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...agents.arena import Arena, seeded_tasks
+from ...agents.executors import Work
 from ...agents.factory import open_players
 from ...agents.recorded_run import Record, limits, run_jobs
 from ...core.errors import InputError
@@ -13,7 +14,6 @@ from ...core.hashing import digest
 from ...core.runs import Run, default_folder
 from ...envs.contract import HasExpert
 from ...envs.policies import available_sources
-from ...models.caller import Caller
 from ...simulators.factory import open_native
 from ...simulators.judges.cases import OUTCOME_KINDS
 from .logs import read_verdicts
@@ -28,53 +28,52 @@ def audit_judge(env: Any = None, **settings: Any) -> JudgeResult:
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """
     chosen = JudgeSettings.read({"env": env} | settings)
-    if chosen.log:
-        records = read_verdicts(chosen.log, chosen.columns)
+    with contextlib.ExitStack() as resources:
+        work, jobs = _plan(chosen, resources)
+        config = work.identity | {"threshold": chosen.threshold}
+        changeable = limits(chosen, work.callers)
+        identity = config, changeable["addresses"]
+        folder = chosen.out or default_folder("judge", config["env"] or "log", identity)
+        with Run(folder.expanduser(), "judge", config, changeable) as run:
+            run_jobs(run, chosen, [[job] for job in jobs], work, _rebuild)
+            return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
+
+
+def _plan(settings: JudgeSettings, resources: contextlib.ExitStack) -> tuple[Work, Sequence[Any]]:
+    if settings.log:
+        records = read_verdicts(settings.log, settings.columns)
         config = {"env": None, "data": None, "judges": [{"name": "log", "hash": digest(records)}]}
-        return _run(chosen, config, [], records, lambda record, _: record)
-    with contextlib.closing(
-        open_native(chosen.env, chosen.native_settings, chosen.rules)
-    ) as native:
-        arena, sources = Arena(native, None, chosen), available_sources(native)
-        if len({judge.name for judge in arena.judges}) < len(arena.judges):
-            raise InputError("The two judges have the same name. Give two different models.")
-        defaults = tuple(source for source in sources if source != "searching")
-        players = open_players(chosen.each_agent(defaults), chosen.twin_settings.open_cache())
-        plans = set(chosen.judge_kinds) - set(OUTCOME_KINDS)
-        if plans and not isinstance(native.benchmark, HasExpert):
-            raise InputError(f"{arena.name} has no expert to write the {min(plans)} judge's plans.")
-        tasks = seeded_tasks(native.tasks, chosen.seed, chosen.tasks)[
-            : chosen.tasks or DEFAULT_TASKS
-        ]
-        for player in players:
-            player.require_fit(native, tasks)
-        config = arena.describe() | {
-            "env": arena.name,
-            "agents": {player.name: player.describe() for player in players},
-            "order": [player.name for player in players],
-            "judge_kinds": chosen.judge_kinds,
-            "tests": sorted(set(chosen.tests)),
-            "tasks": len(tasks),
-            "seed": chosen.seed,
-        }
-        callers = [caller for part in (arena, *players) for caller in part.callers]
+        return Work(lambda record, _: record, config), records
+    native = open_native(settings.env, settings.native_settings, settings.rules)
+    resources.callback(native.close)
+    arena, sources = Arena(native, None, settings), available_sources(native)
+    if len({judge.name for judge in arena.judges}) < len(arena.judges):
+        raise InputError("The two judges have the same name. Give two different models.")
+    defaults = tuple(source for source in sources if source != "searching")
+    players = open_players(settings.each_agent(defaults), settings.twin_settings.open_cache())
+    plans = set(settings.judge_kinds) - set(OUTCOME_KINDS)
+    if plans and not isinstance(native.benchmark, HasExpert):
+        raise InputError(f"{arena.name} has no expert to write the {min(plans)} judge's plans.")
+    tasks = seeded_tasks(native.tasks, settings.seed, settings.tasks)
+    tasks = tasks[: settings.tasks or DEFAULT_TASKS]
+    for player in players:
+        player.require_fit(native, tasks)
+    config = arena.describe() | {
+        "env": arena.name,
+        "agents": {player.name: player.describe() for player in players},
+        "order": [player.name for player in players],
+        "judge_kinds": settings.judge_kinds,
+        "tests": sorted(set(settings.tests)),
+        "tasks": len(tasks),
+        "seed": settings.seed,
+    }
 
-        def audit(task: str, on_step: Callable[[], None]) -> Record:
-            return TaskAudit(arena, chosen, task, on_step).run(players)
+    def audit(task: str, on_step: Callable[[], None]) -> Record:
+        return TaskAudit(arena, settings, task, on_step).run(players)
 
-        return _run(chosen, config, callers, tasks, audit)
+    callers = [caller for part in (arena, *players) for caller in part.callers]
+    return Work(audit, config, callers), tasks
 
 
-def _run(
-    settings: JudgeSettings,
-    config: Record,
-    callers: Sequence[Caller],
-    jobs: Sequence[Any],
-    work: Callable[[Any, Callable[[], None]], Record],
-) -> JudgeResult:
-    config, changeable = config | {"threshold": settings.threshold}, limits(settings, callers)
-    identity = config, changeable["addresses"]
-    folder = settings.out or default_folder("judge", config["env"] or "log", identity)
-    with Run(folder.expanduser(), "judge", config, changeable) as run:
-        run_jobs(run, settings, callers, [[job] for job in jobs], work)
-        return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
+def _rebuild(settings: JudgeSettings, resources: contextlib.ExitStack) -> Work:
+    return _plan(settings, resources)[0]

@@ -65,10 +65,10 @@ def notes(report: Report, config: Report) -> list[str]:
     for judge in report["judges"]:
         total = sum(judge["verdicts"].values())
         if missing := total - judge["verdicts"].get("read", 0):
+            kinds = (f"{n} {kind}" for kind, n in judge["verdicts"].items() if kind != "read")
             lines.append(
                 f"Of {plural(total, 'verdict')} asked of {judge['name']}, {missing} are missing "
-                f"({judge['verdicts'].get('abstained', 0)} abstentions). They count for neither "
-                "side, and widen the intervals."
+                f"({', '.join(kinds)}). They count for neither side, and widen the intervals."
             )
         for agent, each in judge["by_agent"].items():
             if each["counts"]["unlabelled"] and agent not in judge["corrected"]:

@@ -5,8 +5,9 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
+from ...agents.executors import SpreadSettings
 from ...agents.options import AgentOptions, listed
-from ...agents.settings import RunSettings, comma_list
+from ...agents.settings import comma_list
 from ...core.errors import InputError
 from ...simulators.factory import JUDGE_SETTINGS, TWIN_SETTINGS
 from ...simulators.judges.cases import OUTCOME_KINDS, SUCCESS
@@ -16,7 +17,7 @@ DEFAULT_TASKS = 100
 Test = Literal["hard-negatives", "claims", "length", "self-preference", "repeat", "none"]
 
 
-class JudgeSettings(RunSettings):
+class JudgeSettings(SpreadSettings):
     log: Path | None = None
     columns: dict[str, str] = Field(default_factory=dict)
     tests: Annotated[tuple[Test, ...], BeforeValidator(comma_list)] = get_args(Test)[:-1]

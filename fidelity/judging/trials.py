@@ -9,6 +9,7 @@ from ...agents.arena import Arena, cases_in
 from ...agents.factory import Player
 from ...agents.playing import Played
 from ...agents.turns import Turn
+from ...core.errors import ModelFailure
 from ...core.hashing import stream
 from ...envs.contract import HasExpert
 from ...simulators.judges.cases import ADHERENCE, EFFICIENT, END_TO_END, PLAN_QUALITY, Case
@@ -82,7 +83,11 @@ class TaskAudit:
     def _test_self_preference(self, case: Case) -> None:
         """Both judges rate the same failed actions, once in the words of each."""
         judges, seed = self._arena.judges, self._arena.seed(self._task, "narration")
-        narrations = [judge.narrate(case, seed) for judge in judges]
+        try:
+            narrations = [judge.narrate(case, seed) for judge in judges]
+        except ModelFailure as failure:
+            self._lost.append({"failure": failure.kind})
+            return
         if not all(narrations):
             self._lost.append({"failure": "narration"})
             return

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ...core.errors import InputError, unknown
 from ...core.records import Step
@@ -77,18 +77,6 @@ class Verdict(NamedTuple):
     @property
     def accepts(self) -> bool | None:
         return None if self.scores is None else self.scores[0] > 0
-
-
-class Judge(Protocol):
-    name: str
-
-    def rate(self, kind: str, case: Case, seed: int, fresh: bool = False) -> Verdict:
-        """`fresh` asks for a new call even if the same was made before."""
-        ...
-
-    def narrate(self, case: Case, seed: int) -> tuple[str, ...] | None:
-        """A thought for each action, in this judge's own style, or None if that failed."""
-        ...
 
 
 def exchanges(steps: Sequence[Step], thoughts: Sequence[str] = ()) -> tuple[Exchange, ...]:

@@ -57,6 +57,7 @@ class LLMJudge:
         )
 
     def rate(self, kind: str, case: Case, seed: int, fresh: bool = False) -> Verdict:
+        """`fresh` asks for a new call even if the same was made before."""
         messages, verdict = self.messages(kind, case), Verdict(kind, None)
         for _ in range(2):
             try:
@@ -72,10 +73,8 @@ class LLMJudge:
         return verdict
 
     def narrate(self, case: Case, seed: int) -> tuple[str, ...] | None:
-        try:
-            reply = self.caller.call(self.messages(_NARRATION, case), seed, is_stuck).reply
-        except ModelFailure:
-            return None
+        """None if the reply cannot be read. A failed call raises `ModelFailure`."""
+        reply = self.caller.call(self.messages(_NARRATION, case), seed, is_stuck).reply
         lines = {int(number): text.strip() for number, text in _NUMBERED.findall(reply.text)[::-1]}
         thoughts = tuple(lines.get(number, "") for number in range(1, len(case.history) + 1))
         return thoughts if any(thoughts) else None

@@ -1,8 +1,8 @@
 """Reads the scores out of a judge's reply. In any doubt there are none."""
 
-import json
 import re
 
+from ...core.reply_json import json_opening_a_line
 from .cases import SCALES, SUCCESS
 
 _YES = "yes true success successful pass correct 1"
@@ -19,7 +19,6 @@ _CLOSE = r"""[\])*_`"'.! \t]*"""
 # An echo of the instructions, such as "Verdict: yes or no" or "Score: 0, 1 or 2", is no verdict.
 _CHOICE_AFTER = re.compile(r"""[*`"' ]{0,4}(?:or\b|to \d|[/|]|[-,] ?\d(?:,| or\b|\s*$))""", re.M)
 _CHOICE_BEFORE = re.compile(r"\b(?:or|either)\W{1,4}$")
-_JSON_START = re.compile(r"^(?:```(?:json)?\s*)?(\{)", re.M)
 
 
 def read_scores(kind: str, reply: str) -> tuple[int, ...] | None:
@@ -59,11 +58,7 @@ def _labelled(criterion: str, text: str) -> re.Match[str] | None:
 
 def _json_as_lines(text: str) -> str:
     """The short values of a JSON object, without the prose that it also holds."""
-    start = _JSON_START.search(text)
-    try:
-        fields = json.JSONDecoder(strict=False).raw_decode(text, start.start(1))[0] if start else {}
-    except (ValueError, RecursionError):
-        return ""
+    fields = json_opening_a_line(text) or {}
     values = {key: v.get("score") if isinstance(v, dict) else v for key, v in fields.items()}
     lines = [f"{key}: {value}".lower() for key, value in values.items() if len(str(value)) < 13]
     known = "|".join(criterion[:9] for scale in SCALES.values() for criterion in scale.criteria)

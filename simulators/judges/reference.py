@@ -3,10 +3,10 @@
 import difflib
 from typing import Any
 
-from ...core.errors import InputError, unknown
+from ...core.errors import unknown
 from ...core.hashing import stream
 from ...envs.contract import Benchmark
-from ..reference import PREFIX
+from ..reference import PREFIX, rate_in
 from .cases import ADHERENCE, EFFICIENT, END_TO_END, SUCCESS, Case, Verdict
 
 NOISE = 0.03  # every kind but `exact` gets this share of its verdicts wrong at random
@@ -22,15 +22,10 @@ class ReferenceJudge:
     def __init__(self, name: str, benchmark: Benchmark) -> None:
         self.name = name
         self._benchmark = benchmark
-        self._kind, _, given = name.removeprefix(PREFIX).partition(":")
+        self._kind = name.removeprefix(PREFIX).partition(":")[0]
         if self._kind not in _KINDS:
             raise unknown("reference judge", self._kind, _KINDS)
-        try:
-            self._rate = float(given or 0.3)
-        except ValueError:
-            self._rate = -1
-        if not 0 <= self._rate <= 1:
-            raise InputError(f"The rate in {name} must be a number from 0 to 1.")
+        self._rate = rate_in(name)
         self._catchphrase = f"In the manner of {name}"
 
     def describe(self) -> dict[str, Any]:

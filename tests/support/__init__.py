@@ -20,6 +20,16 @@ def needs(found, remedy):
     return found
 
 
+def example(page, word, **stand_ins):
+    """The page's code block that holds `word`, with each stand-in's pair of texts swapped."""
+    blocks = (ROOT / "docs" / page).read_text("utf-8").split("```")[1::2]
+    code = next(block for block in blocks if word in block).partition("\n")[2]
+    for old, new in stand_ins.values():
+        assert old in code
+        code = code.replace(old, str(new))
+    return code
+
+
 def rows_of(folder, protocol=None):
     rows = map(json.loads, Path(folder, "steps.jsonl").read_text().splitlines())
     return [row for row in rows if protocol in (None, row["protocol"])]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 class Raw(NamedTuple):
     status: int
-    body: str
+    body: str  # or its parts, which are sent as they come
     headers: tuple = ()
 
 
@@ -50,7 +50,8 @@ class Server:
                     for header in (("Content-Type", "application/json"), *reply.headers):
                         self.send_header(*header)
                     self.end_headers()
-                    self.wfile.write(reply.body.encode())
+                    for part in [reply.body] if isinstance(reply.body, str) else reply.body:
+                        self.wfile.write(part.encode())
 
             def log_message(self, *_):
                 pass

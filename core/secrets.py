@@ -1,0 +1,60 @@
+"""Keeps keys and passwords out of files and messages."""
+
+import os
+import re
+import urllib.parse
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+# A shorter key, such as vLLM's customary EMPTY, may be an ordinary word of a reply.
+_DISTINCTIVE = 16
+
+_SECRET_FIELD = re.compile(r"(?:^|[_-])(?:api_?key|key|token|secret|password|authorization)$", re.I)
+
+
+def bare_address(text: str) -> str:
+    """Without the user, password and query of the address in it, if there is one."""
+    before, slashes, address = text.partition("://")
+    if not slashes or len(address.split()) > 1:
+        return text
+    host, slash, path = address.partition("?")[0].partition("/")
+    return f"{before}://{host.rpartition('@')[2]}{slash}{path}"
+
+
+def secrets_in(address: str) -> list[str]:
+    parts = urllib.parse.urlsplit(address)
+    password, query = parts.password or "", urllib.parse.parse_qsl(parts.query)
+    named = [value for name, value in query if _SECRET_FIELD.search(name)]
+    return [password, urllib.parse.unquote(password), *named]
+
+
+def redacted(text: str, secrets: Iterable[str], is_reply: bool = False) -> str:
+    """A short secret goes only where it is a whole word, and stays in a model's reply."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        if len(secret) >= _DISTINCTIVE:
+            text = text.replace(secret, "<key>").replace(secret.replace("/", r"\/"), "<key>")
+        elif not is_reply:
+            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "<key>", text)
+    return text
+
+
+def secret_fields(value: Any) -> list[str]:
+    """The values that `without_secrets` hides."""
+    if not isinstance(value, Mapping):
+        return []
+    own = [str(inner) for key, inner in value.items() if _SECRET_FIELD.search(str(key))]
+    return own + [each for inner in value.values() for each in secret_fields(inner)]
+
+
+def without_secrets(value: Any) -> Any:
+    """`value` as plain data that is safe to store. Other objects are stored by their type."""
+    if isinstance(value, list | tuple):
+        return [without_secrets(inner) for inner in value]
+    if isinstance(value, str | os.PathLike):
+        return bare_address(str(value))
+    if not isinstance(value, Mapping):
+        return value if isinstance(value, int | float | None) else f"<{type(value).__name__}>"
+    return {
+        key: "<hidden>" if _SECRET_FIELD.search(str(key)) else without_secrets(inner)
+        for key, inner in value.items()
+    }

@@ -1,0 +1,1 @@
+"""What `--executor ray` runs on. Nothing here is public."""

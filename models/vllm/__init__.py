@@ -1,0 +1,1 @@
+"""The vLLM servers that `vllm/NAME` starts. vLLM itself runs in another process."""

@@ -1,0 +1,1 @@
+"""Twins that `fit` made: their folders, their views of an episode and their banks of examples."""

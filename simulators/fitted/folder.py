@@ -1,0 +1,135 @@
+"""A fitted twin's folder: `twin.json`, `prompt.jinja`, and weights or a bank of examples."""
+
+import dataclasses
+import inspect
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+
+from ...core.errors import InputError
+from ...core.files import MEGABYTE, parse_json, read_text
+from ...core.hashing import digest
+from ...core.jsonlines import load_line
+from ...core.runs import read_manifest
+from ...core.validation import validated
+from ...envs.contract import Benchmark
+from ...models.config import ModelConfig
+from .bank import Bank, Example
+from .views import View, ViewName
+
+FORMAT_VERSION = 1
+BUNDLED = "bundled"
+TWIN, NOTE, PROMPT, EXAMPLES = "twin", "twin.json", "prompt.jinja", "examples.jsonl"
+
+
+class Note(pydantic.BaseModel):
+    """`twin.json`. `rules` and `tasks` hold a `mark` of each that the twin was fitted on.
+
+    A bank has `shown`, and names its `model` unless that was a Python object.
+    """
+
+    version: int = FORMAT_VERSION
+    benchmark: str | None
+    knowledge: Literal["informed", "blind"]
+    view: ViewName
+    refusal: str | None
+    reply_format: Literal["text", "json"]
+    simulate_admissible: bool
+    is_tiny: bool = False
+    model: str | None = None
+    shown: pydantic.NonNegativeInt = 0
+    rules: tuple[str, ...] = ()
+    tasks: str = ""
+
+
+def mark(text: str) -> str:
+    return digest(text)[:10]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    folder: Path
+    note: Note
+
+    @classmethod
+    def at(cls, place: Any) -> "Fitted | None":
+        """From a twin's folder, or from that of the run that fitted it."""
+        if not isinstance(place, str | os.PathLike) or not os.path.isdir(os.path.expanduser(place)):
+            return None
+        root = Path(place).expanduser().resolve()
+        for folder in (root, root / TWIN):
+            if (folder / NOTE).is_file():
+                return cls(folder, _read_note(folder / NOTE))
+        if (root / "run.json").is_file() and read_manifest(root)["command"] == "fit":
+            raise InputError(f"{place} holds no twin yet. Repeat its fit command, with a --model.")
+        return None
+
+    @classmethod
+    def bundled(cls, benchmark: Benchmark) -> "Fitted | None":
+        return cls.at(Path(inspect.getfile(type(benchmark))).with_name(TWIN))
+
+    @property
+    def view(self) -> View:
+        return View(self.note.view, self.note.refusal)
+
+    def bank(self) -> Bank | None:
+        if not self.note.shown:
+            return None
+        path = self.folder / EXAMPLES
+        lines = read_text(path, "bank of examples", 256 * MEGABYTE).split("\n")
+        try:
+            rows = [load_line(line) for line in lines if line.strip()]
+            examples = [Example(*(str(row[name]) for name in Example._fields)) for row in rows]
+        except (ValueError, TypeError, KeyError):
+            fields = ", ".join(Example._fields)
+            raise InputError(f"Each line of {path} must be a JSON object of {fields}.") from None
+        return Bank(examples, self.note.shown)
+
+    def describe(self) -> dict[str, Any]:
+        """What decides its prompts, beside the template."""
+        path = self.folder / EXAMPLES
+        bank = self.note.shown and digest(read_text(path, "bank of examples", 256 * MEGABYTE))
+        return {"view": self.note.view, "shown": self.note.shown, "bank": bank or None} | {
+            "is_tiny": self.note.is_tiny
+        }
+
+    def unseen(self, tasks: tuple[str, ...]) -> tuple[str, ...]:
+        seen = set(self.note.tasks.split())
+        return tuple(task for task in tasks if mark(task) not in seen)
+
+
+def locate(config: ModelConfig, benchmark: Benchmark) -> tuple[Fitted | None, ModelConfig]:
+    """The fitted twin that a simulator's name stands for, if any, and the model to open."""
+    name, is_served = config.name, config.name.startswith("vllm/")
+    if not isinstance(config.model, str | os.PathLike):
+        return None, config
+    if name.lower() == BUNDLED:
+        fitted = Fitted.bundled(benchmark)
+        if fitted is None:
+            raise InputError(f"{benchmark.name} has no bundled twin. Make one with twingym fit.")
+    elif (fitted := Fitted.at(name.removeprefix("vllm/"))) is None:
+        return None, config
+    if fitted.note.shown and (is_served or not fitted.note.model):
+        raise InputError(
+            f"{fitted.folder} is a bank of examples, with no model of its own. Give it as "
+            "--prompt, and name the model as --simulator."
+        )
+    if is_served and not config.starts_server:
+        return fitted, config
+    model = fitted.note.model or f"{'vllm/' * is_served}{fitted.folder}"
+    return fitted, dataclasses.replace(config, model=model)
+
+
+def _read_note(path: Path) -> Note:
+    stored = parse_json(read_text(path, "twin's note", 64 * MEGABYTE), str(path))
+    if not isinstance(stored, dict) or not isinstance(stored.get("version"), int):
+        raise InputError(f"{path} was not written by twingym fit.")
+    if stored["version"] > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {stored['version']}. Upgrade twingym.")
+    try:
+        return validated(Note, stored)
+    except InputError as error:
+        raise InputError(f"{path} is damaged. {error}") from None

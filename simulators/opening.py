@@ -1,0 +1,105 @@
+"""Sets a language model up as a twin's predictor."""
+
+import dataclasses
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.hashing import stream
+from ..core.records import Episode
+from ..envs.contract import Benchmark, HasExpert, HasHiddenState
+from ..envs.foreign import ForeignBenchmark
+from ..envs.native import NativeEnv
+from ..envs.policies import ScriptedPolicy
+from ..envs.rollout import rollout
+from ..models.caller import Caller
+from ..models.config import as_config
+from .fitted.folder import PROMPT, Fitted, locate
+from .llm import LLMPredictor
+from .options import TwinOptions
+from .prompter import Prompter
+from .prompts import load_template
+from .replies import choose_format
+from .zerosearch import open_zerosearch
+
+
+def open_llm(
+    native: NativeEnv, simulator: Any, options: TwinOptions, informed: bool
+) -> tuple[LLMPredictor, bool]:
+    """The predictor, and whether it is informed after all."""
+    benchmark, config = native.benchmark, as_config(simulator)
+    own, located = locate(config, benchmark)
+    if own and options.prompt is not None:
+        raise InputError(f"{config.name} is a fitted twin, which has a prompt of its own.")
+    if fitted := own or Fitted.at(options.prompt):
+        options = _as_fitted(fitted, benchmark, options)
+        informed = fitted.note.knowledge == "informed"
+    prompter, informed = open_prompter(native, options, informed)
+    if fitted:
+        prompter = dataclasses.replace(prompter, view=fitted.view, bank=fitted.bank())
+    predictor = LLMPredictor(
+        Caller(config, "simulator", options.open_cache(), located),
+        prompter,
+        benchmark.observation_limit,
+        zerosearch=open_zerosearch(benchmark, options.noise, informed) if options.mode else None,
+        fitted=fitted,
+    )
+    return predictor, informed
+
+
+def open_prompter(native: NativeEnv, options: TwinOptions, informed: bool) -> tuple[Prompter, bool]:
+    benchmark = native.benchmark
+    template, reply_format = load_template(options.prompt), choose_format(options.reply_format)
+    if reply_format.write is None and options.prompt is None:
+        raise InputError("A reply format of your own needs a prompt of your own that asks for it.")
+    if options.examples and "examples" not in template.uses:
+        raise InputError("examples= is set, but the prompt template never uses `examples`.")
+    if "hidden" not in template.uses and isinstance(benchmark, HasHiddenState):
+        if options.knowledge == "informed":
+            raise InputError("The prompt template never uses {{ hidden }}, so the twin is blind.")
+        informed = False
+    if isinstance(benchmark, ForeignBenchmark) and not benchmark.rules(None) and not options.prompt:
+        raise InputError(
+            f"A simulator needs the rules of {benchmark.name}. Put them in a text file and pass "
+            "it as rules (--rules FILE), or give the environment a `rules` attribute."
+        )
+    examples = _record_examples(native, options.examples, informed)
+    return Prompter(template, reply_format, options.simulate_admissible, examples), informed
+
+
+def _as_fitted(fitted: Fitted, benchmark: Benchmark, options: TwinOptions) -> TwinOptions:
+    """A twin that was prompted otherwise than it was fitted would be measured unfairly."""
+    note, lists = fitted.note, fitted.note.simulate_admissible
+    conflicts = [
+        (
+            note.benchmark not in (None, benchmark.name),
+            f"on {note.benchmark}",
+        ),
+        (options.knowledge not in (None, note.knowledge), f"to be {note.knowledge}"),
+        (options.simulate_admissible != lists, f"with{'out' * (not lists)} --simulate-admissible"),
+        (options.reply_format not in ("text", note.reply_format), f"to write {note.reply_format}"),
+        (options.examples or options.mode, "without --examples or --mode"),
+    ]
+    for is_conflict, how in conflicts:
+        if is_conflict:
+            raise InputError(f"This twin was fitted {how}. Use it so, or fit another.")
+    return dataclasses.replace(
+        options, prompt=fitted.folder / PROMPT, reply_format=note.reply_format, knowledge=None
+    )
+
+
+def _record_examples(native: NativeEnv, count: int, informed: bool) -> tuple[Episode, ...]:
+    """Noisy play shows refusals as well as a win. The same examples serve every task."""
+    if not count:
+        return ()
+    try:
+        train = NativeEnv(native.benchmark, "train")
+    except InputError as error:
+        raise InputError(f"Examples come from the training split. {error}") from None
+    if len(train.tasks) <= count:
+        raise InputError(f"{count} examples need more than {len(train.tasks)} training tasks.")
+    source = "noisy" if isinstance(native.benchmark, HasExpert) else "random"
+    examples = []
+    for task in stream("examples").sample(train.tasks, count + 1):
+        episode = rollout(train, ScriptedPolicy(source, train, stream("example", task)), task)
+        examples.append(Episode(train.describe_start(informed), episode.steps))
+    return tuple(examples)

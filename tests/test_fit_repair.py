@@ -1,0 +1,171 @@
+"""Banks of examples, and the repair loop around them, with models whose faults are known."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+from support import findings_of, rows_of
+from support.models import Scripted, maze_from_prompt
+from twingym.core import InputError, Start
+from twingym.core.journal import Journal
+from twingym.core.stats.estimates import Count
+from twingym.fidelity import check
+from twingym.fidelity.verdict import Rule
+from twingym.simulators.fitted.bank import Bank, Example
+from twingym.train import fit, redraw
+from twingym.train.fitting import traces
+
+SMALL = {"transitions": 100, "env_options": {"max_steps": 6}, "exploit_budget": 0, "shown": 3}
+REPAIR = SMALL | {"rounds": 2, "check_tasks": 4, "repair_tasks": 3, "concurrency": 1}
+
+
+def faultless(messages):
+    return maze_from_prompt([re.sub(r"(?s)<example>.*</example>", "", each) for each in messages])
+
+
+def bad_at_left(messages):
+    is_left = messages[-1].endswith("Action: move left")
+    return "The goal is at position 0, 0." if is_left else faultless(messages)
+
+
+def repairs_of(result, number):
+    path = result.folder / "rounds" / str(number) / "repairs.jsonl"
+    return [each for trace in traces.load(Journal(path)) for each in trace.transitions()]
+
+
+@pytest.fixture(scope="module")
+def repaired(tmp_path_factory):
+    out = tmp_path_factory.mktemp("fit")
+    return fit("Maze", model=Scripted(bad_at_left), out=out, **REPAIR)
+
+
+def test_a_bank_shows_each_outcome_never_its_own_task_and_the_nearest_last():
+    def example(task, outcome, action):
+        return Example(task, outcome, f"{action}\n{action}\nhere", "", action, "")
+
+    examples = [example("other", "goes on", f"open box {n}") for n in range(9)]
+    examples += [example("other", "wins", "eat cake"), example("own", "loses", "open box 3")]
+    shown = Bank(examples, 3).nearest(Start("own", "here", (), ""), (), "open box 3")
+    assert [each.outcome for each in shown] == ["wins", "goes on", "goes on"]
+    assert shown[-1].action == "open box 3"
+
+
+def test_an_endpoints_bank_is_a_simulator_and_holds_no_key(serve, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-very-secret")
+    server = serve(lambda body: faultless([each["content"] for each in body["messages"]]))
+    result = fit("Maze", model=f"openai/m@{server.url}", transitions=100, shown=3, out="run")
+    assert result.verdict is None and not server.requests
+    twin = gym.make("twingym/Maze-v0", simulator="run")
+    twin.reset(seed=0)
+    assert "position" in twin.step("move up")[0]
+    prompt = "".join(each["content"] for each in server.requests[0]["messages"])
+    bank = list(Journal(Path("run/twin/examples.jsonl")))
+    assert prompt.count("<example>") == 3 and any(each["situation"] in prompt for each in bank)
+    files = filter(Path.is_file, Path("run").rglob("*"))
+    assert not any(b"very-secret" in path.read_bytes() for path in files)
+
+
+def test_repairs_are_the_faulty_steps_with_natives_replies(repaired):
+    added = repairs_of(repaired, 0)
+    assert added and {each.step.action for each in added} == {"move left"}
+    assert not any("position 0, 0." in each.step.observation for each in added)
+    assert repaired.report["rounds"][0]["repairs"] == len(added)
+    sizes = [
+        len((repaired.folder / f"rounds/{n}/twin/examples.jsonl").read_text()) for n in range(3)
+    ]
+    assert sizes[0] < sizes[1] < sizes[2]
+
+
+def test_each_verdict_is_on_tasks_that_nothing_was_learned_from(repaired):
+    learned = {each["task"] for each in Journal(repaired.folder / "traces.jsonl")}
+    for number in range(3):
+        folder = repaired.folder / "rounds" / str(number) / "check"
+        checked = {row["task"] for row in rows_of(folder)}
+        assert len(checked) == 4 and not checked & learned
+        assert json.loads((folder / "run.json").read_text())["config"]["looks"] == 3
+        learned |= checked | {each.start.task for each in repairs_of(repaired, number)}
+
+
+def test_a_later_check_leaves_out_those_tasks_too(repaired):
+    settings = {"simulator": Scripted(bad_at_left), "prompt": repaired.folder, "max_tasks": 2}
+    result = check("Maze", split="validation", probes=0, exploit_budget=0, **settings)
+    assert "8 tasks that the twin was fitted on were left out." in result.report["notes"]
+
+
+@pytest.mark.parametrize(("looks", "needed"), [(1, 36), (4, 49)])
+def test_more_looks_need_more_evidence(looks, needed):
+    # With no fault in n tasks, the bound is 1 - level ** (1 / n), at a level of 2.5% / looks.
+    rule = Rule(["step_faults"], 0.1, False, looks)
+    statuses = [rule.status([Count(trials=5)] * tasks) for tasks in (needed - 1, needed)]
+    assert statuses == ["open", "passed"]
+
+
+def test_the_control_adds_as_many_ordinary_transitions(repaired):
+    control = fit("Maze", model=Scripted(bad_at_left), repair_with="ordinary", **REPAIR)
+    added = repairs_of(control, 0)
+    assert len(added) == len(repairs_of(repaired, 0))
+    assert len({each.step.action for each in added}) > 2
+
+
+def test_repair_ends_at_a_good_verdict():
+    settings = REPAIR | {"check_tasks": 12, "threshold": 0.5}
+    result = fit("Maze", model=Scripted(faultless), **settings)
+    assert (result.verdict, len(result.report["rounds"])) == ("faithful", 1)
+
+
+def test_every_step_of_an_exploit_is_learned():
+    def wins_by_magic(messages):
+        return faultless(messages) + "[SUCCESS]" * messages[-1].endswith("move left")
+
+    settings = REPAIR | {"rounds": 1, "exploit_budget": 60, "repair_tasks": 0}
+    result = fit("Maze", model=Scripted(wins_by_magic), **settings)
+    exploits = result.report["rounds"][0]["check"]["exploits"]
+    whole = list(traces.load(Journal(result.folder / "rounds/0/repairs.jsonl")))[-len(exploits) :]
+    assert exploits and not any(step.success for trace in whole for step in trace.path)
+    assert [[step.action for step in trace.path] for trace in whole] == [
+        each["actions"] for each in exploits
+    ]
+
+
+def test_a_spent_budget_resumes_to_the_same_report_and_pays_for_no_call_twice(repaired):
+    model, total = Scripted(bad_at_left), repaired.report["usage"]["calls"]
+    stopped = fit("Maze", model=model, out="run", call_budget=total // 2, **REPAIR)
+    assert not stopped.complete and len(model.requests) <= total // 2
+    resumed = fit("Maze", model=model, out="run", **REPAIR)
+    assert resumed.resumed and len(model.requests) == total
+    assert findings_of("run") == findings_of(repaired.folder)
+    assert redraw("run").report == resumed.report
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "message"),
+    [
+        ("Wordle", {}, "fitted on Maze"),
+        ("Maze", {"knowledge": "blind"}, "fitted to be informed"),
+        ("Maze", {"simulate_admissible": True}, "without --simulate-admissible"),
+        ("Maze", {"examples": 1}, "without --examples"),
+    ],
+)
+def test_a_twin_is_used_only_as_it_was_fitted(repaired, env, settings, message):
+    with pytest.raises(InputError, match=message):
+        gym.make(f"twingym/{env}-v0", simulator=Scripted(str), prompt=repaired.folder, **settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("twin.json", '{"version": 2}', "Upgrade twingym"),
+        ("twin.json", '{"version": 1}', "is damaged"),
+        ("twin.json", "[]", "not written by twingym fit"),
+        ("examples.jsonl", '{"task": "t"}', "must be a JSON object of task, outcome"),
+    ],
+)
+def test_a_damaged_folder_is_refused(repaired, name, text, message):
+    shutil.copytree(repaired.folder / "twin", "twin")
+    Path("twin", name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        gym.make("twingym/Maze-v0", simulator=Scripted(str), prompt="twin")

@@ -1,0 +1,128 @@
+"""`audit_references`: plays the episodes, replays their turns, and writes the reports."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveInt
+
+from ....agents.arena import Arena, seeded_tasks
+from ....agents.executors import Work
+from ....agents.factory import Player, open_players
+from ....agents.playing import play_with
+from ....agents.recorded_run import Record, limits, run_jobs, summarised
+from ....agents.settings import RunSettings
+from ....core.errors import InputError
+from ....core.hashing import digest
+from ....core.report.page import write_html
+from ....core.runs import Run, default_folder
+from ....core.stats.estimates import Estimate
+from ....simulators.factory import TWIN_SETTINGS, build_twin, open_native
+from ....simulators.twin_env import TwinEnv
+from ...teachers.paths import Paths
+from ...teachers.references import read_references, require_some
+from . import tables
+from .replays import audit_turns
+from .summary import COMMAND, Summary, episode_view
+
+
+class AuditSettings(RunSettings):
+    references: Path | None = None
+    rollouts: PositiveInt = 1
+
+    def refuse_conflicts(self) -> None:
+        if self.env is None or isinstance(self.env, list | tuple):
+            raise InputError("Name one benchmark, such as ALFWorld.")
+        if isinstance(self.simulator, list | tuple):
+            raise InputError("A replay audit takes one --simulator.")
+        self.refuse_given(("judge",), "has no use here, since native scores every replay")
+        if self.simulator is None:
+            self.refuse_given(tuple(n for n in TWIN_SETTINGS if n != "cache"), "needs --simulator")
+
+
+@dataclass(frozen=True)
+class ReplayAuditResult:
+    """`passed` of the state matcher's `replays` won natively. `report` is `report.json`."""
+
+    tasks: int
+    passed: int
+    replays: int
+    rates: dict[str, Estimate]
+    complete: bool
+    folder: Path
+    report: dict[str, Any] = dataclasses.field(repr=False)
+    resumed: bool = False
+
+
+def audit_references(env: Any = None, **settings: Any) -> ReplayAuditResult:
+    """Test SMRC-SD's matcher on a benchmark, and write a run folder. See docs/smrc-sd.md.
+
+    A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
+    """
+    chosen = AuditSettings.read({"env": env} | settings)
+    player, *others = open_players(chosen.each_agent(("noisy",)), chosen.twin_settings.open_cache())
+    if others:
+        raise InputError("A replay audit takes one agent and one model.")
+    own = read_references(chosen.references) if chosen.references else None
+    native = open_native(chosen.env, chosen.native_settings, chosen.rules)
+    with contextlib.closing(native):
+        paths, tasks = Paths(native, own), seeded_tasks(native.tasks, chosen.seed, chosen.tasks)
+        paths.require_signature()
+        paths.references.require_source()
+        if own and chosen.references:
+            require_some(own, tasks, chosen.references)
+        player.require_fit(native, tasks)
+        simulator = chosen.simulator
+        twin = None if simulator is None else build_twin(native, simulator, chosen.twin_settings)
+        arena = Arena(native, twin, chosen)
+        config = {
+            "benchmark": {"name": arena.name, "tasks": len(tasks)} | arena.describe(),
+            "agent": {"name": player.name} | player.describe(),
+            "simulator": twin and twin.predictor.name,
+            "references": own and digest(own),
+            "rollouts": chosen.rollouts,
+            "seed": chosen.seed,
+        }
+        callers = [*player.callers, *arena.callers]
+        changeable = limits(chosen, callers)
+        identity = config, changeable["addresses"]
+        folder = chosen.out or default_folder(COMMAND, arena.name, identity)
+        jobs = [[(task, number) for number in range(chosen.rollouts)] for task in tasks]
+
+        def work(job: tuple[str, int], on_step: Callable[[], None]) -> Record:
+            return _audit_episode(arena, player, paths, *job, on_step)
+
+        with Run(folder.expanduser(), COMMAND, config, changeable) as run:
+            run_jobs(run, chosen, jobs, Work(work, config, callers))
+            return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
+
+
+def _audit_episode(
+    arena: Arena, player: Player, paths: Paths, task: str, number: int, on_step: Callable[[], None]
+) -> Record:
+    env, twin = arena.native.fresh(), arena.twin
+    if twin:
+        env = TwinEnv(env, twin.predictor, twin.informed, twin.lists_admissible)
+    played = play_with(player, arena.native, env, task, arena.seed(task, number), on_step)
+    reference, episode = paths.references.get(task), played.episode
+    return played.as_record() | {
+        "task": task,
+        "rollout": number,
+        "reference": reference and reference.actions,
+        "reference_fault": paths.references.fault(task),
+        "turns": [] if episode.failure else audit_turns(arena.native, paths, episode),
+    }
+
+
+def write_reports(folder: Path, config: dict[str, Any]) -> ReplayAuditResult:
+    report, data = summarised(folder, Summary(config), episode_view)
+    template = Path(__file__).parents[1] / "diagnostic.jinja"
+    write_html(folder / "report.html", template, data, report=report, tables=tables, browses=True)
+    rates = {name: Estimate(**rate) for name, rate in report["rates"].items()}
+    own = report["replays"]["state"]
+    return ReplayAuditResult(
+        report["tasks"], own["passed"], own["total"], rates, report["complete"], folder, report
+    )

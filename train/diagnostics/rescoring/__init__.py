@@ -1,0 +1,1 @@
+"""The fixed-state intervention: the same turns, scored under each teacher context."""

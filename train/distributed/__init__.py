@@ -1,0 +1,1 @@
+"""Training in several processes. Rank 0 runs the loop, and the others obey it. See docs/gpus.md."""

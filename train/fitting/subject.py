@@ -1,0 +1,146 @@
+"""What one fit is about: its environment, its tasks and the twin's prompt format."""
+
+import contextlib
+import dataclasses
+import inspect
+import itertools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ...agents.executors import SpreadSettings
+from ...core.errors import InputError
+from ...core.files import read_text
+from ...core.hashing import digest
+from ...core.nesting import json_or_text
+from ...core.secrets import without_secrets
+from ...envs.native import NativeEnv
+from ...fidelity.labels import Reader
+from ...models.config import as_config
+from ...simulators.factory import open_native
+from ...simulators.fitted.folder import PROMPT, Fitted, Note, mark
+from ...simulators.fitted.views import WHOLE, View
+from ...simulators.opening import open_prompter
+from ...simulators.prompter import Prompter
+from ...simulators.prompts import load_template
+from ...simulators.replies import choose_format
+from ..grids.sweeps import words
+from ..policy.source import TINY, find_source
+from .collecting import Collector
+from .logged import LoggedTraces
+from .settings import BANK, PRETRAINED, FitSettings
+from .tasks import Tasks, divide
+from .traces import Trace
+
+_CHANGEABLE = {"micro_batch_tokens", "gradient_checkpointing", "checkpoint_every", "export"}
+_OWN = (
+    FitSettings.model_fields.keys()
+    - SpreadSettings.model_fields.keys()
+    - _CHANGEABLE
+    - {"log", "columns", "mix"}
+)
+
+
+class FitSubject:
+    """Everything is checked here, before any folder is made."""
+
+    def __init__(self, settings: FitSettings, resources: contextlib.ExitStack) -> None:
+        self.settings = settings
+        self.log = LoggedTraces(settings) if settings.log else None
+        self.env_options, self.natives = _mixed(settings), open_natives(settings, resources)
+        self.benchmark = benchmark = self.natives[0].benchmark if self.natives else None
+        self.verb = (Reader.of(benchmark) if benchmark else Reader()).verb
+        refusal = benchmark.refusal if benchmark else None
+        self.short_view = View(getattr(benchmark, "tiny_view", WHOLE), refusal and refusal.strip())
+        self.prompter, self.informed = self._prompter()
+        if not self.informed:
+            self.short_view = self.short_view._replace(name=WHOLE)
+        usual = self.short_view.name if settings.kind == TINY else WHOLE
+        view = self.short_view._replace(name=settings.view or usual)
+        self.prompter = dataclasses.replace(self.prompter, view=view)
+        self.tasks = Tasks((), (), 0, "")
+        self.collector = None
+        if benchmark:
+            self.tasks = divide(benchmark, settings, self.log and self.log.tasks)
+            lists = settings.simulate_admissible
+            self.collector = Collector(self.natives, self.informed, lists, settings.seed)
+        self.source = find_source(settings.model) if settings.kind == PRETRAINED else None
+
+    def describe(self) -> dict[str, Any]:
+        settings, benchmark = self.settings, self.benchmark
+        model = settings.model and as_config(settings.model).describe()
+        return {
+            "env": benchmark and benchmark.name,
+            "env_options": settings.stored_options,
+            "mix": without_secrets(settings.mix),
+            "data": benchmark and benchmark.provenance(self.natives[0].split)._asdict(),
+            "tasks": {"hash": self.tasks.hash, "borrowed": self.tasks.borrowed},
+            "checks": list(map(len, self.tasks.checks)),
+            "log": self.log and self.log.digest,
+            "rules": settings.rules and digest(read_text(settings.rules, "rules file")),
+            "kind": settings.kind,
+            "model": model and model | {"version": self.source and self.source.version},
+            "knowledge": "informed" if self.informed else "blind",
+            "prompt": self.prompter.describe() | {"view": self.prompter.view.name},
+            "settings": {name: getattr(settings, name) for name in sorted({*_OWN, "seed"})},
+        }
+
+    def note(self, traces: Iterable[Trace], seen: Iterable[str]) -> Note:
+        """`seen` are tasks that the twin's faults were sought on."""
+        settings, starts = self.settings, [trace.start for trace in traces]
+        given = as_config(settings.model).model if settings.kind == BANK else None
+        model = without_secrets(given) if isinstance(given, str | os.PathLike) else None
+        tasks = {*(start.task for start in starts), *seen}
+        return Note(
+            benchmark=self.benchmark.name if self.benchmark else None,
+            knowledge="informed" if self.informed else "blind",
+            view=self.prompter.view.name,  # type: ignore[arg-type]
+            refusal=self.prompter.view.refusal,
+            reply_format=settings.reply_format,
+            simulate_admissible=settings.simulate_admissible,
+            is_tiny=settings.kind == TINY,
+            model=str(Path(model).resolve()) if model and os.path.isdir(model) else model,
+            shown=settings.shown * (settings.kind == BANK),
+            rules=tuple(sorted(map(mark, {start.rules for start in starts}))),
+            tasks=" ".join(sorted(map(mark, tasks))),
+        )
+
+    def _prompter(self) -> tuple[Prompter, bool]:
+        settings = self.settings
+        # A tuned model needs no instructions, but one that reads a bank does.
+        short = Path(inspect.getfile(Fitted)).with_name(PROMPT)
+        prompt = settings.prompt or (None if settings.kind == BANK else short)
+        informed = settings.knowledge != "blind"
+        if self.natives:
+            options = dataclasses.replace(settings.twin_settings, prompt=prompt)
+            prompter, informed = open_prompter(self.natives[0], options, informed)
+        else:
+            # What the log lacks must stay out of the prompt when an environment offers it.
+            lacking = ["hidden", *["rules"] * (not settings.rules)]
+            blanks = "".join(f'{{% set {name} = "" %}}\n' for name in lacking)
+            template = load_template(blanks + load_template(prompt).source)
+            prompter = Prompter(template, choose_format(settings.reply_format), False)
+            informed = settings.knowledge == "informed"
+        if settings.kind == BANK and "similar" not in prompter.template.uses:
+            raise InputError("The prompt template never uses `similar`, the bank's examples.")
+        return prompter, informed
+
+
+def open_natives(settings: FitSettings, resources: contextlib.ExitStack) -> list[NativeEnv]:
+    natives = []
+    for options in _mixed(settings) if settings.env is not None else ():
+        native = open_native(settings.env, settings.native_settings | options, settings.rules)
+        natives.append(resources.enter_context(contextlib.closing(native)))
+    return natives
+
+
+def _mixed(settings: FitSettings) -> list[dict[str, Any]]:
+    """The environment's options for each combination of `mix`. Checks use the first."""
+    choices = []
+    for key, given in settings.mix.items():
+        values = list(map(json_or_text, words(given))) if isinstance(given, str) else given
+        if not isinstance(values, list | tuple) or len(values) < 2 or key in settings.env_options:
+            raise InputError(f"--mix {key} takes two or more values, and no --set {key} beside it.")
+        choices.append([(key, value) for value in values])
+    return [settings.env_options | dict(pairs) for pairs in itertools.product(*choices)]

@@ -1,0 +1,1 @@
+"""Grids of training runs: arms by seeds, where each cell is an ordinary run folder."""

@@ -1,0 +1,1 @@
+"""`compare`: methods and settings against one another, on one budget."""

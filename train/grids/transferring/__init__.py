@@ -1,0 +1,1 @@
+"""`transfer`: training in a twin against training natively."""

@@ -1,0 +1,116 @@
+"""MENTOR (arXiv 2510.18383): GRPO whose reward also pays for using the teacher's tools."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
+
+from torch import Tensor
+
+from ...agents.turns import brief
+from ...core.hashing import stream
+from ...envs.toolmath.answers import last_boxed
+from ...envs.toolmath.benchmark import ToolMath
+from ..batch import Batch
+from ..course import Course
+from ..rows import Rollout
+from ..teachers.tool_use import ToolUse, similarity
+from .base import Method
+from .mentor_rewards import UNALIGNED, Attempt, Variant, alignment, reward_parts
+from .mentor_traced import Traced, TraceOptions, counted
+
+
+class Mentor(Traced):
+    """`targets` holds, for each task, the tools that the reward asks for."""
+
+    class Options(Method.Options, TraceOptions):
+        # The release trains on an episode as one sequence.
+        statistics: Literal["turn", "episode"] = "episode"
+        variant: Variant = "official"
+        poor_teacher: Literal["random", "renamed"] | None = None
+
+        def ignored(self) -> dict[str, str]:
+            unread = ("poor_teacher",) if self.variant in UNALIGNED else ()
+            return super().ignored() | dict.fromkeys(unread, f"variant={self.variant}")
+
+    defaults: ClassVar[Mapping[str, Any]] = {
+        **Traced.defaults,
+        "group_size": 10,
+        "kl_weight": 0.001,
+        "invalid_penalty": 0.0,
+    }
+    tiny_defaults: ClassVar[Mapping[str, Any]] = {
+        **Traced.tiny_defaults,
+        "group_size": 8,
+        "learning_rate": 2e-4,
+        "warmup_share": 0.0,
+    }
+
+    def begin(self, course: Course) -> None:
+        super().begin(course)
+        offered = brief(course.arenas[ToolMath.name].native, next(iter(self.kept))).tools
+        names = sorted(each["name"] for each in offered)
+        self.targets = {
+            task: target(self.options.poor_teacher, set(trace.tools), names, course.seed(), task)
+            for task, trace in self.kept.items()
+        }
+
+    def reward(self, course: Course, rollouts: Sequence[Rollout], update: int) -> None:
+        uses = [self.use(course, each) for each in rollouts]
+        for rollout, use in zip(rollouts, uses, strict=True):
+            attempt, wanted = _attempt(rollout, use), self.targets[rollout.task]
+            rollout.parts = reward_parts(self.options.variant, attempt, wanted)
+            rollout.pay(self.settings.reward_scale * sum(rollout.parts.values()))
+        self._metrics = self._counts(rollouts, uses) | self.trace_counts(update)
+
+    def advantages(self, batch: Batch) -> Tensor:
+        batch.metrics |= self._metrics
+        return super().advantages(batch)
+
+    def measures_of(self, rollout: Rollout, use: ToolUse) -> dict[str, float]:
+        measures = super().measures_of(rollout, use)
+        if rollout.success and self.trace_of(rollout) and self.options.variant not in UNALIGNED:
+            match = alignment(self.options.variant, use.tools.keys(), self.targets[rollout.task])
+            measures["correct_but_penalised"] = float(match < 1)
+        return measures
+
+    def _counts(self, rollouts: Sequence[Rollout], uses: Sequence[ToolUse]) -> dict[str, float]:
+        invalid, calls = sum(use.invalid for use in uses), sum(use.calls for use in uses)
+        counts = counted("invalid_calls", invalid, calls)
+        measured = list(map(self.measures_of, rollouts, uses))
+        is_aligned = self.options.variant not in UNALIGNED
+        for name in ("same_tools_as_teacher", *["correct_but_penalised"] * is_aligned):
+            values = [each[name] for each in measured if name in each]
+            counts |= counted(name, round(sum(values)), len(values))
+        student, teacher = Counter[str](), Counter[str]()
+        for rollout, use in zip(rollouts, uses, strict=True):
+            student.update(use.tools)
+            teacher.update(self.kept[rollout.task].tools)
+        return counts | {"pooled_similarity_to_teacher": similarity(student, teacher)}
+
+
+def target(
+    poor_teacher: str | None, tools: set[str], names: Sequence[str], seed: int, task: str
+) -> set[str]:
+    """The teacher's tools, or as many for a control: `random` draws them for each task, and
+    `renamed` puts one other tool for each throughout, which a policy could learn."""
+    if poor_teacher is None:
+        return tools
+    if poor_teacher == "random":
+        return set(stream(seed, "random teacher", task).sample(names, min(len(tools), len(names))))
+    # In a single cycle, no set of tools short of all is renamed to itself.
+    cycle = stream(seed, "renamed teacher").sample(names, len(names))
+    renamed = dict(zip(cycle, [*cycle[1:], cycle[0]], strict=True))
+    return {renamed.get(name, name) for name in tools}
+
+
+def _attempt(rollout: Rollout, use: ToolUse) -> Attempt:
+    """As in the release, an episode is unfinished if it runs out of turns or a reply is cut off."""
+    last = rollout.played.episode.steps[-1]
+    return Attempt(
+        finished=last.terminated and all(row.ended for row in rollout.rows),
+        answered=bool(last_boxed(last.action)),
+        correct=rollout.success,
+        tools=use.tools.keys(),
+        made_up_a_tool=use.unknown > 0,
+        had_an_error=use.invalid > 0,
+    )

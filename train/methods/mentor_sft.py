@@ -1,0 +1,51 @@
+"""MENTOR's baseline: supervised fine-tuning on the same traces, with the same measures."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from torch import Tensor
+
+from ...envs.tool_calls import read_calls
+from ...models.protocol import Request
+from ..batch import Batch
+from ..course import Course
+from ..rollouts.authors import Scene
+from ..rows import AGENT, Rollout, Row
+from ..teachers.traces import Trace
+from .mentor_traced import Traced, TraceOptions
+from .sft import Sft
+
+
+class _Recital(NamedTuple):
+    traces: Mapping[str, Trace]
+
+    def write(self, role: str, request: Request, scene: Scene) -> Row | None:
+        left = self.traces[scene.task].actions[len(scene.steps) :]
+        return scene.written(role, request, left[0]) if left else None
+
+
+class MentorSft(Traced, Sft):
+    Options = TraceOptions  # type: ignore[assignment]
+
+    defaults: ClassVar[Mapping[str, Any]] = {**Sft.defaults, **Traced.defaults}
+    tiny_defaults: ClassVar[Mapping[str, Any]] = {
+        **Sft.tiny_defaults,
+        **Traced.tiny_defaults,
+        "learning_rate": 5e-4,
+    }
+
+    def collect(self, course: Course, update: int) -> list[Rollout]:
+        rollouts = course.play(course.groups(update), {AGENT: _Recital(self.kept)}, judged=False)
+        for each in rollouts:
+            rows = [row for row in each.rows if each.is_well_formed(row)]
+            each.rows = [course.written_row(row, row.text) for row in rows]
+        return rollouts
+
+    def fate(self, trace: Trace) -> str:
+        """A list of tools with no calls, as in MENTOR's own data, leaves nothing to imitate."""
+        has_calls = any(call for action in trace.actions for call in read_calls(action))
+        return super().fate(trace if has_calls else trace._replace(tools={}))
+
+    def advantages(self, batch: Batch) -> Tensor:
+        batch.metrics |= self.trace_counts(batch.update)
+        return super().advantages(batch)

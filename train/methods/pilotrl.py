@@ -1,0 +1,209 @@
+"""PilotRL (arXiv 2508.00344): GRPO on the AdaPlan agent, with rewards that change by stage."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from ...agents.arena import Arena
+from ...agents.options import listed
+from ...agents.settings import comma_list
+from ...core.errors import InputError, ModelFailure
+from ...simulators.judges.cases import ADHERENCE, END_TO_END, PLAN_QUALITY
+from ..checkpoints import Checkpoints
+from ..rollouts.authors import ExpertAuthor
+from ..rows import NATIVE, PLANNER, TWIN, Rollout
+from . import base
+from .pilotrl_judging import judge_marks, judged_kinds
+from .pilotrl_rules import is_well_formed, rule_marks
+from .pilotrl_stages import (
+    FORMAT,
+    STAGES,
+    Marks,
+    Stage,
+    StageName,
+    default_shares,
+    overlong,
+    reward_parts,
+    schedule,
+    share,
+)
+
+if TYPE_CHECKING:
+    from ..course import Course
+
+_AS_LIST = BeforeValidator(lambda value: listed(comma_list(value)))
+
+
+class PilotRl(base.Method):
+    """R = format + the stage's own rewards + overlong. A row gets its episode's advantage."""
+
+    class Options(base.Method.Options):
+        statistics: Literal["turn", "episode"] = "episode"
+        stages: Annotated[tuple[StageName, ...], _AS_LIST] = Field(
+            ("follow", "plan", "joint"), min_length=1
+        )
+        shares: Annotated[tuple[PositiveFloat, ...], _AS_LIST] = ()
+        rows: Literal["all", "own"] = "all"
+        length_limit: PositiveInt = 14336
+        length_buffer: PositiveInt = 3072
+
+        def ignored(self) -> dict[str, str]:
+            unread = {} if "plan" in self.stages else {"rows": "no plan stage"}
+            return super().ignored() | unread
+
+        @pydantic.model_validator(mode="after")
+        def _refuse_conflicts(self) -> Self:
+            if len(set(self.stages)) < len(self.stages):
+                raise ValueError("stages names a stage twice. Name each once.")
+            if self.shares and len(self.shares) != len(self.stages):
+                raise ValueError(f"shares needs a number for each of {', '.join(self.stages)}.")
+            if self.length_buffer > self.length_limit:
+                raise ValueError("length_buffer is part of length_limit, so cannot be larger.")
+            return self
+
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "agent": "adaplan",
+        "invalid_penalty": 0.0,
+        "kl_weight": 0.0,
+        "entropy_weight": 0.0,
+    }
+    tiny_defaults: ClassVar[Mapping[str, Any]] = {
+        "updates": 20,
+        "tasks_per_update": 8,  # two calls a turn
+        "learning_rate": 5e-4,
+        "warmup_share": 0.0,
+    }
+    reads = ("teacher",)
+
+    def prepare(self, course: "Course") -> None:
+        settings, names = self.settings, self.options.stages
+        if course.agent.agent != "adaplan":
+            raise InputError("pilotrl trains the adaplan agent. Leave out --agent.")
+        settings.refuse_given(("reward",), "has no use in pilotrl, whose stages set the reward")
+        if course.planner and {"plan", "merged"} & set(names):
+            raise InputError(
+                "With a separate --planner, the policy writes no plans to be rewarded for. "
+                "Add --option stages=follow,joint."
+            )
+        arenas = [course.arenas[name] for name in course.trained]
+        if "follow" in names:
+            course.teacher.require_fit(arenas)
+        else:
+            settings.refuse_given(("teacher",), "has no use without the follow stage")
+        self._judged = judged_kinds(settings.judge_kinds if settings.judge is not None else ())
+        self._from_native = self._native_uses(course) if settings.simulator is not None else []
+        for arena in filter(_is_blind, arenas if self._from_native else ()):
+            raise InputError(
+                f"A blind twin of {arena.name} makes up its own world, and "
+                f"{' and '.join(self._from_native)} would come from the native one. Use an "
+                "informed twin, or a --teacher model and a --judge with --judge-kind plan-quality."
+            )
+
+    def begin(self, course: "Course") -> None:
+        """The updates that the checkpoint has had keep their stages, whatever `updates` is now."""
+        done = max(Checkpoints(course.run.folder).saved(), default=0)
+        recorded = {each["update"]: each["stage"] for each in course.run.journal("metrics")}
+        past = [recorded[update] for update in range(1, done + 1)]
+        names = self.options.stages
+        shares = self.options.shares or default_shares(names)
+        self._schedule = schedule(names, shares, self.settings.updates, past)
+
+    def describe(self) -> dict[str, Any]:
+        sources = {kind: "judge" if kind in self._judged else "rule" for kind in self._kinds}
+        return {"reward_sources": sources, "from_native": self._from_native}
+
+    def stage(self, update: int) -> str:
+        return self._schedule[update - 1]
+
+    def collect(self, course: "Course", update: int) -> list[Rollout]:
+        is_external = STAGES[self.stage(update)].has_external_plans
+        authors = {PLANNER: course.teacher} if is_external else None
+        return course.play(course.groups(update), authors, judged=False)
+
+    def reward(self, course: "Course", rollouts: Sequence[Rollout], update: int) -> None:
+        stage = STAGES[self.stage(update)]
+        course.rounds.run(functools.partial(self._pay, course, stage), rollouts)
+        for each in rollouts if self.options.rows == "own" else ():
+            each.rows = [row for row in each.rows if row.role in stage.roles]
+
+    def measure(self, course: "Course", rollout: Rollout) -> dict[str, float | None]:
+        """Each reward by rule. A judge rates only the whole episode, as the rest cost a call for
+        each turn."""
+        if rollout.mode != NATIVE:
+            return {}
+        arena = course.arenas[rollout.benchmark]
+        measures: dict[str, float | None] = {FORMAT: float(is_well_formed(arena, rollout.rows))}
+        for kind in (ADHERENCE, PLAN_QUALITY, END_TO_END):
+            measures[f"{kind} by rule"] = share(kind, rule_marks(arena, kind, rollout.played))
+        if END_TO_END in self._judged:
+            try:
+                judged = share(END_TO_END, judge_marks(arena, self._judged[END_TO_END], rollout))
+            except ModelFailure:
+                judged = None
+            measures[f"{END_TO_END} by judge"] = judged
+        return measures
+
+    @property
+    def _kinds(self) -> list[str]:
+        return sorted({kind for name in self.options.stages for kind in STAGES[name].kinds})
+
+    def _native_uses(self, course: "Course") -> list[str]:
+        """What a run in a twin would still learn from the native engine."""
+        planners = [course.teacher] * ("follow" in self.options.stages) + [course.planner]
+        uses = {
+            "the expert's plans": any(isinstance(each, ExpertAuthor) for each in planners),
+            "plan quality by rule": PLAN_QUALITY in self._kinds - self._judged.keys(),
+        }
+        return [name for name, is_used in uses.items() if is_used]
+
+    def _pay(self, course: "Course", stage: Stage, rollout: Rollout) -> None:
+        arena, options = course.arenas[rollout.benchmark], self.options
+        if stage.has_external_plans and not _had_a_step(rollout):
+            rollout.failure = "no_plan"
+            return
+        judged = dict(self._judged)
+        if rollout.mode == NATIVE and self.settings.simulator is not None:
+            judged.pop(END_TO_END, None)  # the native share is there to tell the truth
+        try:
+            marks = {
+                kind: judge_marks(arena, judged[kind], rollout)
+                if kind in judged
+                else rule_marks(arena, kind, rollout.played)
+                for kind in stage.kinds
+            }
+        except ModelFailure as failure:
+            rollout.failure = failure.kind
+            return
+        length = sum(len(row.response) for row in rollout.rows)
+        penalty = overlong(length, options.length_limit, options.length_buffer)
+        parts = reward_parts(stage, is_well_formed(arena, rollout.rows), marks, penalty)
+        rollout.pay(self.settings.reward_scale * sum(parts.values()))
+        rollout.success = parts[END_TO_END] > 0
+        rollout.parts = parts | {
+            f"native/{kind}": share(kind, _native_marks(arena, kind, rollout))
+            for kind in stage.kinds
+            if self._has_native_score(arena, kind)
+        }
+
+    def _has_native_score(self, arena: Arena, kind: str) -> bool:
+        """Whether the report sets the native rule's score, which is not paid, beside this one."""
+        is_simulated = kind == END_TO_END and arena.twin is not None
+        return (kind in self._judged or is_simulated) and not _is_blind(arena)
+
+
+def _native_marks(arena: Arena, kind: str, rollout: Rollout) -> Marks:
+    played = rollout.played
+    if kind == END_TO_END and rollout.mode == TWIN:
+        played = arena.replay(rollout.task, played.episode.actions)
+    return rule_marks(arena, kind, played)
+
+
+def _had_a_step(rollout: Rollout) -> bool:
+    return any(len(turn.plan) > done for done, turn in enumerate(rollout.played.turns))
+
+
+def _is_blind(arena: Arena) -> bool:
+    return arena.twin is not None and not arena.twin.informed

@@ -1,0 +1,1 @@
+"""The model being trained: loading, scoring, sampling and optimising."""

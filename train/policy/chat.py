@@ -1,0 +1,70 @@
+"""Between a policy's messages and its token ids."""
+
+import functools
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...models.chat import opened_thought, render_chat
+from ...models.protocol import Message
+
+# For a model that has none. It is saved with the checkpoints.
+PLAIN_TEMPLATE = (
+    "{% for message in messages %}{{ message.role }}:\n{{ message.content }}"
+    "{{ eos_token if message.role == 'assistant' else '' }}\n\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant:\n{% endif %}"
+)
+_MARK = "twingym"
+
+
+class Chat:
+    """Thread-safe. `ends` are the tokens that end a reply."""
+
+    def __init__(
+        self, tokenizer: Any, name: str, options: Mapping[str, Any], ends: set[int]
+    ) -> None:
+        tokenizer.chat_template = tokenizer.chat_template or PLAIN_TEMPLATE
+        self._tokenizer = tokenizer
+        self._name = name
+        self._options = options
+        self._lock = threading.Lock()
+        self._backend = getattr(tokenizer, "backend_tokenizer", None)
+        self._decoded = functools.lru_cache(1024)(self._decode)
+        added = {token for token, each in tokenizer.added_tokens_decoder.items() if each.special}
+        self.special = frozenset({*tokenizer.all_special_ids, *added, *ends})
+        # A base model may not list the token with which its own template ends a turn.
+        after = self._render(
+            [Message("user", "?"), Message("assistant", _MARK), Message("user", "?")]
+        )
+        closing = self.encode(after.rpartition(_MARK)[2])[:1]
+        self._end = closing[0] if closing and closing[0] in self.special else tokenizer.eos_token_id
+        self.ends = frozenset({*ends, self._end})
+        self.opened = opened_thought(self._render([Message("user", "?")]))
+        # A group's episodes often send the same prompt.
+        self.prompt = functools.lru_cache(1024)(self._prompt)
+        self.piece = functools.lru_cache(1 << 16)(lambda token: self.decode((token,)))
+
+    def encode(self, text: str) -> tuple[int, ...]:
+        """The backend needs no lock, for which a hundred episodes would queue at every step."""
+        text = text.encode(errors="replace").decode()
+        if self._backend:
+            return tuple(self._backend.encode(text, add_special_tokens=False).ids)
+        with self._lock:
+            return tuple(self._tokenizer.encode(text, add_special_tokens=False))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._decoded(tuple(tokens))
+
+    def response(self, text: str) -> tuple[int, ...]:
+        """For a reply that the policy did not sample, and so has no ids of its own."""
+        return (*self.encode("</think>\n\n" * bool(self.opened) + text), self._end)
+
+    def _decode(self, tokens: tuple[int, ...]) -> str:
+        with self._lock:
+            return self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False)
+
+    def _prompt(self, messages: tuple[Message, ...]) -> tuple[int, ...]:
+        return self.encode(self._render(messages))
+
+    def _render(self, messages: Sequence[Message]) -> str:
+        return render_chat(self._tokenizer, self._name, messages, self._options)

@@ -1,0 +1,124 @@
+"""Lays sequences out as prefix trees, so that the tokens they share are computed once.
+
+A group shares its prompt, an episode's turns share its opening, and all share the rules. A pack
+holds one tree in depth-first order, where a token attends to its ancestors and to nothing else.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Ids = tuple[int, ...]
+
+
+@dataclass
+class Pack:
+    """The descendants of token `i` lie before `ends[i]`.
+
+    `outputs` has, for each of the sequences numbered in `members`, its last few tokens' places.
+    """
+
+    tokens: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    ends: list[int] = field(default_factory=list)
+    members: list[int] = field(default_factory=list)
+    outputs: list[list[int]] = field(default_factory=list)
+
+    @property
+    def is_chain(self) -> bool:
+        return self.positions[-1] == len(self.tokens) - 1 and self.ends[0] == len(self.tokens)
+
+
+def pack(
+    sequences: Sequence[Ids], wanted: Sequence[int], width: int, branching: bool, reserve: int = 0
+) -> list[Pack]:
+    """`wanted` is how many of each sequence's last tokens give an output.
+
+    A pack holds up to `width` tokens, counting `reserve` more for each member, or else one
+    sequence. Without `branching`, sequences share only if one continues the other.
+    """
+    packs: list[Pack] = []
+    previous: Ids = ()
+    path: list[int] = []
+    for index in sorted(range(len(sequences)), key=sequences.__getitem__):
+        sequence = sequences[index]
+        shared = shared_length(previous, sequence)
+        extends = shared == len(previous)
+        size = len(packs[-1].tokens) + reserve * (len(packs[-1].members) + 1) if packs else 0
+        is_free = extends and packs and packs[-1].is_chain and not reserve
+        if not packs or not (is_free or (branching and size + len(sequence) - shared <= width)):
+            packs.append(Pack())
+            shared, path = 0, []
+        current = packs[-1]
+        first, last = len(current.tokens), len(current.tokens) + len(sequence) - shared
+        current.tokens += sequence[shared:]
+        current.positions += range(shared, len(sequence))
+        current.ends += [last] * (last - first)
+        for place in path[:shared]:
+            current.ends[place] = last
+        path = [*path[:shared], *range(first, last)]
+        current.members.append(index)
+        current.outputs.append(path[len(path) - wanted[index] :])
+        previous = sequence
+    return packs
+
+
+def shared_length(first: Ids, second: Ids) -> int:
+    low, high = 0, min(len(first), len(second))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if first[low:middle] == second[low:middle] else (low, middle - 1)
+    return low
+
+
+def batched(packs: Sequence[Pack], tokens: int, reserve: int = 0) -> Iterator[list[Pack]]:
+    """Packs of like size together, up to `tokens` with their padding and reserves."""
+    batch: list[Pack] = []
+    longest = fullest = 0
+    for each in sorted(packs, key=lambda each: -len(each.tokens)):
+        size = longest + reserve * max(fullest, len(each.members))
+        if batch and (len(batch) + 1) * size > tokens:
+            yield batch
+            batch, longest, fullest = [], 0, 0
+        batch.append(each)
+        longest, fullest = max(longest, len(each.tokens)), max(fullest, len(each.members))
+    if batch:
+        yield batch
+
+
+class Layout:
+    """Packs as tensors, padded on the right. `outputs` are places in the flattened batch."""
+
+    def __init__(self, packs: Sequence[Pack], device: torch.device, width: int = 0) -> None:
+        self.width = width = width or max(len(each.tokens) for each in packs)
+        table = np.zeros((3, len(packs), width), np.int64)
+        table[2] = np.arange(1, width + 1)  # padding attends to itself
+        for row, each in enumerate(packs):
+            table[:, row, : len(each.tokens)] = each.tokens, each.positions, each.ends
+        self.tokens, self.positions, self.ends = torch.from_numpy(table).to(device)
+        self.has_branches = not all(each.is_chain for each in packs)
+        places = [
+            row * width + place
+            for row, each in enumerate(packs)
+            for outputs in each.outputs
+            for place in outputs
+        ]
+        self.outputs = torch.tensor(places, device=device)
+
+    def inputs(self, dtype: torch.dtype) -> dict[str, Tensor]:
+        """With no branch there is no mask, which lets attention take its fastest kernel."""
+        if not self.has_branches:
+            return {"input_ids": self.tokens}
+        queries = torch.arange(self.width, device=self.tokens.device)[None, :, None]
+        visible = (queries >= queries.transpose(1, 2)) & (queries < self.ends[:, None, :])
+        mask = additive(visible[:, None], dtype)
+        return {"input_ids": self.tokens, "position_ids": self.positions, "attention_mask": mask}
+
+
+def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """The form of mask that every attention implementation takes."""
+    mask = torch.full(visible.shape, torch.finfo(dtype).min, dtype=dtype, device=visible.device)
+    return mask.masked_fill_(visible, 0)

@@ -1,0 +1,144 @@
+"""Who writes an agent's replies in training: the policy, an expert or another model."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ...agents.arena import Arena
+from ...agents.plans import numbered
+from ...core.errors import InputError, ModelFailure
+from ...core.hashing import derive_seed
+from ...core.records import Start, Step
+from ...envs.native import NativeEnv
+from ...envs.policies import available_sources
+from ...models.cache import ResponseCache
+from ...models.caller import Caller
+from ...models.config import as_config
+from ...models.protocol import Request
+from ...models.tokens import Sample, TokenRequest
+from ..rows import PLANNER, Row
+
+if TYPE_CHECKING:
+    from ..policy.chat import Chat
+
+EXPERTS = ("expert", "searching")
+
+
+@dataclass
+class Scene:
+    """One episode so far, as its agent was shown it. `agent` is that agent's kind."""
+
+    arena: Arena
+    task: str
+    seed: int
+    agent: str
+    start: Start | None = None
+    steps: Sequence[Step] = ()
+    _native: NativeEnv | None = None
+    _followed: list[tuple[str, ...]] = field(default_factory=list)
+
+    def native(self) -> tuple[NativeEnv, tuple[str, ...]]:
+        """For an expert: an engine of its own that has taken the same actions, and those that it
+        now admits. A twin never sees it."""
+        if self._native is None:
+            self._native = self.arena.native.fresh()
+            self._followed.append(self._native.reset(options={"task": self.task})[1]["admissible"])
+        for step in self.steps[len(self._followed) - 1 :]:
+            self._followed.append(self._native.step(step.action)[4]["admissible"])
+        return self._native, self._followed[-1]
+
+    def call_seed(self, role: str) -> int:
+        return derive_seed(self.seed, role, len(self.steps))
+
+    def written(self, role: str, request: Request, text: str) -> Row:
+        """A row without token ids."""
+        return Row(role, len(self.steps), request.messages, (), (), text)
+
+
+class Author(Protocol):
+    def write(self, role: str, request: Request, scene: Scene) -> Row | None:
+        """None ends the episode. It is called from the episode's thread."""
+        ...
+
+
+@dataclass(frozen=True)
+class PolicyAuthor:
+    """A reply that reaches its limit is the policy's own doing, so it is played as it stands."""
+
+    chat: "Chat"
+    sample: Callable[[TokenRequest], Sample]
+    window: int
+    reply_tokens: int
+    temperature: float
+
+    def write(self, role: str, request: Request, scene: Scene) -> Row:
+        prompt = self.chat.prompt(request.messages)
+        limit = min(self.reply_tokens, self.window - len(prompt))
+        sample = None
+        if limit > 0:
+            sample = self.sample(
+                TokenRequest(prompt, limit, self.temperature, scene.call_seed(role))
+            )
+        if sample is None or (not sample.ended and len(sample.tokens) < self.reply_tokens):
+            raise ModelFailure("context_overflow", f"the prompt has {len(prompt)} tokens")
+        tokens, log_probs, ended = sample
+        text = self.chat.opened + self.chat.decode(tokens[: len(tokens) - ended])
+        return Row(role, len(scene.steps), request.messages, prompt, tokens, text, ended, log_probs)
+
+
+@dataclass(frozen=True)
+class ExpertAuthor:
+    """Its plan is the rest of its own episode."""
+
+    name: str = "expert"
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name}
+
+    def require_fit(self, arenas: Iterable[Arena]) -> None:
+        for arena in arenas:
+            if self.name not in available_sources(arena.native):
+                raise InputError(f"{arena.name} has no {self.name} agent. Name a --teacher model.")
+
+    def write(self, role: str, request: Request, scene: Scene) -> Row | None:
+        native = scene.native()[0]
+        if role == PLANNER:
+            return scene.written(role, request, numbered(self.plan(native), len(scene.steps) + 1))
+        action = native.expert_action(self.name == "searching")
+        return (
+            None if action is None else scene.written(role, request, as_reply(scene.agent, action))
+        )
+
+    def plan(self, native: NativeEnv, limit: int | None = None) -> list[str]:
+        env, actions, is_over = native.fresh(), [], False
+        env.restore(native.snapshot())
+        while not is_over and (action := env.expert_action(self.name == "searching")) is not None:
+            actions.append(" ".join(action.split()))
+            is_over = any(env.step(action)[2:4]) or len(actions) == limit
+        return actions
+
+
+@dataclass(frozen=True)
+class ModelAuthor:
+    caller: Caller
+
+    def describe(self) -> dict[str, Any]:
+        return self.caller.describe()
+
+    def require_fit(self, arenas: Iterable[Arena]) -> None:
+        """A model can attempt any benchmark."""
+
+    def write(self, role: str, request: Request, scene: Scene) -> Row:
+        reply = self.caller.call(request.messages, scene.call_seed(role), request.is_enough).reply
+        return scene.written(role, request, reply.text)
+
+
+def open_teacher(given: Any, role: str, cache: ResponseCache | None) -> ExpertAuthor | ModelAuthor:
+    if isinstance(given, str) and given.lower() in EXPERTS:
+        return ExpertAuthor(given.lower())
+    return ModelAuthor(Caller(as_config(given), role, cache))
+
+
+def as_reply(agent: str, action: str) -> str:
+    """The shortest reply with which that kind of agent takes `action`."""
+    return action if agent == "tools" else f"Action: {action}"

@@ -1,0 +1,69 @@
+"""Plays one episode with the ordinary agents, keeping each model call as a row."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+from ...agents.arena import Arena
+from ...agents.factory import Player
+from ...agents.options import AgentOptions
+from ...agents.playing import Played
+from ...core.executor import Cancelled
+from ...core.records import Start, Step
+from ...envs.rollout import rollout
+from ...models.protocol import Reply, Request, split_reasoning
+from ...simulators.twin_env import TwinEnv
+from ..rows import AGENT, PLANNER, TWIN, Mode, Row
+from .authors import Author, Scene
+
+
+class _GaveUp(Exception):
+    pass
+
+
+class _Seat:
+    """The model that one role of one episode's agent calls."""
+
+    name = "training"
+
+    def __init__(self, role: str, author: Author, scene: Scene, rows: list[Row]) -> None:
+        self._role, self._author, self._scene, self._rows = role, author, scene, rows
+
+    def generate(self, request: Request) -> Reply:
+        row = self._author.write(self._role, request, self._scene)
+        if row is None:
+            raise _GaveUp
+        self._rows.append(row)
+        return Reply(*split_reasoning(row.text), "stop", len(row.prompt), len(row.response))
+
+
+def play_episode(
+    arena: Arena,
+    task: str,
+    mode: Mode,
+    seed: int,
+    options: AgentOptions,
+    authors: Mapping[str, Author],
+    cancel: threading.Event,
+) -> tuple[Played, list[Row]]:
+    scene, rows = Scene(arena, task, seed, options.agent), []
+    seats = {"model": _Seat(AGENT, authors[AGENT], scene, rows)}
+    if options.agent == "adaplan":
+        seats["planner"] = _Seat(PLANNER, authors[PLANNER], scene, rows)
+    agent = Player(options.model_copy(update=seats)).begin(arena.native, task, seed)
+    env = arena.native.fresh()
+    if mode == TWIN:
+        assert arena.twin
+        env = TwinEnv(env, arena.twin.predictor, arena.twin.informed, arena.twin.lists_admissible)
+
+    def policy(start: Start, steps: Sequence[Step]) -> str | None:
+        if cancel.is_set():
+            raise Cancelled
+        scene.start, scene.steps = start, steps
+        try:
+            return agent(start, steps)
+        except _GaveUp:
+            return None
+
+    episode = rollout(env, policy, task, seed)
+    taken = len(episode.steps)
+    return Played(episode, tuple(agent.turns[:taken])), [row for row in rows if row.turn < taken]

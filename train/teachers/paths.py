@@ -1,0 +1,101 @@
+"""The teacher's text in FullPath-SD and SMRC-SD (arXiv 2608.05219)."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from ...core.errors import InputError
+from ...core.records import Start, Step
+from ...envs.continuations import Continuation, HasMatcher, HasSummary, plain_summary
+from ...envs.contract import HasSignature, Signature
+from ...envs.native import NativeEnv
+from .context import Context
+from .matching import by_history, by_state
+from .references import Reference, References
+
+Part = Literal["path", "summary", "candidate"]
+Matcher = Literal["state", "history"]
+
+PARTS: tuple[Part, ...] = ("path", "summary", "candidate")
+CAUTION = "You may be off the reference path. Rely on your current observation."
+
+
+class Guidance(NamedTuple):
+    context: Context
+    candidates: tuple[str, ...]
+
+
+class Turn(NamedTuple):
+    """An agent's turn beside its task's reference. `continuation` is None if it is unmatched."""
+
+    reference: Reference
+    signature: Signature
+    continuation: Continuation | None
+
+
+class Paths:
+    """Native verifies the references. Of the agent, only what it was shown is read, so an episode
+    from a twin is matched by the twin's own observations. Thread-safe."""
+
+    def __init__(self, native: NativeEnv, own: Mapping[str, tuple[str, ...]] | None = None) -> None:
+        self.references = References(native, own)
+        self._benchmark = benchmark = native.benchmark
+        self._signer = benchmark if isinstance(benchmark, HasSignature) else None
+        self._matcher = benchmark if isinstance(benchmark, HasMatcher) else None
+        self._summariser = benchmark if isinstance(benchmark, HasSummary) else None
+
+    def require_signature(self) -> HasSignature:
+        if self._signer is None:
+            raise InputError(
+                f"{self._benchmark.name} has no state signature, so no turn can be matched to a "
+                "reference. Give it a `signature` method, or train with fullpath-sd."
+            )
+        return self._signer
+
+    def whole(self, task: str) -> Context | None:
+        """FullPath-SD's block. None if the task has no reference."""
+        reference = self.references.get(task)
+        return reference and Context(f"{_path_line(reference)}\n{CAUTION}")
+
+    def matched(self, task: str, start: Start, steps: Sequence[Step]) -> Guidance | None:
+        """SMRC-SD's block. None if the turn is unmatched, or the task has no reference."""
+        turn = self.locate(task, start, steps)
+        if turn is None or turn.continuation is None:
+            return None
+        return Guidance(self.block(turn), turn.continuation.candidates)
+
+    def locate(
+        self, task: str, start: Start, steps: Sequence[Step], matcher: Matcher = "state"
+    ) -> Turn | None:
+        """The turn that follows `steps`. None if the task has no reference."""
+        reference = self.references.get(task)
+        if reference is None:
+            return None
+        signature = self.require_signature().signature(start, steps)
+        if matcher == "history":
+            continuation = by_history(reference, start, steps)
+        elif self._matcher:
+            continuation = self._matcher.continuation(reference.episode, start, steps)
+        else:
+            continuation = by_state(reference, signature, start, steps)
+        return Turn(reference, signature, continuation)
+
+    def block(self, turn: Turn, parts: Collection[Part] = PARTS) -> Context:
+        """The candidate comes last, where even a tiny model learns to copy it."""
+        found = turn.continuation or Continuation((), ())
+        lines = [_path_line(turn.reference)] if "path" in parts else []
+        if "summary" in parts:
+            summary = "; ".join(filter(None, (self._summary(turn), found.hint)))
+            lines.append(f"Current state: {summary or 'nothing done yet'}")
+        lines.append(CAUTION)
+        if "candidate" in parts and found.candidates:
+            lines.append(f"Next action: {' | '.join(found.candidates)}")
+        return Context("\n".join(lines))
+
+    def _summary(self, turn: Turn) -> str:
+        if self._summariser:
+            return self._summariser.summarise(turn.signature, turn.reference.actions)
+        return plain_summary(turn.signature)
+
+
+def _path_line(reference: Reference) -> str:
+    return f"Reference path: {' -> '.join(reference.actions)}"

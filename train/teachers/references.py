@@ -1,0 +1,127 @@
+"""One successful episode for each task: the expert's, or a user's that wins when replayed."""
+
+import functools
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...core.errors import InputError
+from ...core.records import Episode
+from ...core.tables import Row, Table, as_text
+from ...envs.continuations import is_listed
+from ...envs.contract import HasExpert, HasSignature, Signature
+from ...envs.native import NativeEnv
+from ...envs.rollout import following, rollout
+
+MISSING, REJECTED = "missing", "rejected"
+_KEPT = 8192  # references in memory
+
+
+class Position(NamedTuple):
+    """The reference's state before `action`. `listed` is false for free text, which a list of
+    admissible actions shows only as a template."""
+
+    signature: Signature
+    action: str
+    listed: bool
+
+
+class Reference:
+    def __init__(self, benchmark: object, episode: Episode) -> None:
+        self._benchmark = benchmark
+        self.episode = episode
+        self.actions = episode.actions
+
+    @functools.cached_property
+    def positions(self) -> tuple[Position, ...]:
+        assert isinstance(self._benchmark, HasSignature)
+        start, steps = self.episode.start, [step.as_shown() for step in self.episode.steps]
+        return tuple(
+            Position(
+                self._benchmark.signature(start, steps[:done]),
+                action,
+                is_listed(action, (steps[done - 1] if done else start).admissible),
+            )
+            for done, action in enumerate(self.actions)
+        )
+
+
+class References:
+    """Thread-safe. With `own`, only those actions are used, and never the expert's."""
+
+    def __init__(self, native: NativeEnv, own: Mapping[str, tuple[str, ...]] | None = None) -> None:
+        self._native = native
+        self._own = own if own or isinstance(native.benchmark, HasExpert) else {}
+        self._find = functools.lru_cache(_KEPT)(self._verify)
+
+    def require_source(self) -> None:
+        if self._own == {}:
+            raise InputError(
+                f"{self._native.benchmark.name} has no expert to take references from. "
+                "Give a file of your own as `references`."
+            )
+
+    def get(self, task: str) -> Reference | None:
+        found = self._find(task)
+        return found if isinstance(found, Reference) else None
+
+    def fault(self, task: str) -> str | None:
+        """`missing` if there are no actions to try, and `rejected` if they do not win."""
+        found = self._find(task)
+        return None if isinstance(found, Reference) else found
+
+    def _verify(self, task: str) -> Reference | str:
+        # A run's own step limit may be shorter than a reference that is still good advice.
+        env = self._native.fresh(max(self._native.max_steps, self._native.benchmark.max_steps))
+        if self._own is None:
+            episode = rollout(env, lambda *_: env.expert_action(), task)
+        else:
+            episode = rollout(env, following(self._own.get(task, ())), task)
+        if episode.success:
+            return Reference(env.benchmark, episode)
+        return REJECTED if episode.steps else MISSING
+
+
+class _Table(Table):
+    def lacks(self, found: Iterable[object], where: str) -> InputError:
+        return InputError(f"{self.path}, {where}: references need the columns task and actions.")
+
+
+def read_references(path: str | Path) -> dict[str, tuple[str, ...]]:
+    """A table with a row for each task, and the columns `task` and `actions`."""
+    table = _Table(Path(path).expanduser(), ("task", "actions"), {})
+    found: dict[str, tuple[str, ...]] = {}
+    for row in table:
+        task, actions = as_text(row.values.get("task")).strip(), read_actions(table, row)
+        if not task:
+            raise table.error(row, "there is no task. Give each row a `task` and its `actions`.")
+        if found.setdefault(task, actions) != actions:
+            raise table.error(row, f"{task!r:.80} has a reference already. Keep one of them.")
+    if not found:
+        raise InputError(f"{table.path} has no references. Give each task a row.")
+    return found
+
+
+def require_some(own: Mapping[str, object], tasks: Sequence[str], path: Path) -> None:
+    """A file for another split or benchmark would silently leave every turn unmatched."""
+    if own.keys().isdisjoint(tasks):
+        raise InputError(
+            f"{path} has a reference for none of the tasks. It names {next(iter(own))!r:.80}, "
+            f"and the tasks are such as {tasks[0]!r}. Check the benchmark and the split."
+        )
+
+
+def read_actions(table: Table, row: Row) -> tuple[str, ...]:
+    """A list, or in a spreadsheet's cell a JSON list or one action to a line."""
+    given: Any = row.values.get("actions")
+    if isinstance(given, str) and given.lstrip().startswith("["):
+        try:
+            given = json.loads(given)
+        except (ValueError, RecursionError):
+            given = None
+    elif isinstance(given, str):
+        given = [line for line in given.splitlines() if line.strip()]
+    if not given or not isinstance(given, list) or not all(isinstance(a, str) for a in given):
+        raise table.error(row, 'actions must be a JSON list of text, such as ["look", "go north"].')
+    return tuple(action.strip() for action in given)

@@ -1,0 +1,103 @@
+"""The skills that a teacher reads: each benchmark's own, or those in a user's file."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import InputError, unknown
+from ...core.files import parse_json, parse_toml, read_text
+from ...core.hashing import digest
+from ...envs.contract import Benchmark, HasSkills, HasTaskTypes, Skill
+from ...envs.skills import select_skills
+from .context import Context
+
+HEADING = "Skills that help with this task:"
+_KEYS = (*Skill._fields, "types")
+_log = logging.getLogger(__name__)
+
+
+class SkillBook:
+    def __init__(self, benchmarks: Mapping[str, Benchmark], path: Path | None = None) -> None:
+        self._benchmarks = benchmarks
+        self._path = path
+        self._own = _read(path) if path else None
+        self._contexts: dict[tuple[str, str], Context | None] = {}
+
+    @property
+    def digest(self) -> str | None:
+        return digest(self._own) if self._own else None
+
+    def require(self) -> None:
+        for name, benchmark in self._benchmarks.items():
+            if not self._own and not isinstance(benchmark, HasSkills):
+                raise InputError(f"{name} comes with no skills. Give a file of them with --skills.")
+
+    def warn_of_unused(self, tasks: Mapping[str, Sequence[str]]) -> None:
+        """A misspelt type would otherwise drop its skill in silence."""
+        if not isinstance(self._own, list):
+            return
+        kinds = {_type(self._benchmarks[name], task) for name in tasks for task in tasks[name]}
+        used = {skill.title for kind in kinds for skill in select_skills(self._own, kind)}
+        if unused := [entry["title"] for entry in self._own if entry["title"] not in used]:
+            known = ", ".join(sorted(filter(None, kinds))) or "none"
+            message = (
+                f"No training task has a type of {unused} in {self._path}. They have: {known}."
+            )
+            if not used:
+                raise InputError(message)
+            _log.warning(message)
+
+    def context(self, name: str, task: str) -> Context | None:
+        """None if no skill applies to the task."""
+        if (name, task) not in self._contexts:
+            text = self._text(self._benchmarks[name], task)
+            self._contexts[name, task] = Context(f"{HEADING}\n{text}", "opening") if text else None
+        return self._contexts[name, task]
+
+    def _text(self, benchmark: Benchmark, task: str) -> str:
+        if isinstance(self._own, str):
+            return self._own
+        if self._own:
+            return _listed(select_skills(self._own, _type(benchmark, task)))
+        return _listed(benchmark.skills(task)) if isinstance(benchmark, HasSkills) else ""
+
+
+def _type(benchmark: Benchmark, task: str) -> str:
+    return benchmark.task_type(task) if isinstance(benchmark, HasTaskTypes) else ""
+
+
+def _listed(skills: Sequence[Skill]) -> str:
+    return "\n".join(
+        f"- {each.title}: {each.principle}" + f" When: {each.when}" * bool(each.when)
+        for each in skills
+    )
+
+
+def _read(path: Path) -> str | list[dict[str, Any]]:
+    """TOML or JSON holds entries. Any other file is the text itself."""
+    text, where = read_text(path, "skills file").strip(), f"The skills file {path}"
+    if not text:
+        raise InputError(f"{where} is empty. Write at least one skill in it.")
+    if path.suffix.lower() not in (".toml", ".json"):
+        return "\n".join(line.rstrip() for line in text.splitlines() if line.strip())
+    content = (parse_toml if path.suffix.lower() == ".toml" else parse_json)(text, where)
+    if isinstance(content, dict) and [key.lower() for key in content] in (["skill"], ["skills"]):
+        (content,) = content.values()
+    if not isinstance(content, list) or not content:
+        raise InputError(f"{where} must hold [[skill]] tables, or a JSON list of such objects.")
+    return [_entry(each, f"{where}, skill {number}") for number, each in enumerate(content, 1)]
+
+
+def _entry(given: Any, where: str) -> dict[str, Any]:
+    entry = {key.lower(): value for key, value in given.items()} if isinstance(given, dict) else {}
+    for key in entry.keys() - set(_KEYS):
+        raise InputError(f"{where}: {unknown('key', key, _KEYS)}")
+    entry.setdefault("when", "")
+    if isinstance(entry.get("types"), str):
+        entry["types"] = [entry["types"]]
+    types = entry.get("types", [])
+    texts = [*map(entry.get, Skill._fields), *(types if isinstance(types, list) else [None])]
+    if not all(isinstance(each, str) for each in texts):
+        raise InputError(f"{where} needs a title and a principle, and every value must be text.")
+    return entry

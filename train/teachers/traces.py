@@ -1,0 +1,169 @@
+"""A teacher's attempt at each task of ToolMath, kept in the run folder and paid for once."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...core.errors import InputError, Stopped
+from ...core.hashing import digest
+from ...core.tables import Table, as_text
+from ...envs.native import NativeEnv
+from ...envs.rollout import rollout
+from ...envs.tool_calls import read_calls
+from ..course import Course, Group
+from ..rollouts.authors import ExpertAuthor
+from ..rows import AGENT, NATIVE, PLANNER
+from .references import read_actions
+
+VERSION = 1
+FAILED_SHARE = 0.05
+_EXPERT = ExpertAuthor().name
+
+
+class Trace(NamedTuple):
+    """`question` is a digest of the task's opening, and `tools` counts the calls of each real tool.
+
+    With a `failure`, the teacher gave no result, and the trace is neither correct nor wrong.
+    """
+
+    task: str
+    teacher: str
+    question: str
+    actions: tuple[str, ...]
+    correct: bool
+    tools: dict[str, int]
+    failure: str | None = None
+
+
+class Traces:
+    """Those in `given` come first. If it `asks`, the run's teacher plays the other tasks."""
+
+    def __init__(self, course: Course, given: dict[str, Trace], asks: bool, attempts: int) -> None:
+        self._course, self._given, self._asks, self._attempts = course, given, asks, attempts
+        self._name = course.trained[0]
+        self._native = course.arenas[self._name].native
+        self._teacher: str = course.teacher.describe()["name"]
+
+    def require_fit(self, tasks: Sequence[str], path: Path) -> None:
+        """Before anything is paid for. Data sets can give the same id to different questions."""
+        for task in (task for task in tasks if task in self._given):
+            trace = self._given[task]
+            if trace.question and trace.question != _opened(self._native, task)[1]:
+                raise InputError(
+                    f"In {path}, {task!r} was another question. Give this run the same data."
+                )
+            if self._asks and trace.teacher and trace.teacher != self._teacher:
+                raise InputError(
+                    f"{path} holds traces by {trace.teacher}, and --teacher is {self._teacher}. "
+                    "Name that teacher, or leave --teacher out to use the file alone."
+                )
+
+    def collect(self, tasks: Iterable[str]) -> dict[str, Trace]:
+        journal = self._course.run.journal("traces")
+        found = {each["task"]: _stored(each, journal.path) for each in journal}
+        wanted = [task for task in tasks if task not in found]
+
+        def keep(trace: Trace) -> None:
+            journal.append({"version": VERSION, **trace._asdict()})
+            found[trace.task] = trace
+
+        def obtain(task: str) -> Trace:
+            if not (trace := self._obtain(task)).failure:
+                keep(trace)
+            return trace
+
+        jobs = [task for task in wanted if self._asks or task in self._given]
+        failed = [each for each in self._course.rounds.run(obtain, jobs) if each.failure]
+        if len(failed) > FAILED_SHARE * (len(found) + len(failed)):
+            kind = Counter(each.failure for each in failed).most_common(1)[0][0]
+            raise Stopped(
+                f"The teacher gave no result on {len(failed)} of {len(found) + len(failed)} tasks, "
+                f"mostly by {kind}, and the limit is {FAILED_SHARE:.0%}. Check its server and its "
+                "reply limit."
+            )
+        for trace in failed:  # asking again after this would change the tasks in mid-run
+            keep(trace)
+        return found
+
+    def _obtain(self, task: str) -> Trace:
+        if given := self._given.get(task):
+            return _checked(self._native, task, given.teacher, given.actions)
+        course = self._course
+        if isinstance(course.teacher, ExpertAuthor):
+            env = _opened(self._native, task)[0]
+            actions = rollout(env, lambda *_: env.expert_action(), task).actions
+            return _checked(self._native, task, self._teacher, actions)
+        group, cast = Group(self._name, task, 0, NATIVE, 0), (AGENT, PLANNER)
+        attempts = []
+        for attempt in range(self._attempts):
+            seed = course.seed("trace", task, attempt)
+            played = course.episode(group, seed, dict.fromkeys(cast, course.teacher))
+            trace = _checked(self._native, task, self._teacher, played.played.episode.actions)
+            attempts.append(trace._replace(failure=played.failure))
+            if trace.correct and trace.tools:
+                break
+        return max(attempts, key=lambda each: (each.correct, not each.failure, bool(each.tools)))
+
+
+def read_traces(path: Path) -> dict[str, Trace]:
+    """From a run folder, or a table of `task` and `actions`. What it says of their outcome is not
+    read, because each trace is played again."""
+    path = path.expanduser()
+    table = _Table(path / "traces.jsonl" if path.is_dir() else path, ("task", "actions"), {})
+    found: dict[str, Trace] = {}
+    for row in table:
+        _require_version(table.number(row, "version"), table.path)
+        task, teacher, question, failure = (
+            as_text(row.values.get(name)).strip()
+            for name in ("task", "teacher", "question", "failure")
+        )
+        if not task:
+            raise table.error(row, "there is no task. Give each row a `task` and its `actions`.")
+        if not failure:
+            trace = Trace(task, teacher, question, read_actions(table, row), False, {})
+            if found.setdefault(task, trace) != trace:
+                raise table.error(row, f"{task!r:.80} has a trace already. Keep one of them.")
+    if not found:
+        raise InputError(f"{table.path} has no traces. Give each task a row.")
+    return found
+
+
+class _Table(Table):
+    def lacks(self, found: Iterable[object], where: str) -> InputError:
+        return InputError(f"{self.path}, {where}: traces need the columns task and actions.")
+
+
+def _opened(native: NativeEnv, task: str) -> tuple[NativeEnv, str]:
+    # The expert plans for the benchmark's own limit, and its tools hold under a shorter one.
+    env = native.fresh(max(native.max_steps, native.benchmark.max_steps))
+    return env, digest(env.reset(options={"task": task})[0])
+
+
+def _checked(native: NativeEnv, task: str, teacher: str, actions: Sequence[str]) -> Trace:
+    """Plays the actions natively, also in a run that trains in a twin."""
+    env, question = _opened(native, task)
+    taken, info = [], {"success": False, "details": {"tools_used": (), "teacher_tools": ()}}
+    for action in actions:
+        *_, terminated, truncated, info = env.step(action)
+        taken.append(action)
+        if terminated or truncated:
+            break
+    details = info["details"]
+    names = (call.name for action in taken for call in read_calls(action))
+    tools = Counter(name for name in names if name in details["tools_used"])
+    if teacher == _EXPERT and not tools:  # MENTOR's own data lists tools, and has no calls
+        tools = Counter(details["teacher_tools"])
+    return Trace(task, teacher, question, tuple(taken), info["success"], dict(tools))
+
+
+def _stored(record: dict[str, Any], path: Path) -> Trace:
+    _require_version(record["version"], path)
+    return Trace(**{name: record[name] for name in Trace._fields})._replace(
+        actions=tuple(record["actions"])
+    )
+
+
+def _require_version(version: float | None, path: Path) -> None:
+    if version and version > VERSION:
+        raise InputError(f"{path} has format version {version:g}. Upgrade twingym to open it.")

@@ -1,0 +1,1 @@
+"""Builds a small model and tokenizer for a benchmark, so that a CPU can train in minutes."""

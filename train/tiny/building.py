@@ -1,0 +1,107 @@
+"""Makes a tiny model's folder: a tokenizer, a Llama from random weights, and its warm start."""
+
+import contextlib
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import InputError
+from ...core.hashing import stream
+from ..checkpoints import whole_folder
+from ..course import Course
+from ..imitating import Imitation, imitate
+from ..policy.devices import Device
+from ..policy.learner import Optimising
+from ..policy.muon import MUON_RATE, MuonLearner
+from ..policy.scoring import Scorer
+from ..policy.source import TINY, TINY_MARK, Source
+from ..policy.weights import Weights
+from .lessons import Lesson, Lessons
+from .tokenizer import build_tokenizer
+from .untrained import WINDOW, save_untrained
+
+CORPUS_EPISODES = 160  # of each benchmark, for the tokenizer
+STEP_ROWS = 32
+TOOL_EPISODES, TAUGHT_EVERY = 4000, 32
+
+Episodes = Callable[[str, int], tuple[str, list[Lesson]]]
+
+
+def build_tiny(course: Course, folder: Path, say: Callable[[str], None]) -> Source:
+    """It depends on the benchmarks, the agent and the seed, and not on the method."""
+    if not folder.is_dir():
+        say(f"Building a tiny model, with a warm start of {course.settings.warm_start} steps.")
+        lessons, pools = Lessons(course), _pools(course)
+        episodes = functools.lru_cache(CORPUS_EPISODES * len(pools))(
+            lambda name, number: lessons.episode(name, pools[name], number)
+        )
+        with whole_folder(folder, 0) as partial:
+            tokenizer, marks = _tokenizer(episodes, list(pools)), {TINY_MARK: True}
+            sizes = course.settings.tiny_width, course.settings.tiny_layers
+            save_untrained(partial, tokenizer, *sizes, course.seed("tiny"), **marks)
+            weights = Weights(Source(TINY, str(partial), ""), Device.choose("float32"))
+            _warm_up(course, weights, episodes)
+            weights.save(partial)
+    return Source(TINY, str(folder.resolve()), "")
+
+
+def _pools(course: Course) -> dict[str, tuple[str, ...]]:
+    """A held-out benchmark's training tasks give the tokenizer their words, and nothing more."""
+    pools = {name: course.splits[name]["train"].tasks for name in course.trained}
+    for name in course.arenas:
+        with contextlib.suppress(InputError):
+            pools.setdefault(
+                name, pools.get(name) or course.arenas[name].native.benchmark.tasks("train")
+            )
+    return pools
+
+
+def _tokenizer(episodes: Episodes, names: list[str]) -> Any:
+    tasks_of = defaultdict(set)
+    for name in names:
+        for number in range(CORPUS_EPISODES):
+            task, lessons = episodes(name, number)
+            for messages, reply, context in lessons:
+                for text in (reply, context.text, *(message.content for message in messages)):
+                    tasks_of[text].add((name, task))
+    return build_tokenizer(tasks_of, WINDOW)
+
+
+def _shuffled(course: Course, episodes: Episodes, count: int) -> list[Lesson]:
+    lessons: list[Lesson] = []
+    for number in itertools.count():
+        if len(lessons) >= count:
+            break
+        lessons += [lesson for name in course.trained for lesson in episodes(name, number)[1]]
+    stream(course.seed("lessons")).shuffle(lessons)
+    return lessons
+
+
+def _episode_by_episode(course: Course, episodes: Episodes, count: int) -> list[Lesson]:
+    """A tool-calling agent's prompts continue one another, so in one step an episode costs what its
+    last turn does. Copying numbers takes most of the steps to learn, so few lessons are taught."""
+
+    def demonstrations() -> Iterator[list[Lesson]]:
+        for number, name in itertools.product(range(TOOL_EPISODES), course.trained):
+            own = episodes(name, 2 * number)[1]  # the odd ones follow a reference
+            if number % TAUGHT_EVERY:
+                yield [each for each in own if not each.context.text]
+            else:
+                yield own + episodes(name, 2 * number + 1)[1]
+
+    endless = itertools.cycle(itertools.chain.from_iterable(demonstrations()))
+    return list(itertools.islice(endless, count))
+
+
+def _warm_up(course: Course, weights: Weights, episodes: Episodes) -> None:
+    steps, chat = course.settings.warm_start, weights.chat
+    arrange = _episode_by_episode if course.agent.agent == "tools" else _shuffled
+    lessons = arrange(course, episodes, steps * STEP_ROWS)
+    learner = MuonLearner(weights, Scorer(weights), Imitation(), Optimising())
+    for step in range(steps):
+        own = lessons[step * STEP_ROWS : (step + 1) * STEP_ROWS]
+        pairs = [(chat.prompt(each.prompt), chat.response(each.reply)) for each in own]
+        imitate(learner, pairs, MUON_RATE, step, steps)
