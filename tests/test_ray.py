@@ -9,11 +9,14 @@ from twingym.cli.main import main
 
 
 @pytest.mark.slow
-def test_on_a_cluster_of_two_nodes(tmp_path):
+@pytest.mark.parametrize(
+    "chosen", ["not thorough", pytest.param("thorough", marks=pytest.mark.thorough)]
+)
+def test_on_a_cluster_of_two_nodes(tmp_path, chosen):
     needs(importlib.util.find_spec("ray"), 'pip install ".[ray]"')
     if not loopback_only.is_possible():
         pytest.skip("Ray is tested only where `unshare -n` works")
-    loopback_only.run_tests(ROOT / "tests" / "isolated" / "on_ray.py", tmp_path)
+    loopback_only.run_tests(ROOT / "tests" / "isolated" / "on_ray.py", tmp_path, "-m", chosen)
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,10 @@ def served(tmp_path_factory):
         server.wait()
 
 
-def test_a_small_model_behind_llama_server_is_unfaithful(served, capsys, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "least"), [("Maze", 200), pytest.param("ALFWorld", 1000, marks=pytest.mark.thorough)]
+)
+def test_a_small_model_behind_llama_server_is_unfaithful(served, capsys, tmp_path, name, least):
     flags = [
         "--simulator",
         served,
@@ -79,10 +82,10 @@ def test_a_small_model_behind_llama_server_is_unfaithful(served, capsys, tmp_pat
         "--concurrency=1",
         "--out=run",
     ]
-    assert main(["check", "ALFWorld", *flags, "--require=faithful"]) == 1
+    assert main(["check", name, *flags, "--require=faithful"]) == 1
     report = json.loads((tmp_path / "run" / "report.json").read_text())
     assert report["verdict"] == "unfaithful" and report["failures"] == {}
-    assert report["usage"]["prompt_tokens"] > 1000 * report["usage"]["calls"] > 0
+    assert report["usage"]["prompt_tokens"] > least * report["usage"]["calls"] > 0
     assert "Worst disagreements" in capsys.readouterr().out
 
 
@@ -111,9 +114,16 @@ def test_a_real_agent_plays_a_real_twin_and_the_dry_run_comes_close(served):
     )
 
 
-@pytest.mark.parametrize("back_end", ["in process", "llama-server"])
 @pytest.mark.parametrize(
-    ("agent", "name"), [("react", "Maze"), ("adaplan,candidates=1", "Maze"), ("tools", "SearchQA")]
+    ("back_end", "agent", "name"),
+    [
+        ("llama-server", "react", "Maze"),
+        pytest.param("in process", "react", "Maze", marks=pytest.mark.thorough),
+        ("in process", "adaplan,candidates=1", "Maze"),
+        pytest.param("llama-server", "adaplan,candidates=1", "Maze", marks=pytest.mark.thorough),
+        ("in process", "tools", "SearchQA"),
+        ("llama-server", "tools", "SearchQA"),
+    ],
 )
 def test_each_agent_plays_natively_and_in_a_twin(served, back_end, agent, name):
     model = SMALL_MODEL if back_end == "in process" else {"model": served, "extra": BRIEF}

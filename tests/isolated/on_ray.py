@@ -104,6 +104,7 @@ def test_a_budget_holds_and_either_executor_resumes_the_other(executor, serve):
     assert findings_of("run") == findings_of("local") and set(bodies(server).values()) == {2}
 
 
+@pytest.mark.thorough
 def test_the_command_stops_early_where_a_local_run_does(executor):
     flags = ["check", "Wordle", "--simulator=reference/mixed:0.3", "--exploit-budget=0"]
     for out, more in (("local", []), ("ray", ["--executor", executor, "--workers=1"])):
@@ -154,6 +155,7 @@ def test_a_worker_that_sees_other_files_is_refused(executor, monkeypatch):
         check("drifting:Drift-v0", simulator="native", executor=executor, tasks=2, **NO_EXTRAS)
 
 
+@pytest.mark.thorough
 def test_a_grid_that_loses_a_cell_gives_the_local_report(executor):
     def kill_a_cell():
         while not list(Path("ray").glob("**/evaluations.jsonl")):

@@ -50,9 +50,9 @@ def run(command, home, **options):
     return subprocess.run(inside, env=variables, text=True, **options)
 
 
-def run_tests(path, home):
+def run_tests(path, home, *flags):
     """pytest, on a file that it does not collect by itself."""
-    command = [sys.executable, "-m", "pytest", path, "-n0", "-q", "--show-capture=no"]
+    command = [sys.executable, "-m", "pytest", path, "-n0", "-q", "--show-capture=no", *flags]
     done = run(command, home, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=900)
     assert done.returncode == 0 and " skipped" not in done.stdout, done.stdout[-20_000:]
 
