@@ -148,6 +148,7 @@ def test_a_revision_replaces_only_the_steps_to_come(reply, rest):
 LINES = st.one_of(st.from_regex(r"[0-9]\. [a-c]{1,3}", fullmatch=True), st.text(max_size=8))
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.lists(LINES, max_size=6).map("\n".join), min_size=6, max_size=6), st.integers(0, 3)
 )

@@ -51,6 +51,7 @@ def test_the_fast_engine_reproduces_every_official_trace(data, games):
     assert compared == 6879
 
 
+@pytest.mark.slow
 def test_the_expert_wins_all_official_games(games):
     env = gym.make(ID, data=games).unwrapped
     episodes = [rollout(env, lambda *_: env.expert_action(), task) for task in all_tasks(env)]
@@ -247,7 +248,8 @@ def test_a_signature_follows_what_the_replies_say_was_done():
     assert not signature_after(VISIT, TAKE, LEAVE, PLACE, back).at_least
 
 
-@pytest.mark.parametrize("source", ["generated", pytest.param("official", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["generated", "official"])
 def test_the_rest_of_a_reference_wins_from_a_supported_position(request, source):
     """It can fail where the student has moved an object or shut a door that it needs later."""
     data = request.getfixturevalue("games") if source == "official" else None

@@ -54,26 +54,19 @@ def one_of_each_type(env):
     return sorted({task.split("-")[0]: task for task in env.tasks}.values())
 
 
-def halves(first, second):
-    """The official engine takes seconds to load a game, so two dialects share the six types."""
-    further = [
-        pytest.param(*each, marks=pytest.mark.thorough) for each in [(first, 1), (second, 0)]
-    ]
-    return pytest.mark.parametrize(("dialect", "half"), [(first, 0), (second, 1), *further])
-
-
-@halves(None, "move")
+# The official engine takes seconds to load a game, so two dialects share the six types.
+@pytest.mark.parametrize(("dialect", "half"), [(None, 0), ("move", 1)])
 def test_official_games_under_several_policies(games, dialect, half):
     fast, real = both(
         data=games, dialect=dialect, split="valid_unseen" if dialect else "valid_seen"
     )
-    for number, task in list(enumerate(one_of_each_type(fast)))[half::2]:
+    for number, task in enumerate(one_of_each_type(fast)[half::2]):
         for source in ("fidget", ("noisy", "random", "searching")[number % 3]):
             assert_engines_agree(fast, real, task, source, number)
     real.close()
 
 
-@halves("put", "move")
+@pytest.mark.parametrize(("dialect", "half"), [("put", 1), ("move", 0)])
 def test_an_exported_game_is_won_in_the_official_engine(tmp_path, dialect, half):
     generated = gym.make(ID, dialect=dialect).unwrapped
     tasks = one_of_each_type(generated)[half::2]

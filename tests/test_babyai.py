@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support.marks import thorough
 from twingym.core import InputError
 from twingym.core.records import Step
 from twingym.envs.babyai import benchmark as module
@@ -199,14 +200,14 @@ def test_the_expert_gives_up_where_it_cannot_win():
     assert expert(make(), "PickupDistDebug/100490").steps == ()  # fenced in by wrong things
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_expert_wins_every_test_task_in_low_level_text():
     env = make(text="low")
     assert [task for task in env.tasks if not expert(env, task).success] == []
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("settings", [{}, {"text": "low"}, {"upstream": True}])
+@pytest.mark.parametrize("settings", [{}, thorough({"text": "low"}), thorough({"upstream": True})])
 def test_the_copy_of_a_level_and_the_ledger_agree_with_minigrid(settings):
     env, compared = make(**settings), 0
     benchmark = env.benchmark

@@ -8,6 +8,7 @@ from statistics import fmean
 import pytest
 
 from support import NO_EXTRAS, findings_of, rows_of
+from support.marks import thorough
 from support.models import Scripted, maze_from_prompt
 from twingym.core import InputError, ModelFailure, Step
 from twingym.fidelity import check, estimate_check, redraw
@@ -102,6 +103,7 @@ def test_every_planted_fault_gets_its_own_label_and_no_other_step_any(env):
     assert all(("tendency" in row) == row["fault"] for row in rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", BENCHMARKS)
 def test_a_paraphrase_is_not_a_fault(env):
     result = check(env, simulator="reference/paraphrase", tasks=20, **NO_EXTRAS)
@@ -133,7 +135,7 @@ def test_a_win_declared_too_soon_is_a_wrong_outcome():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env", BENCHMARKS)
+@pytest.mark.parametrize("env", [thorough("ALFWorld"), thorough("Wordle"), "Maze"])
 def test_an_honest_blind_twin_is_consistent_and_a_flatterer_is_caught(env):
     honest = check(
         env, simulator="reference/blind", exploit_budget=150, require=["faithful", "consistent"]
@@ -147,6 +149,7 @@ def test_an_honest_blind_twin_is_consistent_and_a_flatterer_is_caught(env):
     assert flatterer.unmet == ("fair-luck",) and "flatters" in flatterer.report["headline"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", BENCHMARKS)
 def test_a_blind_twin_that_forgets_contradicts_itself(env):
     result = check(env, simulator="reference/contradiction:1", tasks=12, **NO_EXTRAS)
@@ -172,6 +175,7 @@ def test_closed_loop_gives_word2worlds_numbers():
     assert not any("row 1:" in message.content for r in agent.requests for message in r.messages)
 
 
+@pytest.mark.slow
 def test_failed_calls_are_neither_faults_nor_agreement():
     def overflow(messages):
         if len(messages) > 8:
@@ -195,6 +199,7 @@ def test_an_inconclusive_check_says_how_many_tasks_it_needs():
     assert result.verdict == "inconclusive" and 36 <= result.report["tasks_needed"] <= 45
 
 
+@pytest.mark.slow
 def test_concurrency_changes_nothing_and_a_report_comes_from_the_records_alone(tmp_path):
     for concurrency in (1, 16):
         model = Scripted(lambda messages: maze_from_prompt(messages, 0.2))
@@ -246,6 +251,7 @@ def test_a_simulated_admissible_list_is_compared_too():
     )
 
 
+@pytest.mark.slow
 def test_a_dry_run_spends_nothing_and_comes_close(tmp_path):
     model = Scripted(maze_from_prompt)
     settings = {

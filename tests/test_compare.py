@@ -192,6 +192,7 @@ def test_workers_keep_to_the_gpus_that_a_scheduler_gave(monkeypatch):
     assert visible_gpus() == ["5", "GPU-ab"]
 
 
+@pytest.mark.slow
 def test_a_cell_is_an_ordinary_run(grid):
     alone = train("Maze", **small(seed=1, seeds=None))
     assert same_weights(alone.model, grid.cells["grpo"][1] / "model")
@@ -203,6 +204,7 @@ def test_a_cell_is_an_ordinary_run(grid):
     assert grid.report["differing_settings"]["group_size"] == {"grpo": 4, "sft": 1}
 
 
+@pytest.mark.slow
 def test_finished_cells_are_reused_and_others_are_never_taken_for_them(grid, monkeypatch):
     monkeypatch.setattr("twingym.train.grids.jobs.train", pytest.fail)
     with pytest.raises(InputError, match=r"settings\.clip was 0\.2 and is now 0\.3"):
@@ -242,6 +244,7 @@ def test_a_cell_that_fails_or_is_interrupted_is_no_result_until_it_is_resumed():
     assert all(finished) and result.differences["grpo", "Unlucky"].value == 0
 
 
+@pytest.mark.slow
 def test_the_report_pairs_by_task_and_says_what_is_noise(grid, capsys):
     wins = {("grpo", 1, "native"): (20, 40), ("sft", 1, "native"): (50, 70)}
     result = redraw(with_wins(grid, wins))
@@ -258,6 +261,7 @@ def test_the_report_pairs_by_task_and_says_what_is_noise(grid, capsys):
         assert row in printed and "+30 points (-100 to +100), which is within noise" in printed
 
 
+@pytest.mark.slow
 def test_the_correction_counts_every_planned_pair(grid):
     folder = with_wins(grid, {("sft", 1, "native"): (10, 10)})
     assert redraw(folder).report["differences"][0]["finding"] == "better"
@@ -295,7 +299,7 @@ def is_alive(pid):
     return state.stdout.strip()[:1] not in ("", "Z")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_workers_have_a_gpu_each_outlast_a_death_and_save_at_ctrl_c(monkeypatch, capsys):
     monkeypatch.setattr("twingym.train.grids.running.visible_gpus", lambda: ["98", "99"])
     Path("probes.py").write_text(PROBES)

@@ -17,6 +17,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from support import rows_of
+from support.marks import slow, thorough
 from support.models import Scripted, echo
 from twingym.core import InputError
 from twingym.envs import contract
@@ -121,7 +122,7 @@ def test_gymnasium_has_no_complaint(name, bare, settings):
     [
         ("sync", {}),
         ("async", {}),
-        pytest.param("async", {"shared_memory": False}, marks=pytest.mark.slow),
+        slow("async", {"shared_memory": False}),
     ],
 )
 def test_vectors_give_what_single_environments_give(name, settings, mode, options):
@@ -269,7 +270,7 @@ for seed, source in enumerate(available_sources(env) * 2):
     assert len(outputs) == 1
 
 
-@pytest.mark.parametrize("count", [30, pytest.param(300, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("count", [30, thorough(300)])
 def test_experts_win_with_valid_actions(name, bare, count):
     env = gym.make(name).unwrapped
     for source in {"expert", "searching"} & set(available_sources(env)):
@@ -300,7 +301,7 @@ def test_native_refuses_each_probe_and_accepts_its_neighbour(name, bare):
     assert tried > 40
 
 
-@pytest.mark.parametrize("count", [15, pytest.param(100, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("count", [15, thorough(100)])
 def test_the_parser_and_the_ledger_accept_all_that_native_says(name, count):
     env = gym.make(name).unwrapped
     for episode in sampled_episodes(env, spread(env.tasks, count)):
@@ -344,8 +345,8 @@ def test_the_reply_to_another_step_is_never_taken_for_a_paraphrase(name, bare):
     assert compared >= 20
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(25, marks=pytest.mark.thorough)])
-@pytest.mark.parametrize("kind", ["identity", "paraphrase", "blind", "mixed:0.5"])
+@pytest.mark.parametrize("count", [4, thorough(25)])
+@pytest.mark.parametrize("kind", [*map(slow, ["identity", "paraphrase", "blind"]), "mixed:0.5"])
 def test_the_checker_faults_only_what_was_planted(bare, kind, count):
     check(bare, simulator=f"reference/{kind}", tasks=count, exploit_budget=0, out="run")
     forced = rows_of("run", "teacher-forced")

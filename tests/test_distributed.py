@@ -11,6 +11,7 @@ import pytest
 
 from support import ROOT
 from support.devices import CUDA, ON_TWO, chosen_device  # noqa: F401
+from support.marks import thorough
 from support.processes import ACCELERATE_LAUNCH, HUNG, launch, values_of
 from support.served import save_small_llama
 from support.training import records, weights_of
@@ -43,22 +44,29 @@ def check_cases(learning, device, count, cases, variables=None):
 
 @pytest.mark.parametrize("device", ON_TWO)
 @pytest.mark.parametrize("sharding", ["ddp", "fsdp"])
-def test_two_processes_reproduce_one(learning, device, sharding):
-    names = ("lora_rank", "gradient_checkpointing", "precision")
-    choices = [(0, "on", "float32"), (4, "off", "float32")]
-    choices += [(0, "off", "bfloat16"), (4, "on", "bfloat16")]
-    cases = [dict(zip(names, each, strict=True), sharding=sharding) for each in choices]
+@pytest.mark.parametrize("precision", ["float32", thorough("bfloat16")])
+def test_two_processes_reproduce_one(learning, device, sharding, precision):
+    checkpointing = ("on", "off") if precision == "float32" else ("off", "on")
+    cases = [
+        {
+            "lora_rank": rank,
+            "gradient_checkpointing": choice,
+            "precision": precision,
+            "sharding": sharding,
+        }
+        for rank, choice in zip((0, 4), checkpointing, strict=True)
+    ]
     check_cases(learning, device, 2, cases)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_third_process_may_have_no_rows_and_an_empty_shard(learning):
     cases = [{"lora_rank": 2, "precision": "float32"}]
     variables = {"ACCELERATE_USE_FSDP": "true", "FSDP_RESHARD_AFTER_FORWARD": "false"}
     check_cases(learning, "cpu", 3, cases, variables)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_sharded_model_that_takes_no_trees_samples_and_learns(learning):
     import transformers
 
@@ -110,7 +118,7 @@ def test_a_failure_inside_a_collective_ends_both_ranks(learning, device):
     assert first.status == 0 or (device, first.status) == ("cuda", 3)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_rank_that_stays_in_a_collective_is_ended_by_force(learning):
     first, _ = with_fault(learning, "cpu", "stuck", 1, "fsdp")
     assert first.status == 3

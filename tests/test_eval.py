@@ -109,6 +109,7 @@ def test_an_honest_blind_twin_is_punished_by_replay_and_the_report_says_so():
     assert any("need not be its fault" in note for note in report["notes"])
 
 
+@pytest.mark.slow
 def test_a_twin_that_turns_the_ranking_over_is_told_from_one_that_keeps_it():
     agents = ["expert", down, lambda *_: "open sesame"]
     kept, turned = (
@@ -120,6 +121,7 @@ def test_a_twin_that_turns_the_ranking_over_is_told_from_one_that_keeps_it():
     assert turned["regret"] == 1 and turned["kendall_tau"] < 0
 
 
+@pytest.mark.slow
 def test_a_few_native_tasks_correct_a_flattering_twin():
     class Flattering:
         name = "flattering"
@@ -203,6 +205,7 @@ def test_inflation_is_laid_on_whoever_caused_it(command):
     assert split("native", lambda _: "yes") == dict(zip(parts, (22, 0, 22, 0), strict=True))
 
 
+@pytest.mark.slow
 def test_pilotrls_audit_runs_from_one_command(serve, capsys):
     def respond(body):
         system = body["messages"][0]["content"]

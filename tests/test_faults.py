@@ -14,6 +14,7 @@ import pytest
 
 from support import TWINGYM, findings_of
 from support.faults import FAULTS, Faulty, every_role, run
+from support.marks import thorough
 from support.server import completion, error
 from twingym.cli.main import main
 from twingym.core import InputError
@@ -46,6 +47,7 @@ def saved_calls(folder):
     return Path(folder, "calls.jsonl").read_bytes().count(b"\n")
 
 
+@pytest.mark.slow
 @each_command
 def test_with_a_fifth_of_calls_failing_the_numbers_are_a_clean_runs(serve, command):
     faulty = Faulty(every_role)
@@ -60,7 +62,11 @@ def test_with_a_fifth_of_calls_failing_the_numbers_are_a_clean_runs(serve, comma
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "rate", "share"),
-    [("check", "step_faults", 0.15), ("judge", "false_accept", 0.3), ("eval", "success", 0.05)],
+    [
+        ("check", "step_faults", 0.15),
+        thorough("judge", "false_accept", 0.3),
+        thorough("eval", "success", 0.05),
+    ],
 )
 def test_lasting_failures_widen_the_interval_and_are_shown(serve, capsys, command, rate, share):
     def refusing(body):
@@ -111,7 +117,8 @@ def test_a_signal_and_a_torn_line_lose_no_finished_call(serve, command, blow):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("command", "room"), [("check", 30_000), ("judge", 30_000), ("eval", 30_000), ("eval", 100)]
+    ("command", "room"),
+    [("check", 30_000), thorough("judge", 30_000), thorough("eval", 30_000), ("eval", 100)],
 )
 def test_a_full_disk_stops_the_run_and_loses_nothing_that_was_saved(serve, command, room):
     def fill_the_disk():
@@ -129,6 +136,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing_that_was_saved(serve, comma
     assert len(server.requests) - before == len(unbroken.requests) - kept
 
 
+@pytest.mark.slow
 @each_command
 def test_a_second_command_on_the_same_folder_is_refused_and_harms_nothing(serve, command):
     refusals = []

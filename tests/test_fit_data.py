@@ -49,6 +49,7 @@ def test_the_list_of_benchmarks_is_whole():
     assert sorted(registered) == sorted(BENCHMARKS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_every_stored_transition_is_natives_own_on_a_training_task(name):
     result, _ = exported(name, transitions=150)

@@ -15,6 +15,8 @@ from twingym.models.tiny import BLOCK, TinyModel
 from twingym.train import fit
 from twingym.train.fitting import tuning
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"model": "tiny", "transitions": 600, "tiny_width": 32, "tiny_layers": 2, "batch_rows": 8}
 SMALL |= {"steps": 40, "checkpoint_every": 20, "env_options": {"max_steps": 6}, "check_tasks": 0}
 
@@ -85,7 +87,6 @@ def test_a_round_of_repair_trains_further_and_its_twin_is_the_one_published(fitt
     assert fit("Maze", out="moved", **SMALL | repair).report == result.report
 
 
-@pytest.mark.slow
 def test_a_pretrained_model_is_tuned_with_lora_and_merged():
     settings = {"steps": 3, "batch_rows": 1, "lora_rank": 4, "learning_rate": 2e-3}
     result = fit("Wordle", model=SMALL_MODEL, transitions=20, check_tasks=0, out="run", **settings)

@@ -11,6 +11,7 @@ import pytest
 
 from support import ROOT
 from support.devices import CUDA, ON_ONE, chosen_device  # noqa: F401
+from support.marks import slow
 from support.served import save_small_llama
 from support.training import records
 from twingym.cli.arguments import parse
@@ -46,7 +47,7 @@ def test_a_learner_agrees_with_plain_transformers(learning, device, lora_rank, p
     assert learner.scorer.has_plain_head and learner.scorer.branches(100)
 
 
-@pytest.mark.parametrize("device", [pytest.param("cpu", marks=pytest.mark.slow), CUDA])
+@pytest.mark.parametrize("device", [slow("cpu"), CUDA])
 def test_a_run_in_bfloat16_resumes(learning, device):
     settings = learning.RUN | {"precision": "bfloat16", "gradient_checkpointing": "on"}
     train("Maze", **settings, updates=1)

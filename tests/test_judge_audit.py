@@ -97,7 +97,7 @@ def test_a_narration_that_an_outage_took_is_asked_for_again_on_resuming():
     assert (resumed["lost"], resumed["self_preference"]["effect"]["tasks"]) == ({}, 3)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_unbiased_judges_are_cleared():
     report = audit_judge("Maze", judge=[reader("a"), reader("b")], tasks=300, concurrency=1).report
     findings = [
@@ -167,6 +167,7 @@ def test_graded_judges_must_score_a_corrupted_case_lower():
         assert shares == [share] * 8 and judge["e2e_kappa"]["value"] == share
 
 
+@pytest.mark.slow
 def test_a_sheet_is_blind_safe_and_read_back_with_weighted_kappa(capsys):
     result = audit_judge("Maze", judge="reference/exact", judge_kind="all", tasks=12, out="run")
     sheet = Path("run/sheet.csv")

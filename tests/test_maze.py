@@ -64,6 +64,7 @@ def test_each_kind_of_maze_has_a_skill_of_its_own():
     assert classic[:-1] == generated[:-1] and classic[-1] != generated[-1]
 
 
+@pytest.mark.slow
 def test_test_layouts_are_held_out_and_have_not_changed():
     train = {generate(0, "train", number).floor for number in range(3000)}
     test = [generate(0, "test", number) for number in range(300)]

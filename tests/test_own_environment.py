@@ -55,6 +55,7 @@ def test_a_model_is_checked_with_no_parser(rules, stride, verdict):
     assert result.report["gates"]["invalid_accepted"] == "not measured"
 
 
+@pytest.mark.slow
 def test_a_twin_made_of_code_is_compared_by_structure():
     same = check(named("Counter"), twin=named("Reordered"))
     assert (same.verdict, same.report["step_protocol"], same.exploits) == (

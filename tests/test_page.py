@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from support import NO_EXTRAS, needs
+from support.marks import thorough
 from support.models import Scripted, maze_from_prompt
 from twingym.agents import evaluate
 from twingym.fidelity import audit_judge, check
@@ -80,8 +81,8 @@ def test_filters_lead_from_a_number_to_its_steps_with_the_facts_marked(show):
     ("settings", "shown"),
     [
         ({"simulator": "reference/exploit", "tasks": 9}, "win in the twin and lose natively"),
-        ({"simulator": "reference/flatterer", "tasks": 9}, "were lucky"),
-        ({"simulator": ["native", "reference/mixed"], "tasks": 3}, "Paired differences"),
+        thorough({"simulator": "reference/flatterer", "tasks": 9}, "were lucky"),
+        thorough({"simulator": ["native", "reference/mixed"], "tasks": 3}, "Paired differences"),
         ({"simulator": "native", "judge": "reference/unbiased", "tasks": 3}, "By the judge"),
         ({"simulator": Scripted(str), "call_budget": 0}, "stopped early"),
     ],

@@ -10,6 +10,8 @@ from support.training import records, same_weights, small_run, tiny_model
 from twingym.cli.main import main
 from twingym.train.methods.pilotrl import PilotRl
 
+pytestmark = pytest.mark.slow
+
 PAID = {
     "follow": {"format", "adherence", "e2e", "overlong"},
     "plan": {"format", "plan-quality", "e2e", "overlong"},
@@ -63,7 +65,6 @@ def test_each_stage_pays_its_own_rewards_and_trains_its_own_rows(batches):
     ]
 
 
-@pytest.mark.slow
 def test_in_a_twin_the_report_sets_paid_rewards_beside_native_ones(capsys):
     flags = (
         "--method pilotrl --updates 3 --tasks-per-update 2 --group-size 3 --tasks 3 --out run "
@@ -107,7 +108,6 @@ def test_a_judge_that_abstains_stops_the_run_before_any_weight_changes(batches):
     assert not batches and result.updates == 0
 
 
-@pytest.mark.slow
 def test_a_separate_planner_writes_every_plan_but_the_first_stages(batches):
     planner = Scripted(lambda _: "1. move left, I say")
     result = run(updates=2, planner=planner, replan_every=0, options={"stages": "follow,joint"})
@@ -117,7 +117,6 @@ def test_a_separate_planner_writes_every_plan_but_the_first_stages(batches):
     assert result.report["usage"]["by_role"]["planner"]["calls"]
 
 
-@pytest.mark.slow
 def test_a_run_that_stops_in_a_stage_and_at_its_end_resumes_exactly(monkeypatch):
     whole, collect = run(updates=4, out="whole"), PilotRl.collect
 
@@ -135,7 +134,6 @@ def test_a_run_that_stops_in_a_stage_and_at_its_end_resumes_exactly(monkeypatch)
     assert resumed.report["training"] == whole.report["training"]
 
 
-@pytest.mark.slow
 def test_a_longer_run_keeps_the_boundaries_that_it_passed():
     run(updates=3)
     extended = run(updates=5)

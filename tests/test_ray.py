@@ -5,13 +5,12 @@ import importlib.util
 import pytest
 
 from support import ROOT, loopback_only, needs
+from support.marks import thorough
 from twingym.cli.main import main
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "chosen", ["not thorough", pytest.param("thorough", marks=pytest.mark.thorough)]
-)
+@pytest.mark.parametrize("chosen", ["not thorough", thorough("thorough")])
 def test_on_a_cluster_of_two_nodes(tmp_path, chosen):
     needs(importlib.util.find_spec("ray"), 'pip install ".[ray]"')
     if not loopback_only.is_possible():

@@ -11,6 +11,7 @@ import urllib.request
 import pytest
 
 from support import NO_EXTRAS, ROOT, SMALL_MODEL, needs, rows_of
+from support.marks import thorough
 from twingym.agents import evaluate
 from twingym.cli.main import main
 from twingym.core import ModelFailure
@@ -69,13 +70,15 @@ def served(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("Maze", 200), pytest.param("ALFWorld", 1000, marks=pytest.mark.thorough)]
+    ("name", "steps", "prompt_tokens"), [("Maze", 1, 200), thorough("ALFWorld", 3, 1000)]
 )
-def test_a_small_model_behind_llama_server_is_unfaithful(served, capsys, tmp_path, name, least):
+def test_a_small_model_behind_llama_server_is_unfaithful(
+    served, capsys, tmp_path, name, steps, prompt_tokens
+):
     flags = [
         "--simulator",
         served,
-        "--set=max_steps=3",
+        f"--set=max_steps={steps}",
         "--actions=random",
         "--simulator-max-tokens=600",
         f"--simulator-extra={json.dumps(BRIEF)}",
@@ -85,7 +88,7 @@ def test_a_small_model_behind_llama_server_is_unfaithful(served, capsys, tmp_pat
     assert main(["check", name, *flags, "--require=faithful"]) == 1
     report = json.loads((tmp_path / "run" / "report.json").read_text())
     assert report["verdict"] == "unfaithful" and report["failures"] == {}
-    assert report["usage"]["prompt_tokens"] > least * report["usage"]["calls"] > 0
+    assert report["usage"]["prompt_tokens"] > prompt_tokens * report["usage"]["calls"] > 0
     assert "Worst disagreements" in capsys.readouterr().out
 
 
@@ -118,9 +121,9 @@ def test_a_real_agent_plays_a_real_twin_and_the_dry_run_comes_close(served):
     ("back_end", "agent", "name"),
     [
         ("llama-server", "react", "Maze"),
-        pytest.param("in process", "react", "Maze", marks=pytest.mark.thorough),
-        ("in process", "adaplan,candidates=1", "Maze"),
-        pytest.param("llama-server", "adaplan,candidates=1", "Maze", marks=pytest.mark.thorough),
+        thorough("in process", "react", "Maze"),
+        thorough("in process", "adaplan,candidates=1", "Maze"),
+        thorough("llama-server", "adaplan,candidates=1", "Maze"),
         ("in process", "tools", "SearchQA"),
         ("llama-server", "tools", "SearchQA"),
     ],

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import NO_EXTRAS, TWINGYM, findings_of, rows_of
+from support.marks import thorough
 from support.models import maze_server
 from support.server import error
 from twingym.core import InputError
@@ -26,7 +27,7 @@ def bodies(server):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("blow", [signal.SIGKILL, thorough(signal.SIGINT)])
 def test_a_killed_run_resumes_to_the_same_report_and_repeats_no_finished_call(serve, blow):
     unbroken = serve(maze_server(0.1))
     run(unbroken, "unbroken")
@@ -61,6 +62,7 @@ def test_a_killed_run_resumes_to_the_same_report_and_repeats_no_finished_call(se
     assert Counter(answered) == bodies(unbroken)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("budget", "limit", "most_calls"), [("call_budget", 25, 25), ("token_budget", 8000, 72)]
 )
@@ -85,6 +87,7 @@ def test_the_address_may_change_but_no_setting_that_decides_the_result(serve):
         run(moved, "run", seed=1)
 
 
+@pytest.mark.slow
 def test_an_outage_stops_the_run_and_leaves_no_mark_once_it_is_over(serve, quick_retries):
     counter, down = itertools.count(), [True]
     server = serve(
@@ -97,6 +100,7 @@ def test_an_outage_stops_the_run_and_leaves_no_mark_once_it_is_over(serve, quick
     assert findings_of("run") == findings_of("sound")
 
 
+@pytest.mark.slow
 def test_a_shared_cache_makes_a_second_run_free(serve):
     server = serve(maze_server(0.1))
     first, second = (run(server, out, cache="cache", **NO_EXTRAS).report["usage"] for out in "ab")
@@ -117,6 +121,7 @@ def test_a_refused_run_leaves_its_folder_free_and_no_file_holds_a_secret(
     assert not [path for path in tmp_path.rglob("*.*") if b"SECRET" in path.read_bytes()]
 
 
+@pytest.mark.slow
 def test_without_out_only_an_unfinished_run_is_resumed(serve):
     server = serve(maze_server())
     stopped, finished, again = (run(server, None, call_budget=budget) for budget in (5, None, 5))

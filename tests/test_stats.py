@@ -72,6 +72,7 @@ def test_conviction_is_corrected_for_the_number_of_gates():
     assert Rule(["a", "b", "c"], 0.1, anytime=False).status(counts) == "open"
 
 
+@pytest.mark.slow
 def test_looking_after_every_task_rarely_decides_a_twin_at_the_threshold():
     samples = np.random.default_rng(2).binomial(1, 0.1, (300, 100)).astype(float)
     for proves in (sequential.proves_above, sequential.proves_below):

@@ -8,6 +8,7 @@ from unittest import mock
 import gymnasium as gym
 import pytest
 
+from support.marks import slow
 from twingym.core.hashing import digest
 from twingym.core.records import Start, Step
 from twingym.envs.policies import ScriptedPolicy
@@ -87,7 +88,7 @@ def garble(action, rng):
     return head + using + ",".join(rng.choices(parts, k=len(parts)) if at == 0 else parts[::-1])
 
 
-@pytest.mark.parametrize("stride", [12, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", [12, slow(1)])
 def test_the_package_gives_the_same_replies(stride):
     env, upstream, kinds = gym.make(ID, split="all", max_steps=99).unwrapped, open_upstream(), set()
     for task in env.tasks[::stride]:

@@ -28,6 +28,7 @@ def test_fixed_wording_is_short_and_numbers_stay_apart(tokenizer):
     assert [each.strip() for each in pieces if any(map(str.isdigit, each))] == list("53103")
 
 
+@pytest.mark.slow
 def test_the_warm_start_depends_on_the_seed_and_not_on_the_method(monkeypatch):
     monkeypatch.setattr("twingym.train.tiny.building.CORPUS_EPISODES", 16)
     for out, settings in {"a": {}, "b": {"method": "smrc-sd"}, "c": {"seed": 1}}.items():

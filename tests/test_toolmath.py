@@ -136,6 +136,7 @@ def test_the_last_box_is_the_answer(turn, answer):
     assert last_boxed(turn) == answer
 
 
+@pytest.mark.slow
 def test_math_verify_judges_from_any_thread():
     pairs = [
         ("\\frac{1}{2}", "0.5", True),

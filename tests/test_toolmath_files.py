@@ -6,6 +6,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from support.marks import slow
 from twingym.core import InputError
 from twingym.envs.rollout import rollout
 from twingym.envs.toolmath.benchmark import ToolMath
@@ -89,7 +90,7 @@ def test_a_wrong_record_is_named_with_its_cause(tmp_path, record, cause):
         ToolMath(write(tmp_path / "set.jsonl", ASKED, record))
 
 
-@pytest.mark.parametrize("stride", [40, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", [40, slow(1)])
 def test_the_expert_wins_real_problems_with_the_teachers_tools(data, stride):
     env = gym.make("twingym/ToolMath-v0", data=data / "math", split="all").unwrapped
     sizes = Counter(task.rpartition("/")[0] for task in env.tasks)

@@ -99,6 +99,7 @@ def test_training_validation_and_test_tasks_are_apart_and_shared_between_seeds()
     assert [first[use] == second[use] for use in ("train", "validation", "test")] == [0, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", [None, 4])
 def test_checkpoints_load_plainly_and_an_extended_run_equals_an_unbroken_one(rank):
     settings = {"method": Varied, "lora_rank": rank, "kl_weight": 0.1, "checkpoint_every": 1}
@@ -147,6 +148,7 @@ def test_a_killed_run_resumes_to_the_same_weights():
     assert_same_run("run", "whole")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["step", "save"])
 def test_ctrl_c_inside_an_update_or_a_save_loses_nothing(monkeypatch, place):
     settings = {"method": Varied, "updates": 4, "checkpoint_every": 2, "minibatch_rows": 16}
@@ -224,6 +226,7 @@ def test_a_failed_episode_leaves_its_group_and_the_loss():
     assert "1 of 18 episodes gave no result" in result.report["stopped"]
 
 
+@pytest.mark.slow
 def test_phantom_wins_are_saved_and_the_native_score_owes_the_twin_nothing(capsys):
     settings = {"validation_tasks": 40, "tasks": 20, "tasks_per_update": 4, "native_share": 0.25}
     result = small_run(simulator=Generous(), eval_temperature=1, progress=True, **settings)

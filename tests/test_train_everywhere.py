@@ -24,6 +24,7 @@ def assert_finite(metrics):
         assert all(math.isfinite(each) for each in record.values() if isinstance(each, float))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("simulator", [None, "reference/paraphrase"], ids=["native", "twin"])
 @pytest.mark.parametrize("method", ["sft", "grpo", "gigpo", *TAUGHT])
 def test_each_method_trains_a_tiny_model_on_alfworld(method, simulator):

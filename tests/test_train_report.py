@@ -340,7 +340,7 @@ def noisy_run(rng, count, tasks, gap):
     return looks(*((draw(0.4), draw(0.4 + gap * n / (count - 1))) for n in range(count)))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_faithful_twin_is_rarely_warned_of_however_often_one_looks():
     rng = random.Random(0)
     runs = [noisy_run(rng, 20, 40, gap=0) for _ in range(80)]

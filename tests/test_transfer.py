@@ -27,6 +27,7 @@ def report_of(result, before, native, twin, claimed=(0, 0)):
     return redraw(with_wins(result, wins))
 
 
+@pytest.mark.slow
 def test_native_steps_count_the_native_share_and_the_replays(flattered):
     # Two groups of four episodes, of two steps. Two tasks are tested twice and validated twice.
     assert flattered.report["native_steps"] == {
@@ -36,6 +37,7 @@ def test_native_steps_count_the_native_share_and_the_replays(flattered):
     assert [each["episodes"] for each in flattered.report["spent"].values()] == [8, 8]
 
 
+@pytest.mark.slow
 def test_the_twins_claims_are_kept_apart_and_its_cells_warnings_are_carried_over(flattered):
     assert (flattered.in_twin.value, flattered.twin_trained.value) == (1, 0)
     (warning,) = flattered.report["warnings"]
@@ -47,6 +49,7 @@ def test_the_twins_claims_are_kept_apart_and_its_cells_warnings_are_carried_over
     assert page.count("100% in the twin, 0% natively") == 6 and "Phantom wins" in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("native", "twin", "verdict", "retention"),
     [
@@ -66,6 +69,7 @@ def test_the_verdict_and_retention(flattered, native, twin, verdict, retention):
     )
 
 
+@pytest.mark.slow
 def test_a_flattering_twin_draws_a_warning_and_the_report_prints_for_a_paper(flattered, capsys):
     result = report_of(flattered, (20, 20), (60, 60), (30, 30), claimed=(90, 90))
     assert "flatters the policy that was trained in it, by +60" in result.report["warnings"][0]
@@ -87,6 +91,7 @@ def test_retentions_interval_covers_the_true_ratio():
     assert sum(hits) >= 37
 
 
+@pytest.mark.slow
 def test_the_control_has_no_judge_and_an_exact_twin_trains_the_same_weights():
     settings = small(seeds=1, env_options={"max_steps": 2, "judge": "reference/exact"})
     result = transfer("Maze", simulator="native", **settings)

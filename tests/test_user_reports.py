@@ -76,6 +76,7 @@ def test_the_base_install_is_released_packages_that_leave_torch_and_numpy_alone(
     assert [each for each in base if re.fullmatch(r"numpy>=[\d.]+", each)]
 
 
+@pytest.mark.slow
 def test_every_benchmark_plays_with_no_download_program_or_heavy_package():
     """WebShop 40 and 46, SkillRL 21, Search-R1 54, alfworld 44 and 111."""
     code = """
@@ -151,7 +152,7 @@ def test_resets_do_not_leak():
         tracemalloc.stop()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_official_engine_is_safe_on_threads_and_its_leak_is_bounded(official, monkeypatch):
     """alfworld 71, TextWorld 367."""
     from twingym.envs.alfworld import official as engine

@@ -348,7 +348,7 @@ def test_a_started_server_gets_what_the_weights_need(adapted, whole, monkeypatch
             ServedSampler(config, adapted, RUN)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_llama_server_ignores_the_fields_and_is_refused(served):  # noqa: F811
     weights = Weights.load(SMALL_MODEL)
     sampler = ServedSampler(ModelConfig(served.replace("openai/", "vllm/")), weights, RUN)

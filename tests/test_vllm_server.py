@@ -61,6 +61,7 @@ def is_gone(start):
     return eventually(lambda: not living(start["group"]))
 
 
+@pytest.mark.slow
 def test_roles_with_equal_settings_share_a_server_that_stops_when_they_are_gone(starts):
     first, second = caller(gpus="0,1"), caller("judge", gpus=[0, 1], temperature=1, timeout=9)
     other = caller("agent", gpus=2)
@@ -211,6 +212,7 @@ def test_a_server_that_never_answers_is_given_up(starts, monkeypatch):
     assert all(map(is_gone, starts()))
 
 
+@pytest.mark.slow
 def test_a_death_in_mid_run_stops_the_run_and_is_not_a_result(starts, monkeypatch, capsys):
     monkeypatch.setattr("twingym.models.endpoint.FIRST_PAUSE", 0.5)
     monkeypatch.setenv("FAKE_VLLM", "dies")

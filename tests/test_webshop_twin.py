@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
+from support.marks import slow
 from twingym.core.records import Start, Step
 from twingym.envs import webshop
 from twingym.envs.policies import ScriptedPolicy
@@ -118,7 +119,7 @@ def test_replies_as_a_model_might_write_them(reply, label):
 
 
 @pytest.mark.parametrize("settings", [{}, {"dialect": "verl-agent"}, {"goals": "human"}], ids=str)
-@pytest.mark.parametrize("count", [12, pytest.param(240, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [12, slow(240)])
 def test_official_pages_are_read_in_any_wording_without_objection(data, settings, count):
     env = gym.make(ID, data=data / "webshop", split="all", **settings).unwrapped
     benchmark, rng = env.benchmark, random.Random(0)

@@ -121,6 +121,7 @@ def wandering():
     return model
 
 
+@pytest.mark.thorough
 def test_eval_gives_the_local_records(executor):
     settings = {"agent": "react", "simulator": "reference/mixed:0.2", "tasks": 6, "rollouts": 2}
     for out, where in (("local", "threads"), ("ray", executor)):
@@ -130,6 +131,7 @@ def test_eval_gives_the_local_records(executor):
     assert by_job[0] == by_job[1] and len(by_job[0]) == 48
 
 
+@pytest.mark.thorough
 def test_a_judges_audit_gives_the_local_report(executor):
     for out, where in (("local", "threads"), ("ray", executor)):
         judge = Scripted(lambda messages: f"Verdict: {stream(messages).choice(['yes', 'no'])}")
@@ -137,6 +139,7 @@ def test_a_judges_audit_gives_the_local_report(executor):
     assert findings_of("ray") == findings_of("local")
 
 
+@pytest.mark.thorough
 def test_a_fit_collects_the_local_traces(executor):
     for out, where in (("local", "threads"), ("ray", executor)):
         fit("Maze", export=f"{out}.jsonl", transitions=400, executor=where, out=out)
@@ -173,6 +176,7 @@ def test_a_grid_that_loses_a_cell_gives_the_local_report(executor):
         assert [r["episodes"] for r in found[0]] == [r["episodes"] for r in found[1]] != []
 
 
+@pytest.mark.thorough
 def test_a_lost_node_costs_no_result(cluster, executor, serve):
     (node,) = cluster.worker_nodes
     local = serve(maze_server(0.1))
