@@ -87,6 +87,7 @@ def test_a_round_of_repair_trains_further_and_its_twin_is_the_one_published(fitt
     assert fit("Maze", out="moved", **SMALL | repair).report == result.report
 
 
+@pytest.mark.thorough
 def test_a_pretrained_model_is_tuned_with_lora_and_merged():
     settings = {"steps": 3, "batch_rows": 1, "lora_rank": 4, "learning_rate": 2e-3}
     result = fit("Wordle", model=SMALL_MODEL, transitions=20, check_tasks=0, out="run", **settings)

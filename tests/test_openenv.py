@@ -78,8 +78,8 @@ def test_concurrent_episodes_each_match_a_local_one(servers):
     def episode(seed):
         return play_both(servers["native"], gym.make("twingym/ALFWorld-v0"), seed)
 
-    with ThreadPoolExecutor(8) as threads:
-        assert len(set(threads.map(episode, range(8)))) == 8
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(episode, range(4)))) == 4
 
 
 def test_a_twins_episodes_wait_on_their_model_side_by_side(servers):

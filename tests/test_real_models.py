@@ -21,8 +21,8 @@ from twingym.models.caller import Caller
 
 pytestmark = pytest.mark.slow
 
-# A server cannot be stopped in mid-ramble, as the model in process can.
-BRIEF = {"stop": ["\n\n"]}
+# A server cannot be stopped in mid-ramble, as the model in process can, so loops cost minutes.
+BRIEF = {"stop": ["\n\n"], "repeat_penalty": 1.2}
 
 
 @pytest.fixture(scope="module")
@@ -123,9 +123,9 @@ def test_a_real_agent_plays_a_real_twin_and_the_dry_run_comes_close(served):
         ("llama-server", "react", "Maze"),
         thorough("in process", "react", "Maze"),
         thorough("in process", "adaplan,candidates=1", "Maze"),
-        thorough("llama-server", "adaplan,candidates=1", "Maze"),
+        ("llama-server", "adaplan,candidates=1", "Maze"),
         ("in process", "tools", "SearchQA"),
-        ("llama-server", "tools", "SearchQA"),
+        thorough("llama-server", "tools", "SearchQA"),
     ],
 )
 def test_each_agent_plays_natively_and_in_a_twin(served, back_end, agent, name):
