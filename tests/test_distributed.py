@@ -44,18 +44,17 @@ def check_cases(learning, device, count, cases, variables=None):
 
 @pytest.mark.parametrize("device", ON_TWO)
 @pytest.mark.parametrize("sharding", ["ddp", "fsdp"])
-@pytest.mark.parametrize("precision", ["float32", thorough("bfloat16")])
-def test_two_processes_reproduce_one(learning, device, sharding, precision):
-    checkpointing = ("on", "off") if precision == "float32" else ("off", "on")
-    cases = [
-        {
-            "lora_rank": rank,
-            "gradient_checkpointing": choice,
-            "precision": precision,
-            "sharding": sharding,
-        }
-        for rank, choice in zip((0, 4), checkpointing, strict=True)
-    ]
+@pytest.mark.parametrize(
+    "choices",
+    [
+        [(0, "on", "float32"), (4, "off", "float32")],
+        thorough([(0, "off", "bfloat16"), (4, "on", "bfloat16")]),
+    ],
+    ids=["float32", "bfloat16"],
+)
+def test_two_processes_reproduce_one(learning, device, sharding, choices):
+    names = ("lora_rank", "gradient_checkpointing", "precision")
+    cases = [dict(zip(names, each, strict=True), sharding=sharding) for each in choices]
     check_cases(learning, device, 2, cases)
 
 

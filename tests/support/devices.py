@@ -2,9 +2,11 @@
 
 import pytest
 
+from support.marks import slow
+
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 ON_ONE = ["cpu", CUDA]
-ON_TWO = [pytest.param("cpu", marks=pytest.mark.slow), CUDA]
+ON_TWO = [slow("cpu"), CUDA]
 
 
 @pytest.fixture(autouse=True)
