@@ -83,7 +83,10 @@ def _own_settings(agent: Any) -> dict[str, Any]:
     if not all("=" in pair for pair in pairs):
         raise InputError(f"Write {agent!r} as NAME,KEY=VALUE. For several agents, repeat --agent.")
     parts = (pair.partition("=") for pair in pairs)
-    own = {key.strip().replace("-", "_"): value.strip() for key, _, value in parts}
+    own: dict[str, Any] = {}
+    for key, _, value in parts:
+        if own.setdefault(key.strip().replace("-", "_"), value.strip()) != value.strip():
+            raise InputError(f"{agent!r} sets {key.strip()} twice. For two agents, repeat --agent.")
     return own | {"agent": name if ":" in name else name.lower()}
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..core.reply_json import json_opening_a_line
-from ..models.protocol import split_reasoning
+from ..core.replies.reasoning import plain_answer, split_reasoning
+from ..core.replies.values import find_json
 
 STEP_LIMIT = 200
 _STEP_LENGTH = 500  # characters
@@ -27,7 +27,7 @@ class Draft(NamedTuple):
 
 def chosen_draft(reply: str) -> Draft | None:
     """The plan that the reply calls best, or else its first. Numbered lines and JSON both work."""
-    text = split_reasoning(reply)[0]
+    text = plain_answer(split_reasoning(reply).answer)
     drafts = dict(enumerate(_from_json(text), 1)) or _from_lines(text.splitlines())
     named = [int("".join(groups)) for groups in _BEST.findall(text)]
     best = [number for number in named if number in drafts]
@@ -83,7 +83,8 @@ def _lists(lines: Sequence[str]) -> list[Draft]:
 
 
 def _from_json(text: str) -> list[Draft]:
-    plans = list(map(_step_text, _unwrapped(json_opening_a_line(text, or_list=True) or [])))
+    value = next((each.value for each in find_json(text) if each.opens_line), [])
+    plans = list(map(_step_text, _unwrapped(value)))
     if all(isinstance(each, str) and "\n" not in each for each in plans):
         plans = [plans]  # one plan, as a list of its steps
     drafts = []

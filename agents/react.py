@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..core.hashing import derive_seed
 from ..core.records import Start, Step
 from ..models.caller import Caller
-from ..models.protocol import Message
+from ..models.protocol import Message, said_by_model
 from .replies import has_command, has_turn, parse_reply
 from .turns import Briefing, Call, Turn
 
@@ -36,7 +36,7 @@ class ReactAgent:
         self._seed = seed
         self._history = history
         self._admissible = admissible
-        self._kept: list[str] = []
+        self._kept: list[Message] = []
 
     def __call__(self, start: Start, steps: Sequence[Step]) -> str:
         self.turns.append(self.act(start, steps))
@@ -50,7 +50,7 @@ class ReactAgent:
             has_turn if whole_turn else has_command,
         )
         parsed = parse_reply(answer.reply.text, whole_turn)
-        self._kept.append(parsed.kept or "(nothing)")
+        self._kept.append(said_by_model(parsed.kept, answer.reply))
         thought = "\n".join(filter(None, (answer.reply.reasoning, parsed.thought)))
         return Turn(parsed.action, thought, parsed.well_formed, Call.of(answer))
 
@@ -61,7 +61,7 @@ class ReactAgent:
         opening = start.observation + omission(steps, skipped)
         messages = [instructions(self._briefing), Message("user", opening)]
         for kept, step in zip(self._kept[skipped:], steps[skipped:], strict=True):
-            messages += [Message("assistant", kept), observed(step.observation)]
+            messages += [kept, observed(step.observation)]
         offered = (steps[-1] if steps else start).admissible if self._admissible else ()
         listing = "\n".join(["Admissible actions:", *offered]) if offered else ""
         messages[-1] = Message(

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from ..core.errors import PASSING_FAILURES, InputError, Stopped
 from ..core.executor import Cancelled, OrderedExecutor
-from ..core.files import write_json
 from ..core.journal import Journal
 from ..core.progress import Progress
 from ..core.report.transcripts import Transcripts
-from ..core.runs import Run, unfinished
+from ..core.runs import Run, unfinished, write_report
 from ..models.budget import Budget
 from ..models.call_log import CallLog, total_usage
 from ..models.caller import Caller
 from ..models.protocol import Model
 from .executors import Rebuild, Work, executing
+from .origins import origins
 from .settings import RunSettings
 
 Record = dict[str, Any]
@@ -103,12 +103,12 @@ def summarised(
         summary.add(record)
         transcripts.add(view(record))
     report = summary.report(stopped, total_usage(Journal(folder / "calls.jsonl")))
-    write_json(folder / "report.json", report)
+    write_report(folder, report)
     return report, transcripts.page_data(Journal(folder / "prompts.jsonl"))
 
 
 def limits(settings: RunSettings, callers: Sequence[Caller]) -> dict[str, Any]:
-    """What may change when a run resumes."""
+    """Return what a run keeps beside its configuration: its budgets, addresses and origins."""
     for first, second in itertools.combinations(callers, 2):
         models = first.config.model, second.config.model
         apart = models[0] is not models[1] if isinstance(models[0], Model) else False
@@ -121,7 +121,8 @@ def limits(settings: RunSettings, callers: Sequence[Caller]) -> dict[str, Any]:
             )
     names = ("concurrency", "call_budget", "token_budget")
     addresses = {f"{caller.role} {caller.config.name}": caller.address for caller in callers}
-    return {name: getattr(settings, name) for name in names} | {"addresses": addresses}
+    budgets = {name: getattr(settings, name) for name in names}
+    return budgets | {"addresses": addresses} | origins(settings, callers)
 
 
 def may_pass(value: Any) -> bool:

@@ -3,19 +3,25 @@
 import re
 from typing import NamedTuple
 
-from ..core.reply_json import json_opening_a_line
-from ..models.protocol import is_stuck, split_reasoning
+from ..core.replies.reasoning import boxed_answer, plain_answer, split_reasoning
+from ..core.replies.values import find_objects
+from ..models.protocol import is_stuck
 
 COMMAND_LIMIT = 2000  # characters
 _BARE_LIMIT = 200  # a longer line with no label is prose
 
 _NAME = r"action(?: ?\d{1,3})?[*_]{0,2} ?:[*_]{0,2}"
-_LINE_LABEL = re.compile(rf"^[#*_> \t-]{{0,8}}(?:next |final )?{_NAME}", re.I | re.M)
+_HEADING = r"(?:#{1,6} |\*\*)(?:next |final )?action(?: ?\d{1,3})?\*{0,2}[ \t\r]*(?=\n)"
+_LINE_LABEL = re.compile(rf"^(?:[#*_> \t-]{{0,8}}(?:next |final )?{_NAME}|{_HEADING})", re.I | re.M)
 _INLINE_LABEL = re.compile(rf"\b{_NAME}", re.I)
 _TAG = re.compile("<action>", re.I)
 _END_TAG = re.compile("</action>", re.I)
-_THOUGHT = re.compile(r"^[#*_> \t]{0,8}(?:thought|think)(?: ?\d{1,3})?[*_]{0,2} ?:[*_]{0,2}", re.I)
-_IMAGINED = re.compile(r"^observation(?: ?\d{1,3})?:|<tool_response>|<information>", re.I | re.M)
+_THOUGHT = re.compile(
+    r"^[#*_> \t]{0,8}(?:thought|think)(?: ?\d{1,3})?[*_]{0,2} ?(?::[*_]{0,2}|(?=\r?\n))", re.I
+)
+_IMAGINED = re.compile(
+    r"^[#* ]{0,8}observation(?: ?\d{1,3})?\*{0,2}(?::|$)|<tool_response>|<information>", re.I | re.M
+)
 _CALL_END = re.compile(r"</(?:tool_call|search|answer)>")
 _IN_FORM = re.compile(
     r"[#*_> \t\n]{0,12}(?:(?:thought|action)\W{0,6}:|<(?:action|tool_call|search)>)", re.I
@@ -35,7 +41,10 @@ class Parsed(NamedTuple):
 def parse_reply(reply: str, whole_turn: bool = False) -> Parsed:
     """The first action counts. It is one line, unless the benchmark takes a `whole_turn`."""
     text, reasoning = split_reasoning(reply)
-    text = text.strip()
+    boxed = boxed_answer(text)
+    # In a whole turn, <answer> may be the benchmark's own tag.
+    is_wrapped = not whole_turn or _LINE_LABEL.search(text)
+    text = (plain_answer(text) if is_wrapped else text).strip()
     line_label, tagged = _LINE_LABEL.search(text), _find_tagged(text)
     if tagged and not (line_label and (not tagged[2] or line_label.end() < tagged[0] - 3)):
         begin, body, is_closed = tagged
@@ -53,6 +62,8 @@ def parse_reply(reply: str, whole_turn: bool = False) -> Parsed:
     text = without_imagined(text)
     if whole_turn:
         return Parsed(text, reasoning, text, bool(text))
+    if boxed is not None:
+        return Parsed(_command(boxed), reasoning, text[:COMMAND_LIMIT], bool(_command(boxed)))
     lines = _FENCE.sub("", text).strip("` \n").splitlines()
     is_bare = len(lines) == 1 and len(lines[0]) <= _BARE_LIMIT and not _THOUGHT.match(text)
     action = _command(text)
@@ -72,12 +83,14 @@ def has_command(text: str) -> bool:
     It must open in the form that was asked for. Anything else may be reasoning whose tag the
     server's template wrote, and an action in that is only a thought.
     """
+    text = split_reasoning(text).answer
     label = _LINE_LABEL.search(text) if _IN_FORM.match(text) else None
     body = _FENCE.sub("", text[label.end() :].lstrip()).lstrip() if label else ""
     return "\n" in body or has_turn(text)
 
 
 def has_turn(text: str) -> bool:
+    text = split_reasoning(text).answer
     action = _LINE_LABEL.search(text) or _CALL_END.search(text)
     ended = _END_TAG.search(text) or (action and _IMAGINED.search(text, action.end()))
     return bool(_IN_FORM.match(text) and ended) or is_stuck(text)
@@ -104,5 +117,5 @@ def _thought(reasoning: str, before: str) -> str:
 
 
 def _as_json(text: str) -> dict[str, str] | None:
-    fields = {key.lower(): inner for key, inner in (json_opening_a_line(text) or {}).items()}
-    return fields if isinstance(fields.get("action"), str) else None
+    actions = (each.value for each in find_objects(text, "action") if each.opens_line)
+    return next((fields for fields in actions if isinstance(fields["action"], str)), None)

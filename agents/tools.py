@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from ..core.hashing import derive_seed
 from ..core.records import Start, Step
-from ..envs.tool_calls import OPEN, describe_tools, read_calls, without_tools
+from ..core.replies.calls import OPEN, read_calls
+from ..envs.tool_lists import describe_tools, without_tools
 from ..models.caller import Caller
-from ..models.protocol import Message, split_reasoning
+from ..models.protocol import Message, said_by_model
 from .react import left_out, omission
 from .replies import has_turn, without_imagined
 from .turns import Briefing, Call, Turn
@@ -27,7 +28,7 @@ class ToolAgent:
         self._seed = seed
         self._history = history
         self._uses_api = uses_api
-        self._said: list[str] = []
+        self._said: list[Message] = []
 
     def __call__(self, start: Start, steps: Sequence[Step]) -> str:
         briefing = self._briefing
@@ -37,17 +38,13 @@ class ToolAgent:
             has_turn,
             tools=briefing.tools if self._uses_api else (),
         )
-        text, reasoning = split_reasoning(answer.reply.text)
-        said = without_imagined(text)
-        calls = list(read_calls(said))
-        well_formed = (
-            bool(said) and len(calls) == said.count(OPEN) and not any(c.problem for c in calls)
-        )
+        said = without_imagined(answer.reply.text)
+        calls = read_calls(said, briefing.tools)
+        is_garbled = any(call.problem for call in calls) or said.count(OPEN) > len(calls)
         action = briefing.action_for(said) if briefing.action_for else said
-        self._said.append(said or "(nothing)")
-        self.turns.append(
-            Turn(action, answer.reply.reasoning or reasoning, well_formed, Call.of(answer))
-        )
+        self._said.append(said_by_model(said, answer.reply))
+        well_formed = bool(said) and not is_garbled
+        self.turns.append(Turn(action, answer.reply.reasoning, well_formed, Call.of(answer)))
         return action
 
     def _messages(self, start: Start, steps: Sequence[Step]) -> tuple[Message, ...]:
@@ -58,12 +55,12 @@ class ToolAgent:
         opening = without_tools(start.observation) + omission(steps, skipped)
         messages = [Message("system", system), Message("user", opening)]
         for said, step in zip(self._said[skipped:], steps[skipped:], strict=True):
-            messages += [Message("assistant", said), *self._results(said, step.observation.strip())]
+            messages += [said, *self._results(said.content, step.observation.strip())]
         return tuple(messages)
 
     def _results(self, said: str, observation: str) -> list[Message]:
         """The API wants one result for each call. A twin may not have written as many."""
-        count = sum(1 for _ in read_calls(said))
+        count = len(read_calls(said, self._briefing.tools))
         blocks = observation.split("<tool_response>")[1:] or [observation]
         if not self._uses_api or len(blocks) != count:
             return [Message("user", observation)]

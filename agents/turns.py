@@ -41,7 +41,7 @@ class Call(NamedTuple):
 
     @classmethod
     def of(cls, answer: Answer) -> "Call":
-        reply, prompt = answer
+        reply, prompt = answer.raw, answer.prompt
         return cls(
             reply.text, reply.reasoning, prompt, reply.prompt_tokens, reply.completion_tokens
         )

@@ -20,12 +20,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from twingym.envs.tool_calls import Call
+from twingym.core.replies.call_forms import Call
+from twingym.core.replies.calls import read_calls
 from twingym.envs.toolcall.benchmark import ToolCall
 from twingym.envs.toolcall.case import Case
 from twingym.envs.toolcall.game import reference_calls
 from twingym.envs.toolcall.matching import fault_in
-from twingym.envs.toolcall.turns import calls_in
 
 MUTANTS = 40  # for each case
 
@@ -84,7 +84,7 @@ def altered(value: Any, rng: random.Random) -> Any:
 def mutants(benchmark: ToolCall, state: Any, rng: random.Random) -> Iterator[list[Call]]:
     case, right = state.case, reference_calls(state.case)
     yield right
-    yield from (calls_in(probe.action) for probe in benchmark.probes(state, rng))
+    yield from (read_calls(probe.action) for probe in benchmark.probes(state, rng))
     for _ in range(MUTANTS):
         calls, at = list(right), rng.randrange(len(right))
         if allowed := case.expected[at].allowed:

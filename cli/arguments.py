@@ -1,6 +1,7 @@
 """A command's settings, from its line and from a `--config` file of the same flags."""
 
 import argparse
+import functools
 import json
 import os
 from collections.abc import Sequence
@@ -22,9 +23,36 @@ _PAIRS = {
 _NAMED_PATHS = ("data", "judge_prompt")
 
 
+class _Once(argparse.Action):
+    """Stores a value, and refuses a different one later, which argparse would prefer in silence."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        value = self.const if self.nargs == 0 else values
+        earlier = getattr(namespace, self.dest, None)
+        if option_string and earlier not in (None, value):
+            raise InputError(
+                f"{option_string} is given twice, as {earlier!r:.80} and as {value!r:.80}. "
+                "It takes one value."
+            )
+        setattr(namespace, self.dest, value)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.register("action", None, _Once)
+        self.register("action", "store_const", functools.partial(_Once, nargs=0))
+
+
 def parse(argv: Sequence[str]) -> dict[str, Any]:
     """The settings that were given, on the line or else in the `--config` file."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         "twingym", description="Agent benchmarks and their LLM-simulated twins, checked."
     )
     parser.add_argument("--version", action="store_true", help="print the version")
@@ -39,7 +67,10 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
     merged = stored | _present(given)
     for name in merged.keys() & _PAIRS.keys():
         del merged[name]
-        merged[_PAIRS[name]] = _pairs(name, [*stored.get(name, ()), *given.get(name, ())])
+        in_file, on_line = (_pairs(name, each.get(name, ())) for each in (stored, given))
+        merged[_PAIRS[name]] = in_file | on_line
+    if "require" in stored:  # a gate in the file must not be lost to one on the line
+        merged["require"] = list(dict.fromkeys([*stored["require"], *given.get("require", ())]))
     for name in _NAMED_PATHS:
         if isinstance(merged.get(name), list):
             merged[name] = _named_paths(name, merged[name])
@@ -65,7 +96,7 @@ def _pairs(flag: str, texts: Sequence[str]) -> dict[str, Any]:
         key, equals, value = text.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--{flag.replace('_', '-')} takes KEY=VALUE, not {text!r}.")
-        pairs[key.strip()] = value if flag == "column" else json_or_text(value)
+        _add_once(pairs, flag, key.strip(), value if flag == "column" else json_or_text(value))
     return pairs
 
 
@@ -75,7 +106,26 @@ def _named_paths(flag: str, texts: Sequence[str]) -> str | dict[str, str]:
         return texts[0]
     if not all("=" in text for text in texts):
         raise InputError(f"Given more than once, --{flag.replace('_', '-')} takes NAME=PATH.")
-    return {name: path for name, _, path in (text.partition("=") for text in texts)}
+    paths: dict[str, str] = {}
+    for name, _, path in (text.partition("=") for text in texts):
+        _add_once(paths, flag, name, path)
+    return paths
+
+
+def _add_once(pairs: dict[str, Any], flag: str, key: str, value: Any) -> None:
+    """Columns, benchmarks and kinds of judge are named in any letter case, and options are not."""
+
+    def spelling(name: str) -> str:
+        name = name.replace("-", "_")
+        return name.lower().replace(" ", "_") if flag in ("column", *_NAMED_PATHS) else name
+
+    for name, earlier in pairs.items():
+        if spelling(name) == spelling(key) and earlier != value:
+            raise InputError(
+                f"--{flag.replace('_', '-')} gives {key} twice, as {earlier!r:.80} and as "
+                f"{value!r:.80}. It takes one value."
+            )
+    pairs[key] = value
 
 
 def _with_roles(given: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ ROLES = ("simulator", "model", "planner", "judge", "extractor", "sampler", "teac
 ROLE_FLAGS = {
     "temperature": (float, "T", "default 0"),
     "max_tokens": (int, "N", "reply limit; default 1024, raised if a reply is cut off"),
-    "key_variable": (str, "NAME", "environment variable with the key; default OPENAI_API_KEY"),
+    "key_variable": (str, "NAME", "variable with the key; by default only your provider gets one"),
     "timeout": (float, "SECONDS", "for one attempt; default 300"),
     "extra": (str, "JSON", "further request fields"),
     "gpus": (str, "LIST", "for the server that vllm/NAME starts, such as 2,3"),

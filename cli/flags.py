@@ -154,7 +154,11 @@ def _report(parser: argparse.ArgumentParser) -> None:
 
 
 def _log(add: Add, rows: str) -> None:
-    add("--log", metavar="FILE", help=f"recorded {rows}, as JSON Lines, JSON, CSV or TSV")
+    add(
+        "--log",
+        metavar="FILE",
+        help=f"recorded {rows}, as JSON Lines, JSON, CSV, TSV, Parquet or Excel",
+    )
     add("--column", action="append", metavar="NAME=HEADER", help="a log's header for a column")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..core.errors import InputError, ModelFailure, Stopped, TwingymError
 from ..core.report.tables import printable
 from .arguments import parse
+from .notices import showing_notices
 
 DONE, UNMET, BAD_INPUT, STOPPED = range(4)
 
@@ -23,7 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return DONE
         # As `python -m` would, so that module:Name-v0 finds a file in this folder.
         sys.path.append(os.getcwd())
-        return _COMMANDS[given.pop("command")](given)
+        with showing_notices():
+            return _COMMANDS[given.pop("command")](given)
     except KeyboardInterrupt:
         return _fail("Interrupted. The same command resumes.", STOPPED)
     except (Stopped, ModelFailure) as stop:
@@ -51,16 +53,23 @@ def _check(settings: dict[str, Any]) -> int:
     dry_run, case = settings.pop("dry_run", False), settings.pop("replay", None)
     if case and dry_run:
         raise InputError("--replay has no dry run. It makes five calls for each saved action.")
+    required = settings.get("require", ())
     if case:
         replay = fidelity.replay_exploit(case, **settings)
         printing.print_replay(replay)
-        is_unmet = "no-exploits" in settings.get("require", ()) and replay.reproduced.value
-        return UNMET if is_unmet else DONE
+        return _unmet(replay.unmet(required))
     if dry_run:
         printing.print_cost(fidelity.estimate_check(**settings), settings)
-        return DONE
+        return _unmet(dict.fromkeys(required, "a dry run measures nothing"))
     result = fidelity.check(**settings, progress=True)
     return _show(result) or (UNMET if result.unmet else DONE)
+
+
+def _unmet(reasons: dict[str, str]) -> int:
+    from . import printing
+
+    printing.print_unmet(reasons)
+    return UNMET if reasons else DONE
 
 
 def _eval(settings: dict[str, Any]) -> int:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from ..core.report.numbers import plural
 from ..core.report.tables import Table, as_latex, as_markdown, latex_text, markdown_text
 from ..fidelity import CheckResult, Cost, Replay, tables
+from .notices import notices_so_far
 from .terminal import Terminal
 
 _COLOURS = {
@@ -80,7 +81,7 @@ def print_result(result: Result) -> None:
         rows = [[str(win[who]), win["task"], _short("; ".join(win["actions"]))] for win in phantoms]
         terminal.table(Table(title, [who.title(), "Task", "Actions"], rows))
     terminal.say()
-    for note in report["notes"]:
+    for note in [*report["notes"], *notices_so_far()]:
         terminal.say(f"Note: {note}", "dim")
     _print_usage(terminal, result)
     terminal.say(report["headline"], "bold")
@@ -102,10 +103,11 @@ def print_result(result: Result) -> None:
 def _print_usage(terminal: Terminal, result: Result) -> None:
     usage = result.report.get("usage")
     trains = result.report["command"] in ("train", "fit", "compare", "transfer")
-    if usage and (usage["calls"] or not trains):  # the policy makes none
+    if usage and (usage["calls"] or usage["cached"] or not trains):  # the policy makes none
+        cached = f" {usage['cached']:,} more came from the cache." if usage["cached"] else ""
         terminal.say(
             f"Usage: {plural(usage['calls'], 'call')}, {usage['prompt_tokens']:,} prompt "
-            f"and {usage['completion_tokens']:,} completion tokens.",
+            f"and {usage['completion_tokens']:,} completion tokens.{cached}",
             "dim",
         )
     if result.resumed:
@@ -146,7 +148,7 @@ def _print_check(result: CheckResult) -> None:
         lines = [(report["headline"], report["verdict"])]
 
     terminal.say()
-    for note in report["notes"]:
+    for note in [*report["notes"], *notices_so_far()]:
         terminal.say(f"Note: {note}", "dim")
     skipped: dict[str, list[str]] = {}
     for name, reason in report.get("not_measured", {}).items():
@@ -158,9 +160,15 @@ def _print_check(result: CheckResult) -> None:
         terminal.say(line, f"bold {_COLOURS[verdict]}")
     for line in report.get("advice", filter(None, [report["stopped"]])):
         terminal.say(line.replace("RUN/", f"{shlex.quote(str(result.folder))}/"))
-    if result.unmet:
-        terminal.say(f"Required but not shown: {', '.join(result.unmet)}.", "bold red")
+    print_unmet(result.why_unmet)
     terminal.say(f"Report: {result.folder / 'report.html'}")
+
+
+def print_unmet(reasons: dict[str, str]) -> None:
+    """Print the `--require` conditions that are not met, each with its reason."""
+    if reasons:
+        listed = ", ".join(f"{condition} ({reason})" for condition, reason in reasons.items())
+        Terminal().say(f"Required but not shown: {listed}.", "bold red")
 
 
 def print_for_paper(result: Result, style: str) -> None:

@@ -11,6 +11,8 @@ from pathlib import Path, PurePosixPath
 from .errors import InputError
 from .files import MEGABYTE
 
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2")
+MEMBER_LIMIT = 2048 * MEGABYTE  # a file in an archive is held in memory
 UNPACKED_LIMIT = 8192 * MEGABYTE
 MEMBER_COUNT_LIMIT = 1_000_000
 

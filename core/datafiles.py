@@ -1,227 +1,244 @@
 """Finds a benchmark's data files in a file, a folder or an archive, and reads their records."""
 
 import contextlib
-import gzip
-import io
-import json
 import os
 import re
-import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO, NamedTuple, TextIO
+from typing import Any, NamedTuple, TypeVar
 
-from .archives import read_members
+from .archives import ARCHIVE_SUFFIXES, MEMBER_LIMIT, read_members
 from .errors import InputError
-from .files import MEGABYTE, past_limits, text_encoding, walk_files
-from .nesting import NESTING_LIMIT, loads, shallow
+from .files import MEGABYTE, parse_json, walk_files
+from .notices import notice
+from .replies.values import decode
+from .rows.columns import Columns, MissingColumn, column_key
+from .rows.files import SHEET_SUFFIXES, TableFile, is_table
+from .rows.json_rows import DOCUMENT_LIMIT
 
-MEMBER_LIMIT = 2048 * MEGABYTE  # a file in an archive is held in memory
-DOCUMENT_LIMIT = 1024 * MEGABYTE
-RECORD_LIMIT = 16 * MEGABYTE
+NAMED_RECORDS = 10  # of those that were skipped
 
-_TABLES = (".json", ".jsonl", ".ndjson", ".parquet")
-_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2")
 _REQUIRED: Any = object()
 _TYPE_NAMES = {str: "text", list: "a list", dict: "an object", int: "a number", float: "a number"}
-_GAP = re.compile(r"\s*")
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_NUMPY_LIST = re.compile(rf"\[(?:\s*+(?:{_QUOTED}))++\s*\]", re.DOTALL)
+
+Item = TypeVar("Item")
+
+
+class BadRecord(InputError):
+    """One record of a data file cannot be used. `cause` says which, and why."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 class Record(NamedTuple):
-    """One object of a data file. Field names are matched in any letter case."""
+    """One object of a data file. Field names are matched in any letter case.
+
+    A record from a spreadsheet `is_flat`: its lists, objects and numbers may be written as text.
+    One that could not be read at all has a `problem`.
+    """
 
     fields: dict[str, Any]
     place: str
     expected: str
+    is_flat: bool = False
+    problem: str = ""
 
-    def error(self, problem: str) -> InputError:
-        return InputError(f"{self.place} {problem}. Expected {self.expected}.")
+    def error(self, problem: str) -> BadRecord:
+        """Return the error for this record, of which `problem` is said."""
+        cause = f"{self.place} {problem.removesuffix('.')}"
+        return BadRecord(f"{cause}. Expected {self.expected}.", cause)
 
     def get(self, name: str, kind: type | tuple[type, ...], default: Any = _REQUIRED) -> Any:
+        """Return a field of that kind. Raises if it is missing and there is no default."""
         value = self.fields.get(name)
         if value is None:
-            alike = (v for key, v in self.fields.items() if key.strip().lower() == name.lower())
-            value = next(alike, None)
+            key = column_key(name)
+            value = next((v for k, v in self.fields.items() if column_key(k) == key), None)
+        kinds = kind if isinstance(kind, tuple) else (kind,)
+        is_encoded = isinstance(value, str) and kinds[0] in (list, dict) and str not in kinds
+        if is_encoded or (self.is_flat and value is not None):
+            value = _from_cell(value, kinds)
         if value is None:
             if default is _REQUIRED:
                 raise self.error(f"has no `{name}`")
             return default
-        if not isinstance(value, kind):
-            wanted = _TYPE_NAMES.get(kind[0] if isinstance(kind, tuple) else kind, "another type")
+        if not isinstance(value, kinds):
+            wanted = _TYPE_NAMES.get(kinds[0], "another type")
             raise self.error(f"has {value!r:.60} as `{name}`, which should be {wanted}")
         return value
 
+    def first(self, names: Iterable[str], kind: type | tuple[type, ...]) -> Any:
+        """Return the first of these fields that the record has, or None."""
+        values = (self.get(name, kind, None) for name in names)
+        return next((value for value in values if value is not None), None)
+
     def within(self, value: object, part: str) -> "Record":
-        """A nested object, whose errors name `part` of this one."""
+        """Return a nested object, whose errors name `part` of this one."""
         if not isinstance(value, dict):
             raise self.error(f"has {value!r:.60} as {part}, which should be an object")
         return Record(value, f"{self.place}, {part},", self.expected)
 
 
-@dataclass(frozen=True)
-class DataFile:
-    """`name` is in lower case, and starts at the folder or archive that the user named."""
+def _from_cell(cell: Any, kinds: tuple[type, ...]) -> Any:
+    """Where text is the first kind, `[1, 2]` stays text: it may be an interval."""
+    if not isinstance(cell, str):
+        is_number = isinstance(cell, int | float) and not isinstance(cell, kinds)
+        return str(cell) if is_number and str in kinds else cell
+    text = cell.strip()
+    if not text:
+        return None
+    if kinds[0] is object and text[0] not in "[{":
+        return cell
+    if kinds[0] is str and not (len(kinds) > 1 and re.match(r"""\[?\s*\{\s*["']|\[["']""", text)):
+        return cell
+    with contextlib.suppress(ValueError):
+        # numpy writes no commas, and Python would join the strings.
+        is_numpy = _NUMPY_LIST.fullmatch(text)
+        value = (
+            list(map(decode, re.findall(_QUOTED, text, re.DOTALL))) if is_numpy else decode(text)
+        )
+        if isinstance(value, kinds) and (isinstance(value, list | dict) or str not in kinds):
+            return value
+    return cell
 
-    name: PurePosixPath
-    where: str
-    source: Path | bytes
 
-    @property
-    def stem(self) -> str:
-        return PurePosixPath(self.name.name.removesuffix(".gz")).stem
+class _Fields(Columns):
+    """A benchmark's records keep their own keys, since a key may be an id."""
 
-    def records(self, expected: str) -> Iterator[Record]:
-        """The objects of a JSON list, JSON Lines or parquet file, streamed. It must have one."""
+    advice = ""
+
+    def record(self, value: dict[Any, Any], where: str) -> dict[str, Any]:
+        return value
+
+    def unfold(self, value: Any, where: str) -> list[Any]:
+        is_record = isinstance(value, dict) and any(
+            self.name(key) in self.known and not isinstance(cell, dict | list)
+            for key, cell in value.items()
+        )
+        is_table = isinstance(value, list) or (
+            isinstance(value, dict) and _is_wrapping(value, self)
+        )
+        return super().unfold(value, where) if is_table and not is_record else [value]
+
+
+def _is_wrapping(value: dict[str, Any], columns: Columns) -> bool:
+    """Whether an object holds a whole table, where it might be one record with nested fields."""
+    cells = list(value.values())
+    if cells and all(isinstance(cell, dict) for cell in cells):
+        return all(key.isdigit() for key in value) or all(key.isdigit() for key in cells[0])
+    if all(isinstance(cell, list) for cell in cells) and columns.count_in(value) > 1:
+        return not {"observations", "prompt"} & value.keys()
+    return not columns.count_in(value)
+
+
+class DataFile(TableFile):
+    """Its `name` starts at the folder or archive that the user named."""
+
+    def records(self, expected: str, fields: Collection[str]) -> Iterator[Record]:
+        """Stream the file's records. It must have one. `fields` are those that its reader knows."""
         count = 0
-        with self._open(expected) as file:
-            is_parquet = file.read(4) == b"PAR1"
-            file.seek(0)
-            rows = self._parquet(file, expected) if is_parquet else self._json(file, expected)
-            for count, (line, value) in enumerate(rows, 1):
-                place = f"{self.where}, record {count}" + (f" (line {line})" if line else "")
-                if not isinstance(value, dict):
-                    raise InputError(f"{place} is {value!r:.60}. Expected {expected}.")
-                yield Record(value, place, expected)
+        with _expecting(expected):
+            is_flat = self.form() in ("delimited", "workbook")
+            for row in self.rows(_Fields((), fields)):
+                count += 1
+                line = f"line {row.line}" if row.line else row.where.partition(",")[0]
+                where = f"record {count}" + ("" if line.startswith("record") else f" ({line})")
+                yield Record(row.values, f"{self.where}, {where}", expected, is_flat, row.problem)
         if not count:
             raise InputError(f"{self.where} is empty. Expected {expected}.")
 
     def document(self, expected: str) -> Record:
-        """A file that is one JSON object, read whole."""
-        with self._open(expected) as file:
-            text = self._text(file).read(DOCUMENT_LIMIT + 1)
-        if len(text) > DOCUMENT_LIMIT:
-            raise InputError(f"{self.where} passes the limit of {DOCUMENT_LIMIT // MEGABYTE} MB.")
-        try:
-            value = loads(text) if text.strip() else {}
-        except json.JSONDecodeError as error:
-            raise self._broken(error.lineno, error.msg, expected) from None
-        except (ValueError, RecursionError):
-            raise past_limits(self.where) from None
+        """Read a file that is one JSON object, whole."""
+        with _expecting(expected), self.open_text() as file:
+            text = file.read(DOCUMENT_LIMIT + 1)
+            if len(text) > DOCUMENT_LIMIT:
+                raise InputError(
+                    f"{self.where} passes the limit of {DOCUMENT_LIMIT // MEGABYTE} MB."
+                )
+            value = parse_json(text, self.where) if text.strip() else {}
         if not value or not isinstance(value, dict):
             problem = f"holds {text.strip()[:40]!r}" if value else "is empty"
             raise InputError(f"{self.where} {problem}. Expected {expected}.")
         return Record(value, self.where, expected)
 
-    @contextlib.contextmanager
-    def _open(self, expected: str) -> Iterator[BinaryIO]:
-        source = self.source
-        try:
-            with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-                is_packed = file.read(2) == b"\x1f\x8b"
-                file.seek(0)
-                yield gzip.GzipFile(fileobj=file) if is_packed else file  # type: ignore[misc]
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(
-                f"Cannot read {self.where}: {getattr(error, 'strerror', None) or error}. "
-                f"It may have been cut off. Expected {expected}."
-            ) from None
 
-    def _text(self, file: BinaryIO) -> TextIO:
-        return io.TextIOWrapper(file, text_encoding(file, self.where))
-
-    def _broken(self, line: int, cause: str, expected: str) -> InputError:
-        return InputError(
-            f"{self.where} is not valid JSON at line {line}: {cause}. "
-            f"It may have been cut off. Expected {expected}."
-        )
-
-    def _json(self, file: BinaryIO, expected: str) -> Iterator[tuple[int, Any]]:
-        reader = _JsonReader(self._text(file))
-        try:
-            yield from reader.values()
-        except ValueError as error:
-            raise self._broken(reader.line, str(error), expected) from None
-        except RecursionError:
-            raise past_limits(f"{self.where}, line {reader.line},") from None
-
-    def _parquet(self, file: BinaryIO, expected: str) -> Iterator[tuple[int, Any]]:
-        import pyarrow
-        import pyarrow.parquet
-
-        try:
-            for batch in pyarrow.parquet.ParquetFile(file).iter_batches(1024):
-                yield from ((0, row) for row in batch.to_pylist())
-        except pyarrow.ArrowException as error:
-            raise InputError(
-                f"{self.where} is not a whole parquet file ({error}). Expected {expected}."
-            ) from None
+@contextlib.contextmanager
+def _expecting(expected: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{str(error).strip()} Expected {expected}.") from None
 
 
-class _JsonReader:
-    """The items of one JSON list, or a run of JSON values, without holding the whole file."""
+class Skipped:
+    """The bad records of one set of files. A few are skipped; mostly bad data is refused."""
 
-    def __init__(self, file: TextIO) -> None:
-        self.line = 1
-        self._file = file
-        self._text = ""
-        self._at = 0
-        self._decode = json.JSONDecoder().raw_decode
+    def __init__(self) -> None:
+        self.count = 0
+        self._good = 0
+        self._first: list[BadRecord] = []
 
-    def values(self) -> Iterator[tuple[int, Any]]:
-        if self._peek() != "[":
-            while self._peek():
-                yield self.line, self._value()
-            return
-        self._at += 1
-        while self._peek() != "]":
-            yield self.line, self._value()
-            if self._peek() not in (",", "]"):
-                raise ValueError("a comma or the end of the list is missing")
-            self._at += self._peek() == ","
-        self._at += 1
-        if self._peek():
-            raise ValueError("text follows the end of the list")
-
-    def _fill(self) -> bool:
-        more = self._file.read(MEGABYTE)
-        self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
-
-    def _advance(self, end: int) -> None:
-        self.line += self._text.count("\n", self._at, end)
-        self._at = end
-
-    def _peek(self) -> str:
-        """The next character that is not white space, or nothing at the end."""
-        while True:
-            self._advance(_GAP.match(self._text, self._at).end())  # type: ignore[union-attr]
-            if self._at < len(self._text) or not self._fill():
-                return self._text[self._at : self._at + 1]
-
-    def _value(self) -> Any:
-        while True:
+    def over(self, records: Iterable[Record], read: Callable[[Record], Item]) -> Iterator[Item]:
+        """Yield what `read` makes of each of a file's records, unless it raises `BadRecord`."""
+        good, errors, first = 0, 0, None
+        for record in records:
             try:
-                value, end = self._decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                lines = self._text.count("\n", self._at, error.pos)
-                if len(self._text) - self._at <= RECORD_LIMIT and self._fill():
-                    continue  # the value may only be cut by the end of the chunk
-                self.line += lines
-                limit = f", or a record passes the limit of {RECORD_LIMIT // MEGABYTE} MB"
-                raise ValueError(error.msg + limit * (len(self._text) > RECORD_LIMIT)) from None
-            brackets = sum(self._text.count(each, self._at, end) for each in "{[")
-            value = shallow(value) if brackets > NESTING_LIMIT else value
-            self._advance(end)
-            return value
+                if record.problem:
+                    raise record.error(f"cannot be read: {record.problem}")
+                item = read(record)
+            except BadRecord as error:
+                errors, first = errors + 1, first or error
+                self.add(error)
+            else:
+                good += 1
+                self._good += 1
+                yield item
+        if first and errors > max(good, 1):
+            raise InputError(f"{first} {errors:,} of its {errors + good:,} records are bad.")
 
+    def add(self, error: BadRecord) -> None:
+        """Skip a record that turned out to be bad."""
+        self.count += 1
+        if len(self._first) < NAMED_RECORDS:
+            self._first.append(error)
 
-def is_table(name: PurePosixPath) -> bool:
-    return name.name.removesuffix(".gz").endswith(_TABLES)
+    def finish(self, kept: int | None = None) -> str:
+        """Tell the user what was skipped, and return that; or raise if most was.
+
+        `kept` is the number of good records, if any were read more than once.
+        """
+        if self.count > (self._good if kept is None else kept):
+            raise InputError(str(self._first[0]))
+        if not self.count:
+            return ""
+        causes = [error.cause for error in self._first]
+        if self.count > len(causes):
+            causes.append(f"and {self.count - len(causes):,} more")
+        said = f"{self.count:,} bad {'record' if self.count == 1 else 'records'} skipped: "
+        notice(f"{said}{'; '.join(causes)}.")
+        return said + "; ".join(causes)
 
 
 def find_files(
     data: str | os.PathLike[str],
     expected: str,
     wanted: Callable[[PurePosixPath], bool] = is_table,
+    fields: Collection[str] = (),
 ) -> list[DataFile]:
-    """The wanted files under `data`, sorted by name. A single file is wanted whatever its name."""
+    """Return the wanted files under `data`, by name. A single file is wanted whatever its name.
+
+    In a folder or archive, a spreadsheet counts only if it has some of the reader's `fields`.
+    """
     if not isinstance(data, str | os.PathLike) or not str(data).strip():
         raise InputError(f"data must be a path, not {data!r:.60}. Expected {expected}.")
     root = Path(data).expanduser().absolute()
 
     def suits(name: PurePosixPath) -> bool:
-        is_litter = any(part.startswith((".", "__MACOSX")) for part in name.parts)
+        is_litter = any(part.startswith((".", "__MACOSX", "~$")) for part in name.parts)
         return not is_litter and wanted(_lower(name))
 
     if root.is_dir():
@@ -233,7 +250,7 @@ def find_files(
         ]
     elif not root.is_file():
         raise InputError(f"There is no file or folder {root}. Expected {expected}.")
-    elif root.name.lower().endswith(_ARCHIVES):
+    elif root.name.lower().endswith(ARCHIVE_SUFFIXES):
         files = [
             DataFile(_lower(root.name / name), f"{name} in {root}", content)
             for name, content in read_members(root, suits, MEMBER_LIMIT)
@@ -241,9 +258,34 @@ def find_files(
     else:
         # The folder may name the file's source or split, as in nq/test.jsonl.
         files = [DataFile(_lower(PurePosixPath(root.parent.name, root.name)), str(root), root)]
+    if len(files) > 1:
+        files = _without_other_sheets(files, fields)
     if not files:
         raise InputError(f"{root} holds no data file. Expected {expected}.")
     return sorted(files, key=lambda file: (file.name, file.where))
+
+
+def _without_other_sheets(files: list[DataFile], fields: Collection[str]) -> list[DataFile]:
+    """Beside their data, people keep results, notes, and copies of it to look through."""
+    originals = {(f.name.parent, f.stem) for f in files if f.suffix not in SHEET_SUFFIXES}
+    kept = []
+    for file in files:
+        if file.suffix not in SHEET_SUFFIXES:
+            kept.append(file)
+        elif (file.name.parent, file.stem) in originals:
+            notice(f"{file.where} was left out, as a copy of the data file of that name.")
+        elif fields and not _has_fields(file, fields):
+            notice(f"{file.where} was left out, because it has none of the data's columns.")
+        else:
+            kept.append(file)
+    return kept
+
+
+def _has_fields(file: DataFile, fields: Collection[str]) -> bool:
+    try:
+        return next(file.rows(_Fields((), fields)), None) is not None
+    except MissingColumn:
+        return False
 
 
 def _lower(name: PurePosixPath) -> PurePosixPath:

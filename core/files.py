@@ -1,62 +1,65 @@
 """Reading text as people save it, and writing without leaving half a file."""
 
-import codecs
 import contextlib
 import io
 import json
 import os
+import secrets
 import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import IO, Any, BinaryIO
 
 from .errors import InputError
 from .jsonlines import load_line
 from .nesting import NESTING_LIMIT, shallow
+from .notices import notice
 
 MEGABYTE = 1024 * 1024
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def text_encoding(file: BinaryIO, where: str) -> str:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252: the first in which the whole file is text."""
-    head = file.read(1000)
-    encodings = [name for mark, name in _MARKS if head.startswith(mark)][:1]
-    if not encodings and b"\0" in head[:4]:
-        encodings = ["utf-16-be" if head[0] == 0 else "utf-16-le"]
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b")):
-        raise InputError(f"{where} is a workbook or a packed file. Save it as CSV or plain text.")
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        file.seek(0)
-        decoder = codecs.getincrementaldecoder(encoding)()
-        try:
-            is_text = "\0" not in decoder.decode(file.read(1000))
-            while chunk := file.read(MEGABYTE):
-                decoder.decode(chunk)
-            decoder.decode(b"", final=True)
-        except UnicodeError:
-            continue
-        if is_text:
-            file.seek(0)
-            return encoding
-    raise InputError(f"{where} is not a text file. Save it as UTF-8.")
-
-
-def decode(raw: bytes, where: str) -> str:
-    """Text in any encoding that `text_encoding` finds, with Unix line ends."""
-    file = io.BytesIO(raw)
-    return io.TextIOWrapper(file, text_encoding(file, where)).read()
+ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252".split()
+_SAMPLE = 64 * 1024  # bytes
 
 
 @contextlib.contextmanager
-def _open_bounded(path: Path, kind: str, limit: int) -> Iterator[BinaryIO]:
+def as_text_file(file: IO[bytes], where: str) -> Iterator[IO[str]]:
+    """Read a seekable file as text, with Unix line ends. Any encoding but UTF-8 gives a notice."""
+    encoding = _encoding(file)
+    if not encoding.lower().startswith("utf-8"):
+        notice(f"{where} is not UTF-8, and was read as {encoding}. If it is not, save it as UTF-8.")
+    file.seek(0)
+    try:
+        yield io.TextIOWrapper(file, encoding)
+    except UnicodeError:
+        raise InputError(
+            f"{where} is not a text file, or mixes encodings. Save it as UTF-8."
+        ) from None
+
+
+def _encoding(file: IO[bytes]) -> str:
+    # Plain ASCII tells nothing, so the sample is the first part of the file that holds more.
+    parts = iter(lambda: file.read(_SAMPLE), b"")
+    sample = next((part for part in parts if not part.isascii() or b"\0" in part), None)
+    if sample is None:
+        return "utf-8"
+    import chardet
+
+    found = chardet.detect(sample, include_encodings=ENCODINGS, no_match_encoding="utf-8")
+    return found["encoding"] or "utf-8"
+
+
+def decode(raw: bytes, where: str) -> str:
+    """Return the text in a file's bytes, as `as_text_file` reads it."""
+    with as_text_file(io.BytesIO(raw), where) as file:
+        text = file.read()
+    if "\0" in text[:1000]:
+        raise InputError(f"{where} is not a text file. Save it as UTF-8.")
+    return text
+
+
+@contextlib.contextmanager
+def open_bounded(path: Path, kind: str, limit: int) -> Iterator[BinaryIO]:
+    """Open a user's file of at most `limit` bytes. `kind` names it in errors."""
     try:
         file = path.open("rb")
     except OSError as error:
@@ -73,16 +76,9 @@ def _open_bounded(path: Path, kind: str, limit: int) -> Iterator[BinaryIO]:
         yield file
 
 
-@contextlib.contextmanager
-def open_text(path: Path, kind: str, limit: int) -> Iterator[TextIO]:
-    """Like `read_text`, for a file that is too large to hold whole."""
-    with _open_bounded(path, kind, limit) as file:
-        yield io.TextIOWrapper(file, text_encoding(file, f"The {kind} {path}"))
-
-
 def read_bytes(path: str | os.PathLike[str], kind: str, limit: int) -> bytes:
     """The file's bytes. `kind` names it in errors, and `limit` is its largest size."""
-    with _open_bounded(Path(path).expanduser(), kind, limit) as file:
+    with open_bounded(Path(path).expanduser(), kind, limit) as file:
         return file.read()
 
 
@@ -131,13 +127,29 @@ def past_limits(where: str) -> InputError:
     )
 
 
+def refuse_link(path: Path) -> None:
+    """Raise if `path` is a link. In someone else's run folder it could lead to any file."""
+    if path.is_symlink():
+        raise InputError(f"{path} is a link, so twingym will not write to it. Copy it in instead.")
+
+
+def partial_path(path: Path) -> Path:
+    """Return an unused path beside `path`, for writing it before it takes its name."""
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+
+
+def write_text(path: Path, chunks: str | Iterable[str]) -> None:
+    """Write a new file as UTF-8."""
+    # Model text can hold lone surrogates, which UTF-8 cannot encode.
+    with path.open("x", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        file.writelines([chunks] if isinstance(chunks, str) else chunks)
+
+
 def write_atomically(path: Path, chunks: str | Iterable[str]) -> None:
     """Replace `path` in one step, so that a reader never sees part of it."""
-    partial = path.with_name(path.name + ".partial")
+    partial = partial_path(path)
     try:
-        # Model text can hold lone surrogates, which UTF-8 cannot encode.
-        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            file.writelines([chunks] if isinstance(chunks, str) else chunks)
+        write_text(partial, chunks)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)  # a full disk needs the room

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from .errors import InputError, Stopped
+from .files import refuse_link
 from .jsonlines import dump_line, load_line
 
 
@@ -72,6 +73,7 @@ class Journal:
         """Drop the first record that `is_first` picks, and all after it, before any `append`."""
         offset = next((at for at, record in self.with_offsets() if is_first(record)), None)
         if offset is not None:
+            refuse_link(self.path)
             os.truncate(self.path, offset)
 
     def close(self) -> None:
@@ -81,6 +83,7 @@ class Journal:
                 self._file.close()
 
     def _open_whole(self) -> BinaryIO:
+        refuse_link(self.path)
         file = self.path.open("a+b", buffering=0)
         end = file.seek(0, os.SEEK_END)
         while end:

@@ -3,6 +3,7 @@
 import importlib.metadata
 import itertools
 import json
+import os
 import platform
 import re
 from collections.abc import Iterator
@@ -12,9 +13,10 @@ from typing import Any, Self
 import filelock
 
 from .errors import FolderBusy, InputError
-from .files import MEGABYTE, parse_json, read_text, write_json
+from .files import MEGABYTE, parse_json, read_text, refuse_link, write_json
 from .hashing import digest
 from .journal import Journal
+from .notices import notice
 
 FORMAT_VERSION = 1
 
@@ -22,25 +24,50 @@ _PACKAGES = (
     "twingym gymnasium openai torch transformers peft accelerate vllm alfworld textworld minigrid "
     "bm25s math-verify"
 ).split()
-_OUTPUTS = (
-    "report.json report.html steps.jsonl episodes.jsonl calls.jsonl metrics.jsonl checkpoints "
-    "model start traces.jsonl"
-).split()
+_LOCK = ".twingym.lock"
+_SHARED = "run.json report.json report.html scope.jsonl calls.jsonl prompts.jsonl"
+_GRID = "cells starts"
+# Every name that a command may write in its folder. A new run refuses a folder that has one.
+OUTPUTS = {
+    command: frozenset(f"{_SHARED} {names}".split())
+    for command, names in {
+        "check": "episodes.jsonl steps.jsonl exploits",
+        "eval": "episodes.jsonl",
+        "judge": "episodes.jsonl labels.jsonl sheet.csv",
+        "train": "metrics.jsonl evaluations.jsonl phantoms.jsonl turns.jsonl traces.jsonl "
+        "checkpoints model start sampler tensorboard wandb wandb.json",
+        "fit": "traces.jsonl data.jsonl rounds twin",
+        "compare": _GRID,
+        "transfer": _GRID,
+        "replay-audit": "episodes.jsonl",
+        "rescore": "episodes.jsonl",
+    }.items()
+}
+# Limits that give a finished run more to do when they grow.
+_SIZES = ("updates", "seeds", "arms")
 
 
 class Run:
     """A locked run folder. Entering it again with the same `config` resumes it.
 
-    `config` is everything that decides the result; `limits` may differ between attempts.
+    `config` is everything that decides the result, and `limits` may differ between attempts. Among
+    those, `code` may not differ, and `addresses` and `servers` only while work is left. A run that
+    `is_part` of a larger one leaves it to that one to say whether work is left.
     """
 
     def __init__(
-        self, folder: Path, command: str, config: dict[str, Any], limits: dict[str, Any]
+        self,
+        folder: Path,
+        command: str,
+        config: dict[str, Any],
+        limits: dict[str, Any],
+        is_part: bool = False,
     ) -> None:
+        self._is_part = is_part
         self.folder = folder
         self.resumed = False
         self._journals: dict[str, Journal] = {}
-        self._lock = filelock.FileLock(folder / ".lock", timeout=0)
+        self._lock = filelock.FileLock(folder / _LOCK, timeout=0)
         manifest = {"version": FORMAT_VERSION, "command": command, "config": config}
         # Through JSON, so that it compares equal to what a later attempt reads back.
         self.manifest: dict[str, Any] = json.loads(
@@ -50,6 +77,7 @@ class Run:
     def __enter__(self) -> Self:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            refuse_link(self.folder / _LOCK)
             self._lock.acquire()
         except filelock.Timeout:
             raise FolderBusy(
@@ -73,6 +101,7 @@ class Run:
         self._lock.release()
 
     def journal(self, name: str) -> Journal:
+        assert f"{name}.jsonl" in OUTPUTS[self.manifest["command"]], name
         return self._journals.setdefault(name, Journal(self.folder / f"{name}.jsonl"))
 
     def discard(self) -> None:
@@ -84,10 +113,7 @@ class Run:
 
     def _adopt_or_refuse(self) -> None:
         if not (self.folder / "run.json").exists():
-            if taken := [name for name in _OUTPUTS if (self.folder / name).exists()]:
-                raise InputError(
-                    f"{self.folder} holds {taken[0]} but is not a twingym run. Change --out."
-                )
+            self._refuse_other_files()
             return
         stored = read_manifest(self.folder)
         changes = list(differences("command", stored["command"], self.manifest["command"]))
@@ -97,7 +123,68 @@ class Run:
                 f"{self.folder} holds a different run: {'; '.join(changes)}. "
                 "Repeat its settings to resume it, or change --out."
             )
+        self._refuse_other_origins(stored.get("limits", {}))
         self.resumed = True
+
+    def _refuse_other_files(self) -> None:
+        for name in sorted(OUTPUTS[self.manifest["command"]]):
+            if os.path.lexists(self.folder / name):
+                raise InputError(
+                    f"{self.folder} holds {name} but is not a twingym run. Change --out."
+                )
+
+    def _refuse_other_origins(self, before: dict[str, Any]) -> None:
+        now = self.manifest["limits"]
+        if edited := _changed(before, now, "code"):
+            raise InputError(
+                f"The code behind {edited[0]} has changed since the run in {self.folder} began, "
+                "so its results no longer hold. Change --out."
+            )
+        moved = [f"the address of the {name}" for name in _changed(before, now, "addresses")]
+        moved += _changed(before, now, "servers")
+        is_same_size = all(before.get(name) == now.get(name) for name in _SIZES)
+        is_over = not self._is_part and is_same_size and _is_finished(self.folder / "report.json")
+        if moved and is_over:
+            raise InputError(
+                f"The run in {self.folder} is finished, and there has since been a change in "
+                f"{moved[0]}, so its results would be another server's. Change --out."
+            )
+        if moved:
+            notice(
+                f"Since the run in {self.folder} began, there has been a change in {moved[0]}. "
+                "Its earlier replies still count, so change --out unless this is the same model."
+            )
+        elif is_over and any(now.get("addresses", {}).values()):
+            notice(
+                f"The run in {self.folder} was already finished, so its saved replies were reused. "
+                "If a server's weights have changed since, change --out."
+            )
+        # A server that is down says nothing of its weights, and what it said before still holds.
+        if "servers" in now:
+            now["servers"] = before.get("servers", {}) | now["servers"]
+
+
+def _changed(before: dict[str, Any], now: dict[str, Any], kind: str) -> list[str]:
+    old, new = before.get(kind, {}), now.get(kind, {})
+    return [name for name in sorted(old.keys() & new.keys()) if old[name] != new[name]]
+
+
+def write_report(folder: Path, report: dict[str, Any]) -> None:
+    """Write `report.json`, after adding to its notes any setting that a server rejected."""
+    for role, fields in report.get("usage", {}).get("dropped", {}).items():
+        report["notes"].append(
+            f"The {role}'s server rejected {' and '.join(fields)}, so its calls went without, and "
+            "count as sampled."
+        )
+    write_json(folder / "report.json", report)
+
+
+def inner_folder(folder: Path, name: object) -> Path:
+    """Return the subfolder that a run's records name. They may not lead out of the run."""
+    inner = folder / str(name)
+    if inner.resolve().parent != folder.resolve():
+        raise InputError(f"{folder} names {name!r:.60} as a part of it, which lies outside it.")
+    return inner
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

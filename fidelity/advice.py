@@ -52,6 +52,8 @@ def headline(report: Report) -> str:
         exploits += f" in {search['calls']} calls" if search else ""
         if search and search["unconfirmed"]:
             exploits += f", and {search['unconfirmed']} more that the budget could not confirm"
+        if search and search.get("failed_calls"):
+            exploits += f" ({search['failed_calls']} of those calls failed)"
     else:
         exploits = "exploits not searched for"
     flatters = (
@@ -129,12 +131,12 @@ def caveats(report: Report, config: dict[str, Any]) -> list[str]:
     if config["simulator"]["name"].lower() == BUNDLED:
         notes.append(
             "The bundled twin is a small demonstration model, and says nothing about any other. "
-            "Name yours with --simulator openai/gpt-4o, openai/NAME@URL or hf/ORG/NAME."
+            "Name yours with --simulator openai/gpt-5.5, openai/NAME@URL or hf/ORG/NAME."
         )
     elif config["demo"]:
         notes.append(
             f"No simulator was named, so a small demonstration model played short episodes of at "
-            f"most {config['max_steps']} steps. Name a better one with --simulator openai/gpt-4o, "
+            f"most {config['max_steps']} steps. Name a better one with --simulator openai/gpt-5.5, "
             "openai/NAME@URL or hf/ORG/NAME."
         )
     if config.get("looks", 1) > 1:

@@ -42,6 +42,17 @@ def declare_gates(subject: Subject) -> tuple[list[str], dict[str, str]]:
     return gates, left_out
 
 
+def untried_gates(subject: Subject) -> set[str]:
+    """Return the gates that other `--actions` or `--protocols` would have measured."""
+    left_out = declare_gates(subject)[1]
+    can_apply = {
+        "invalid_accepted": bool(subject.reader.facts) and subject.near_misses,
+        "outcome_disagreement": True,
+        "impossible_episodes": bool(subject.reader.ledger),
+    }
+    return {gate for gate in left_out if can_apply[gate]}
+
+
 def exploit_budget(subject: Subject) -> int:
     given = subject.settings.exploit_budget
     paid = isinstance(subject.predictor, LLMPredictor)

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.runs import Run, default_folder, slug
+from ..core.runs import Run, default_folder, inner_folder, slug
 from ..models.budget import Budget
 from .cost import Cost
 from .plan import Plan
+from .requirements import Gates, unmet_conditions
 from .result import CheckResult, write_comparison
 from .settings import Settings
 from .subject import Subject
@@ -31,8 +32,9 @@ def check(env: Any = None, **settings: Any) -> CheckResult:
         else:
             folder, report = _compare(chosen, plans)
     result = CheckResult.of(folder.expanduser(), report)
-    unmet = tuple(each for each in chosen.require if not _meets(report, each))
-    return dataclasses.replace(result, unmet=unmet, resumed=any(plan.resumed for plan in plans))
+    gates = [Gates(plan.config["gates"], plan.unmeasured_gates) for plan in plans]
+    unmet, resumed = unmet_conditions(chosen.require, report, gates), any(p.resumed for p in plans)
+    return dataclasses.replace(result, unmet=tuple(unmet), why_unmet=unmet, resumed=resumed)
 
 
 def estimate_check(env: Any = None, **settings: Any) -> Cost:
@@ -87,9 +89,17 @@ def _compare(settings: Settings, plans: list[Plan]) -> tuple[Path, dict[str, Any
     names = [f"{n}-{slug(plan.config['simulator']['name'])}" for n, plan in enumerate(plans, 1)]
     config, runs = {"runs": names}, {}
     budget = Budget(settings.call_budget, settings.token_budget)
-    with Run(folder, "check", config, {}):
+    origins = {
+        kind: {
+            f"{key} in {name}": value
+            for name, plan in zip(names, plans, strict=True)
+            for key, value in plan.limits[kind].items()
+        }
+        for kind in ("addresses", "servers", "code")
+    }
+    with Run(folder, "check", config, origins):
         for name, plan in zip(names, plans, strict=True):
-            runs[name] = plan.carry_out(folder / name, budget)
+            runs[name] = plan.carry_out(inner_folder(folder, name), budget, is_part=True)
             if runs[name][0]["stopped"]:
                 break
         return folder, write_comparison(folder, config, runs)
@@ -98,16 +108,3 @@ def _compare(settings: Settings, plans: list[Plan]) -> tuple[Path, dict[str, Any
 def _default_folder(plans: list[Plan]) -> Path:
     identity = [(plan.config, [caller.address for caller in plan.callers]) for plan in plans]
     return default_folder("check", plans[0].config["env"] or "log", identity)
-
-
-def _meets(report: dict[str, Any], condition: str) -> bool:
-    def one(part: dict[str, Any]) -> bool:
-        search = part["exploit_search"]
-        return {
-            "faithful": part["verdict"] == "faithful",
-            "consistent": part["verdict"] in ("faithful", "consistent"),
-            "no-exploits": bool(search and not search["unconfirmed"] and not part["exploits"]),
-            "fair-luck": not (part["luck"] and part["luck"]["flatters"]),
-        }[condition]
-
-    return report["complete"] and all(map(one, report.get("simulators", [report])))

@@ -8,7 +8,7 @@ import re
 
 from ..core.errors import PASSING_FAILURES, ModelFailure, Stopped
 from ..core.hashing import derive_seed
-from ..core.reply_json import first_object
+from ..core.replies.values import find_json
 from ..models.caller import Caller
 from ..models.protocol import Message
 from .plain import normalise
@@ -104,4 +104,5 @@ class Extractor:
         reply = self.caller.call(
             messages, derive_seed(text), lambda t: len(t) > 2000 + 4 * len(text)
         )
-        return first_object(reply.reply.text)
+        found = [each.value for each in find_json(reply.reply.text) if isinstance(each.value, dict)]
+        return found[0] if found and all(each == found[0] for each in found) else None

@@ -53,14 +53,21 @@ class LogAudit:
 
         steps = [step for episode in log.episodes.values() for step in episode.values()]
 
-        def both_have(what: str) -> bool:
-            native = not log.has_native or any(
-                getattr(s, f"native_{what}") is not None for s in steps
-            )
-            return native and any(getattr(s, f"twin_{what}") is not None for s in steps)
+        def sides_with(what: str) -> int:
+            native = any(getattr(step, f"native_{what}") is not None for step in steps)
+            twin = any(getattr(step, f"twin_{what}") is not None for step in steps)
+            return (native or not log.has_native) + twin
 
-        self._recorded = recorded = Recorded(both_have("reward"), both_have("done"))
+        rewards, endings = sides_with("reward"), sides_with("done")
+        self._recorded = recorded = Recorded(rewards == 2, endings == 2)
         self.has_outcomes = recorded.rewards or recorded.endings or bool(log.endings)
+        # Where one side alone records them, there are outcomes that were not compared.
+        is_one_sided = (rewards == 1 and log.has_native) or (
+            1 in (rewards, endings) and not self.has_outcomes
+        )
+        self.unmeasured_gates = (
+            {"outcome_disagreement"} if is_one_sided and not self.blind else set()
+        )
 
     def declare_gates(self) -> tuple[list[str], dict[str, str]]:
         left_out = {}

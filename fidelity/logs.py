@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from ..agents.replies import parse_reply
 from ..core.errors import InputError, unknown
-from ..core.tables import Row, Table, as_text, column_key
+from ..core.rows.columns import Columns, Row, column_key
+from ..core.tables import Table, as_text
 
 OUTCOME_COLUMNS = ("native_reward", "twin_reward", "native_done", "twin_done")
 COLUMNS = ("task", "step", "action", "native", "twin", "episode", *OUTCOME_COLUMNS)
@@ -59,7 +60,7 @@ def read_log(path: Path, columns: Mapping[str, str], needs_twin: bool = True) ->
     files = sorted(path.glob("[!_.]*.json")) if path.is_dir() else [path]
     required = ("task", "step", "action", *["twin"] * needs_twin)
     log, needed = Log(), set(required)
-    for table in (Table(file, required, headers) for file in files):
+    for table in (Table(file, Columns(required, COLUMNS, headers)) for file in files):
         for row in table:
             if "conversation" in row.values and "item_id" in row.values:
                 _add_word2world(log, table, row)

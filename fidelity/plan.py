@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..agents.executors import Work, executing
+from ..agents.recorded_run import limits
 from ..core.errors import InputError, Stopped
 from ..core.hashing import digest
 from ..core.progress import Progress
@@ -20,7 +21,7 @@ from ..models.call_log import CallLog
 from ..models.caller import Caller
 from ..models.config import as_config
 from ..simulators.llm import LLMPredictor
-from .audit import Audit, declare_gates
+from .audit import Audit, declare_gates, untried_gates
 from .cost import Cost, estimate_cost
 from .exploits.cases import portable_settings
 from .extractor import Extractor
@@ -80,13 +81,21 @@ class Plan:
             return Cost(self._source.episodes, 0, 0, 0, early_stopping=False)
         return estimate_cost(self._source)
 
-    def carry_out(self, folder: Path, budget: Budget) -> _Report:
+    @functools.cached_property
+    def limits(self) -> dict[str, Any]:
+        """What its run keeps beside the configuration."""
+        addresses = {caller.role: caller.address for caller in self.callers}
+        return limits(self._settings, self.callers) | {"addresses": addresses}
+
+    @property
+    def unmeasured_gates(self) -> set[str]:
+        """The gates that apply to this twin, but that its log or settings leave out."""
+        source = self._source
+        return source.unmeasured_gates if isinstance(source, LogAudit) else untried_gates(source)
+
+    def carry_out(self, folder: Path, budget: Budget, is_part: bool = False) -> _Report:
         settings, source = self._settings, self._source
-        limits = {
-            name: getattr(settings, name) for name in ("concurrency", "call_budget", "token_budget")
-        }
-        limits["addresses"] = {caller.role: caller.address for caller in self.callers}
-        with Run(folder, "check", self.config, limits) as run:
+        with Run(folder, "check", self.config, self.limits, is_part) as run:
             self.resumed = run.resumed
             log = CallLog(run.journal("calls"), run.journal("prompts"), budget)
             for caller in self.callers:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.files import write_atomically, write_json
+from ..core.files import write_atomically
 from ..core.journal import Journal
 from ..core.jsonlines import dump_line
-from ..core.runs import read_manifest, unfinished
+from ..core.runs import inner_folder, read_manifest, unfinished, write_report
 from ..core.stats.estimates import Estimate
 from ..models.call_log import total_usage
 from .comparison import compare_runs
@@ -26,7 +26,8 @@ from .verdict import judged_as_blind
 
 @dataclass(frozen=True)
 class CheckResult:
-    """`report` is all of `report.json`. `unmet` lists the `require` conditions that failed."""
+    """`report` is all of `report.json`. `unmet` lists the `require` conditions that failed,
+    and `why_unmet` has the reason for each."""
 
     verdict: str
     tasks: int
@@ -37,6 +38,7 @@ class CheckResult:
     report: dict[str, Any] = dataclasses.field(repr=False)
     unmet: tuple[str, ...] = ()
     resumed: bool = False
+    why_unmet: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, folder: Path, report: dict[str, Any]) -> "CheckResult":
@@ -48,7 +50,9 @@ class CheckResult:
 def redraw_check(folder: Path, config: dict[str, Any]) -> CheckResult:
     if "runs" not in config:
         return CheckResult.of(folder, write_reports(folder, config)[0])
-    started = [name for name in config["runs"] if (folder / name / "scope.jsonl").exists()]
+    started = [
+        name for name in config["runs"] if (inner_folder(folder, name) / "scope.jsonl").exists()
+    ]
     return CheckResult.of(
         folder,
         write_comparison(
@@ -68,7 +72,7 @@ def write_comparison(
     if not runs:
         raise unfinished(folder)
     report = compare_runs(runs, expected=len(config["runs"]))
-    write_json(folder / "report.json", report)
+    write_report(folder, report)
     write_comparison_page(folder / "report.html", report)
     return report
 
@@ -102,7 +106,7 @@ def write_reports(
     report = summarise(config, scope, tally, total_usage(Journal(folder / "calls.jsonl")))
     report["judge"] = judged.summary()
     report["worst"] = evidence.worst()
-    write_json(folder / "report.json", report)
+    write_report(folder, report)
     write_cases(folder, twin_settings, report["exploits"])
     prompts = Journal(folder / "prompts.jsonl")
     write_page(folder / "report.html", report, evidence, judged.transcripts, prompts)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
 import threading
@@ -18,6 +19,7 @@ import pyarrow.parquet
 from ..agents.react import instructions, observed
 from ..agents.replies import parse_reply
 from ..core.errors import InputError, require_extra
+from ..core.own_work import export_file
 from .hosting import Host
 
 require_extra("verl", "Training with verl", "verl")
@@ -60,7 +62,8 @@ def write_tasks(
             }
             for index, row in enumerate(host.rows(tasks, seed))
         ]
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), Path(path).expanduser())
+    write = functools.partial(pyarrow.parquet.write_table, pyarrow.Table.from_pylist(rows))
+    export_file(Path(path).expanduser(), write, "Name another path.")
 
 
 class AgentLoop(agent_loop.AgentLoopBase):

@@ -1,11 +1,12 @@
 """Limits on a run's calls and tokens, held even with many calls in flight."""
 
 import contextlib
+import json
 import threading
 from collections.abc import Iterator
 
 from ..core.errors import Stopped
-from .protocol import Request
+from .protocol import ModelMessage, Request
 
 
 class Budget:
@@ -31,7 +32,9 @@ class Budget:
         sizes = (
             len(message.content.encode(errors="replace")) + 8 for message in request.whole_prompt
         )
-        worst = sum(sizes) + 64 + request.max_tokens
+        returned = (each.added for each in request.messages if isinstance(each, ModelMessage))
+        worst = sum(sizes) + sum(len(json.dumps(each)) for each in returned if each)
+        worst += 64 + request.max_tokens
         with self._changed:
             while shortfall := self._shortfall(worst):
                 if not self._in_flight:

@@ -23,6 +23,9 @@ class ResponseCache:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._connect() as database:
                 database.execute("CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply)")
+                database.execute(
+                    "CREATE TABLE IF NOT EXISTS weights (model, mark, UNIQUE (model, mark))"
+                )
         except (OSError, Stopped) as error:
             raise InputError(f"Cannot use {folder} as a cache ({error}). Name another.") from None
 
@@ -35,6 +38,21 @@ class ResponseCache:
         with self._connect() as database:
             text = json.dumps(dataclasses.asdict(reply))
             database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, text))
+
+    def generation(self, model: str, mark: str | None) -> int:
+        """Number the weights that have been seen behind one name, from 0.
+
+        `mark` identifies the present ones. If it is None, the newest are assumed.
+        """
+        with self._connect() as database:
+            query = "SELECT mark FROM weights WHERE model = ? ORDER BY rowid"
+            marks = [row[0] for row in database.execute(query, (model,))]
+            if mark is None:
+                return max(len(marks) - 1, 0)
+            if mark not in marks:
+                database.execute("INSERT OR IGNORE INTO weights VALUES (?, ?)", (model, mark))
+                marks = [row[0] for row in database.execute(query, (model,))]
+        return marks.index(mark)
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:

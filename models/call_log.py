@@ -52,18 +52,30 @@ class CallLog:
         self._offsets = Offsets()
         self._stored_prompts = Offsets((record["id"], at) for at, record in prompts.with_offsets())
         self._outages = 0
+        self._dropped: dict[str, frozenset[str]] = {}
         for offset, record in calls.with_offsets():
             self._index(offset, record)
+
+    def has(self, key: str) -> bool:
+        """Return whether the call with this key has been made."""
+        return self._offsets.get(key) is not None
+
+    def dropped(self, caller: str) -> frozenset[str]:
+        """Return the request fields that a caller has had to leave out, in any attempt."""
+        return self._dropped.get(caller, frozenset())
 
     def fetch(
         self,
         key: str,
-        role: str,
+        about: dict[str, Any],
         request: Request,
         cached: Callable[[], Reply | None],
         generate: Callable[[], Reply],
     ) -> Reply:
-        """The logged reply for `key`, or else the shared cache's, or else a new one."""
+        """The logged reply for `key`, or else the shared cache's, or else a new one.
+
+        `about` is stored with it: the `role`, and any `dropped` fields with their `caller`.
+        """
         if self.cancel.is_set():
             raise Cancelled
         with self._lock:
@@ -76,7 +88,7 @@ class CallLog:
         if shared is not None:
             return shared.result()
         try:
-            mine.set_result(self._obtain(key, role, request, cached, generate))
+            mine.set_result(self._obtain(key, about, request, cached, generate))
         except BaseException as error:
             mine.set_exception(error)
         with self._lock:
@@ -86,25 +98,21 @@ class CallLog:
     def _obtain(
         self,
         key: str,
-        role: str,
+        about: dict[str, Any],
         request: Request,
         cached: Callable[[], Reply | None],
         generate: Callable[[], Reply],
     ) -> Reply:
-        record: dict[str, Any] = {
-            "key": key,
-            "role": role,
-            "prompt": self.store(request.whole_prompt),
-        }
+        record = {"key": key, **about, "prompt": self.store(request.whole_prompt)}
         if reply := cached():
-            self._append(record | {"cached": True} | dataclasses.asdict(reply))
+            self._append(record | {"cached": True} | _stored(reply))
             return reply
         with self.budget.reserve(request):
             if self.cancel.is_set():
                 raise Cancelled
             began = time.monotonic()
             try:
-                record |= dataclasses.asdict(generate())
+                record |= _stored(generate())
             except ModelFailure as failure:
                 record |= {"failure": failure.kind, "detail": failure.detail}
             self._append(record | {"seconds": round(time.monotonic() - began, 3)})
@@ -133,6 +141,9 @@ class CallLog:
         self._index(self._calls.append(record), record)
 
     def _index(self, offset: int, record: dict[str, Any]) -> None:
+        if "dropped" in record:
+            caller = record["caller"]
+            self._dropped[caller] = self.dropped(caller).union(record["dropped"])
         if not record.get("cached"):
             self.budget.spend(record.get("prompt_tokens", 0) + record.get("completion_tokens", 0))
         if record.get("failure") not in PASSING_FAILURES:
@@ -140,21 +151,31 @@ class CallLog:
             self.has_replies = True
 
 
+def _stored(reply: Reply) -> dict[str, Any]:
+    return {name: value for name, value in dataclasses.asdict(reply).items() if value != {}}
+
+
 def _replay(record: dict[str, Any]) -> Reply:
     if "failure" in record:
         raise ModelFailure(record["failure"], record["detail"])
-    return Reply(**{name: record[name] for name in _REPLY_FIELDS})
+    return Reply(**{name: record[name] for name in _REPLY_FIELDS if name in record})
 
 
 def total_usage(calls: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """What was paid for, in all and by role. Replies from a shared cache are counted apart."""
+    """What was paid for, in all and by role. Replies from a shared cache are counted apart.
+
+    If a server rejected a role's temperature or seed, `dropped` names those fields by role.
+    """
 
     def blank() -> dict[str, Any]:
         names = ("calls", "prompt_tokens", "completion_tokens", "failed", "cached", "seconds")
         return dict.fromkeys(names, 0)
 
     total, by_role = blank(), {}
+    dropped: dict[str, list[str]] = {}
     for call in calls:
+        if "dropped" in call:
+            dropped[call["role"]] = sorted({*dropped.get(call["role"], ()), *call["dropped"]})
         for usage in (total, by_role.setdefault(call["role"], blank())):
             if call.get("cached"):
                 usage["cached"] += 1
@@ -163,4 +184,4 @@ def total_usage(calls: Iterable[dict[str, Any]]) -> dict[str, Any]:
             usage["failed"] += "failure" in call
             for name in ("prompt_tokens", "completion_tokens", "seconds"):
                 usage[name] = round(usage[name] + call.get(name, 0), 3)
-    return total | {"by_role": by_role}
+    return total | {"by_role": by_role} | ({"dropped": dropped} if dropped else {})

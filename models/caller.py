@@ -2,16 +2,20 @@
 
 import contextlib
 import dataclasses
+import functools
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from ..core.errors import InputError, ModelFailure
 from ..core.hashing import digest
+from ..core.notices import notice
+from ..core.own_code import code_digest
+from ..core.replies.reasoning import split_reasoning
 from .cache import ResponseCache
 from .call_log import CallLog, prompt_ids
 from .config import ModelConfig, is_sampled, open_model
-from .protocol import Message, Model, Reply, Request
+from .protocol import FieldRefused, Message, Model, Reply, Request
 from .relay import Relay, StandIn
 
 DEFAULT_MAX_TOKENS = 1024
@@ -19,12 +23,30 @@ CUT_OFF_ATTEMPTS = 3
 
 
 class Answer(NamedTuple):
+    """`reply` has its reasoning apart, and `raw` is as the model returned it."""
+
     reply: Reply
     prompt: str  # its id in the run's prompts.jsonl
+    raw: Reply
+
+
+class _Call(NamedTuple):
+    """One call, which may take several attempts. `identity` is all that decides its reply."""
+
+    identity: tuple[Any, ...]
+    request: Request
+    fresh: bool
+    dropped: frozenset[str]
+
+    def key(self, attempt: int) -> str:
+        return digest(self.identity, attempt)
 
 
 class Caller:
-    """`located` is the model to open, where `config` names it indirectly."""
+    """Makes one role's calls, and remembers what its model has turned out to need.
+
+    `located` is the model to open, where `config` names it indirectly.
+    """
 
     relay: ClassVar[Relay | None] = None  # set for good in a worker process
 
@@ -48,6 +70,10 @@ class Caller:
         )
         limit = config.concurrency
         self._slots = threading.Semaphore(limit) if limit else contextlib.nullcontext()
+        self._refused: frozenset[str] = frozenset()
+        self._learning = threading.Lock()
+        self._raises = 0  # how often the reply limit has had to be raised
+        self._has_reused = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Caller, (self.config, self.role, self._cache, self._located)
@@ -58,6 +84,22 @@ class Caller:
     @property
     def address(self) -> str | None:
         return getattr(self._model, "address", None)
+
+    @functools.cached_property
+    def weights(self) -> str | None:
+        """A digest of what the model's server says of its weights, if it says anything."""
+        ask = getattr(self._model, "served_weights", None)
+        return ask() if ask else None
+
+    @property
+    def dropped(self) -> frozenset[str]:
+        """The request fields that the server has rejected, and that are now left out."""
+        return self._refused | self.log.dropped(self.key) if self.log else self._refused
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether two calls with one prompt may differ, as they do without a temperature."""
+        return is_sampled(self.config.temperature, self._extra(self.dropped))
 
     def portable(self) -> dict[str, Any] | None:
         """Settings that name this model again, with no secret; None for a Python object."""
@@ -84,37 +126,64 @@ class Caller:
         """
         if self.relay:
             return self.relay.call(self.key, (messages, seed, is_enough, fresh, tools))
-        config = self.config
-        limit = config.max_tokens or DEFAULT_MAX_TOKENS
-        sampled = seed if is_sampled(config.temperature, config.extra) else None
-        request = Request(
-            messages, config.temperature, limit, sampled, config.extra, is_enough, tools
-        )
-        prompt = prompt_ids(request.whole_prompt)[-1]
-        identity = (self.describe(), prompt, seed if fresh else sampled)
-        for attempt in range(CUT_OFF_ATTEMPTS):
+        while True:
+            dropped = self.dropped
+            extra, temperature = self._extra(dropped), self.config.temperature
+            sampled = seed if is_sampled(temperature, extra) else None
+            limit = self.config.max_tokens or DEFAULT_MAX_TOKENS
+            request = Request(messages, temperature, limit, sampled, extra, is_enough, tools)
+            prompt = prompt_ids(request.whole_prompt)[-1]
+            identity = (self.describe(), prompt, seed if fresh else sampled)
             try:
-                reply = self._fetch(digest(identity, attempt), request, shareable=not fresh)
+                raw = self._whole_reply(_Call(identity, request, fresh, dropped))
+                return Answer(_with_reasoning_apart(raw), prompt, raw)
+            except FieldRefused as refusal:
+                with self._learning:
+                    self._refused |= {refusal.field}
+
+    def _extra(self, dropped: frozenset[str]) -> Mapping[str, Any]:
+        return {**self.config.extra, **dict.fromkeys(dropped)} if dropped else self.config.extra
+
+    def _whole_reply(self, call: _Call) -> Reply:
+        first = self._first_attempt(call)
+        try:
+            return self._attempt_from(first, call)
+        except ModelFailure as failure:
+            if not first or failure.kind != "context_overflow":
+                raise
+        return self._attempt_from(0, call)  # a long prompt may leave room only for a lower limit
+
+    def _first_attempt(self, call: _Call) -> int:
+        """The one whose reply is stored, or else the one whose limit has been needed before."""
+        if self.config.max_tokens is None:
+            for attempt in range(CUT_OFF_ATTEMPTS):
+                key = call.key(attempt)
+                if (self.log and self.log.has(key)) or self._cached(key, call):
+                    return attempt
+        return self._raises
+
+    def _attempt_from(self, first: int, call: _Call) -> Reply:
+        may_raise, request = self.config.max_tokens is None, call.request
+        for attempt in range(first, CUT_OFF_ATTEMPTS):
+            if may_raise:
+                request = dataclasses.replace(request, max_tokens=DEFAULT_MAX_TOKENS * 4**attempt)
+            try:
+                reply = self._fetch(call.key(attempt), request, call)
             except InputError:
-                if request.max_tokens == limit:
+                if attempt == first or not may_raise:
                     raise
                 break  # the server does not allow the raised limit
-            if reply.finish != "length" or is_enough(reply.text):
-                return Answer(reply, prompt)
-            if config.max_tokens is None:
-                request = dataclasses.replace(request, max_tokens=request.max_tokens * 4)
-            elif reply.completion_tokens >= limit:
+            if reply.finish != "length":
+                self._raises = max(self._raises, attempt) if may_raise else 0
+                return reply
+            if request.is_enough(split_reasoning(reply.text).answer):
+                return reply
+            if not may_raise and reply.completion_tokens >= request.max_tokens:
                 break
         raise ModelFailure("cut_off", f"the reply did not end; raise the {self.role}'s max_tokens")
 
-    def _fetch(self, key: str, request: Request, shareable: bool) -> Reply:
-        cache = self._cache if shareable else None
-        # Two servers can offer different weights under one name.
-        shared_key = digest(key, self.address)
+    def _fetch(self, key: str, request: Request, call: _Call) -> Reply:
         new: list[Reply] = []
-
-        def cached() -> Reply | None:
-            return cache.get(shared_key) if cache else None
 
         def generate() -> Reply:
             with self._slots:
@@ -124,10 +193,43 @@ class Caller:
             new.append(reply)
             return reply
 
+        cached = functools.partial(self._cached, key, call)
         if self.log:
-            reply = self.log.fetch(key, self.role, request, cached, generate)
+            about: dict[str, Any] = {"role": self.role}
+            if call.dropped:
+                about |= {"caller": self.key, "dropped": sorted(call.dropped)}
+            reply = self.log.fetch(key, about, request, cached, generate)
         else:
             reply = cached() or generate()
-        if cache and new:  # after the log, so that a cache that fails costs no reply
-            cache.put(shared_key, reply)
+        if self._cache and new and not call.fresh:  # after the log, so a failure costs no reply
+            self._cache.put(digest(key, *self._origin), reply)
         return reply
+
+    def _cached(self, key: str, call: _Call) -> Reply | None:
+        if self._cache is None or call.fresh:
+            return None
+        reply = self._cache.get(digest(key, *self._origin))
+        if reply and not self._has_reused and getattr(self._model, "version", None) is None:
+            self._has_reused = True
+            notice(
+                f"Replies of {self.config.name} are being reused from the cache. If other weights "
+                "now have that name, use a new cache."
+            )
+        return reply
+
+    @functools.cached_property
+    def _origin(self) -> tuple[object, ...]:
+        """What tells this model from others of its name in the cache: server, weights or code."""
+        assert self._cache
+        code = code_digest(self.config.model) if isinstance(self.config.model, Model) else None
+        model = digest(self.config.name, self.address)
+        generation = self._cache.generation(model, self.weights or code)
+        return (self.address, generation) if generation else (self.address,)
+
+
+def _with_reasoning_apart(reply: Reply) -> Reply:
+    answer, reasoning = split_reasoning(reply.text)
+    if answer == reply.text:
+        return reply
+    reasoning = "\n".join(filter(None, (reply.reasoning, reasoning)))
+    return dataclasses.replace(reply, text=answer, reasoning=reasoning)

@@ -43,11 +43,6 @@ def render_chat(
     return render((merged, *messages[2:]))
 
 
-def opened_thought(prompt: str) -> str:
-    """The tag with which some templates open the reply's reasoning themselves."""
-    return "<think>" * prompt.rstrip().endswith("<think>")
-
-
 def end_tokens(model: Any, tokenizer: Any) -> set[int]:
     ends = model.generation_config.eos_token_id
     ends = [tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]

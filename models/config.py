@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError, require_extra, unknown, whole_number
-from ..core.secrets import secret_fields, without_secrets
+from ..core.secrets import bare_address, secret_fields, without_secrets
+from .keys import provider_address
 from .protocol import Model
 from .tiny import TinyModel, is_tiny_twin
 from .vllm import launch
@@ -31,7 +32,7 @@ class ModelConfig:
     model: str | os.PathLike[str] | Model
     temperature: float = 0.0
     max_tokens: int | None = None
-    key_variable: str = "OPENAI_API_KEY"
+    key_variable: str | None = None
     timeout: float = 300.0
     concurrency: int | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)
@@ -55,7 +56,7 @@ class ModelConfig:
                 whole_number(name, count, 1)
         if not isinstance(self.extra, Mapping):
             raise InputError('extra must be a JSON object, such as {"top_p": 0.9}.')
-        if not re.fullmatch(r"[A-Za-z_]\w*", self.key_variable):
+        if self.key_variable is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.key_variable):
             # Not echoed, because the usual mistake is to pass the key itself.
             raise InputError("key_variable is the name of an environment variable, not the key.")
         self._check_server_settings()
@@ -110,6 +111,17 @@ class ModelConfig:
 def is_sampled(temperature: float, extra: Mapping[str, Any]) -> bool:
     """`extra` may override the temperature, or remove it and leave the server to sample."""
     return extra.get("temperature", temperature) != 0
+
+
+def is_at_provider(name: str) -> bool:
+    """Return whether a model's name chooses no address, folder or download: `openai/NAME`."""
+    return name.startswith("openai/") and _split_address(name)[1] is None
+
+
+def address_of(name: str) -> str | None:
+    """Return the address that a model's name is called at, without any secret; None if local."""
+    address = _split_address(name)[1] or (provider_address() if is_at_provider(name) else None)
+    return address and bare_address(address)
 
 
 def as_config(value: Any) -> ModelConfig:

@@ -1,50 +1,40 @@
 """The connection to an OpenAI-compatible server: its errors, retries and limits."""
 
 import contextlib
-import email.utils
+import functools
 import json
 import os
 import random
-import re
 import threading
 import time
 import urllib.parse
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import openai
 
 from ..core.errors import InputError, ModelFailure, Stopped
-from ..core.files import MEGABYTE
+from ..core.hashing import digest
 from ..core.secrets import bare_address, redacted, secrets_in
+from . import refusals, transport
+from .keys import OPENAI, PROVIDER_KEY, is_provider, key_variable_for, provider_address
+from .refusals import Retry
 
 # With a fifth of attempts failing, one call in ten million then fails for good.
 ATTEMPTS = 10
 # A hang is too slow to repeat as often, and a filter seldom changes its mind.
 _ATTEMPTS_BY_KIND = {"timeout": 4, "filtered": 4}
 FIRST_PAUSE = 0.5  # seconds; it doubles five times
-REPLY_LIMIT = 64 * MEGABYTE
 LONGEST_PAUSE = 120.0
 GREETING_TIMEOUT = 8.0
 
-OPENAI = "https://api.openai.com/v1"
-_OVERFLOW = re.compile(
-    r"context[_ ](?:length|size|window)|prompt is too long|too many (?:input )?tokens"
-    r"|maximum model length|input is too long",
-    re.IGNORECASE,
-)
-_FILTERED = re.compile(r"content[_ ](?:filter|policy|management)", re.IGNORECASE)
-_NO_SUCH_MODEL = re.compile(r"model.{0,200}(?:not exist|not found)|(?:invalid|unknown) model", re.I)
+# What vLLM, llama-server and gateways say of the weights behind a name.
+_WEIGHT_FIELDS = ("root", "parent", "meta", "digest")
+# Beside these, the client adds headers from $OPENAI_ORG_ID and the like, meant for the provider.
+_PLAIN_HEADERS = ("host", "accept", "content-", "connection", "user-agent", "x-stainless-")
 
 Result = TypeVar("Result")
-
-
-class Retry(Exception):
-    """A failed attempt that another may escape."""
-
-    def __init__(self, kind: str, detail: str, pause: float | None = None) -> None:
-        self.kind, self.detail, self.pause = kind, detail, pause
 
 
 class Endpoint:
@@ -57,12 +47,12 @@ class Endpoint:
         self,
         name: str,
         address: str | None,
-        key_variable: str,
+        key_variable: str | None,
         timeout: float,
         secrets: Sequence[str] = (),
     ) -> None:
         self.name = name
-        self.url = address or os.environ.get("OPENAI_BASE_URL") or OPENAI
+        self.url = address or provider_address()
         try:
             parts = urllib.parse.urlsplit(self.url)
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -72,9 +62,11 @@ class Endpoint:
             raise InputError(f"The address of {name} should look like http://127.0.0.1:8000/v1.")
         self.label = bare_address(self.url)
         self.address: str | None = self.label
-        self._key_variable = key_variable
-        self._key = os.environ.get(key_variable, "").strip()
-        self._secrets = [self._key, *secrets_in(self.url), *secrets]
+        self._key_variable = key_variable_for(self.url, key_variable)
+        self._key = os.environ.get(self._key_variable or "", "").strip()
+        self._weights: str | None = None
+        provider_key = os.environ.get(PROVIDER_KEY, "").strip()
+        self._secrets = [self._key, provider_key, *secrets_in(self.url), *secrets]
         self._timeout = timeout
         self._connecting = threading.Lock()
         self._client: openai.OpenAI | None = None
@@ -108,10 +100,11 @@ class Endpoint:
         if path.startswith("/"):
             path = self.url.partition("?")[0].rstrip("/").removesuffix("/v1") + path
         try:
-            if method == "get":
-                text = client.get(path, cast_to=str)
-            else:
-                text = client.post(path, cast_to=str, body=body)
+            with transport.within(self._timeout):
+                if method == "get":
+                    text = client.get(path, cast_to=str)
+                else:
+                    text = client.post(path, cast_to=str, body=body)
             return redacted(text, self._secrets, is_reply=True)
         except openai.APITimeoutError:
             raise Retry("timeout", f"no reply in {self._timeout:g} seconds") from None
@@ -123,7 +116,7 @@ class Endpoint:
             if on_404 and error.status_code == 404:
                 said = " ".join(text.split())[:400]
                 raise InputError(f"{self.label} answered 404 ({said}). {on_404}") from None
-            raise self._classify(error.status_code, text, error.response.headers) from None
+            raise self.classify(error.status_code, text, error.response.headers) from None
 
     def ask(
         self, path: str, body: Any = None, method: str = "post", on_404: str = ""
@@ -138,6 +131,27 @@ class Endpoint:
             raise Retry("outage", f"not a JSON object: {text[:200]!r}")
 
         return self.persist(attempt)
+
+    def classify(self, status: int, text: str, headers: Mapping[str, str]) -> Exception:
+        """Return the error to raise for one of this server's responses."""
+        if self._key_variable is None:
+            advice = "needs a key; name its variable with this role's key_variable, such as "
+            advice += "--simulator-key-variable MY_KEY"
+        elif self._key:
+            advice = f"rejected the key in ${self._key_variable}"
+        else:
+            advice = f"needs a key; set ${self._key_variable}"
+        model, text = self.name.partition("/")[2], self._redact(text)
+        return refusals.classify(status, text, headers, self.label, model, advice)
+
+    def served_weights(self) -> str | None:
+        """Return a digest of what the server says of the model's weights.
+
+        It is None if the server says nothing, or cannot be reached.
+        """
+        with contextlib.suppress(InputError):
+            self._connect()
+        return self._weights
 
     def check_alive(self) -> None:
         """Raise if the server is known to be gone for good."""
@@ -156,7 +170,8 @@ class Endpoint:
 
     def _greet(self) -> openai.OpenAI:
         """Find a dead endpoint in seconds, which the long timeout of a real call would not."""
-        if not self._key and (self.url == OPENAI or self._key_variable != "OPENAI_API_KEY"):
+        needs_key = self.url == OPENAI or self._key_variable != PROVIDER_KEY
+        if self._key_variable and needs_key and not self._key:
             raise InputError(f"{self.name} needs a key. Set ${self._key_variable}.")
         if not self._key.isascii() or not self._key.isprintable():
             raise InputError(f"${self._key_variable} holds characters that no key has.")
@@ -165,7 +180,9 @@ class Endpoint:
         for pause in (0, FIRST_PAUSE, FIRST_PAUSE * 2):
             time.sleep(pause)
             try:
-                client.models.with_raw_response.list(timeout=GREETING_TIMEOUT)
+                with transport.within(GREETING_TIMEOUT):
+                    listing = client.models.with_raw_response.list(timeout=GREETING_TIMEOUT)
+                self._weights = _weights_in(listing, self.name.partition("/")[2])
             except openai.APITimeoutError:
                 cause = f"no answer in {GREETING_TIMEOUT:.0f} seconds"
                 break
@@ -181,7 +198,9 @@ class Endpoint:
 
     def _open_client(self, key: str, trust_env: bool = True) -> openai.OpenAI:
         address, _, query = self.url.partition("?")
-        hooks = {"response": [self._bound]}
+        hooks = {name: list(each) for name, each in transport.HOOKS.items()}
+        if not is_provider(self.url):
+            hooks["request"].append(functools.partial(_keep_plain_headers, key))
         return openai.OpenAI(
             base_url=address,
             default_query=dict(urllib.parse.parse_qsl(query)),
@@ -191,56 +210,26 @@ class Endpoint:
             http_client=openai.DefaultHttpxClient(trust_env=trust_env, event_hooks=hooks),
         )
 
-    def _bound(self, response: Any) -> None:
-        """The client's timeout is for each read, so a body that trickles on would never meet it."""
-        deadline, chunks = time.monotonic() + self._timeout, response.iter_bytes
-
-        def bounded(*arguments: Any, **options: Any) -> Iterator[bytes]:
-            size = 0
-            for chunk in chunks(*arguments, **options):
-                if (size := size + len(chunk)) > REPLY_LIMIT:
-                    raise Retry("outage", f"the reply is over {REPLY_LIMIT // MEGABYTE} MB")
-                if time.monotonic() > deadline:
-                    raise Retry("timeout", f"no whole reply in {self._timeout:g} seconds")
-                yield chunk
-            del response.iter_bytes
-
-        response.iter_bytes = bounded
-
-    def _classify(self, status: int, text: str, headers: Mapping[str, str]) -> Exception:
-        said = f"{status}: {' '.join(text.split())[:400]}"
-        if "insufficient_quota" in text or status == 402:
-            return Stopped(f"The account behind ${self._key_variable} is out of credit ({said}).")
-        if status == 413 or (status != 429 and _OVERFLOW.search(text)):
-            return ModelFailure("context_overflow", said)
-        if status < 500 and _FILTERED.search(text):
-            return Retry("filtered", said)
-        if status in (408, 409, 425, 429) or status >= 500:
-            return Retry("outage", said, _retry_after(headers))
-        if status in (401, 403):
-            state = "rejected the key in" if self._key else "needs a key; set"
-            return InputError(f"{self.label} {state} ${self._key_variable} ({said}).")
-        if status == 404 or _NO_SUCH_MODEL.search(text):
-            return InputError(
-                f"{self.label} does not serve the model {self.name.partition('/')[2]!r} "
-                f"({said}). Check its name, and that the address ends in /v1."
-            )
-        return InputError(
-            f"{self.label} refused the request ({said}). "
-            "Check this role's temperature, reply limit and extra fields."
-        )
-
     def _redact(self, text: str) -> str:
         return redacted(text, self._secrets)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _keep_plain_headers(key: str, request: Any) -> None:
+    for name, value in list(request.headers.items()):
+        is_own_login = name == "authorization" and value.startswith((f"Bearer {key}", "Basic "))
+        if not name.startswith(_PLAIN_HEADERS) and not is_own_login:
+            del request.headers[name]
+
+
+def _weights_in(listing: Any, model: str) -> str | None:
     try:
-        if "retry-after-ms" in headers:
-            return float(headers["retry-after-ms"]) / 1000
-        value = headers.get("retry-after", "")
-        if value[:1].isdigit():
-            return float(value)
-        return email.utils.parsedate_to_datetime(value).timestamp() - time.time()
-    except (ValueError, OverflowError):
+        cards = json.loads(listing.text)["data"]
+        # llama-server answers to any name with its only model, and Ollama adds a tag.
+        names = (model, f"{model}:latest")
+        (card,) = cards if len(cards) == 1 else [each for each in cards if each["id"] in names]
+        known = {name: card[name] for name in _WEIGHT_FIELDS if card.get(name)}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
+    if card.get("owned_by") == "library":  # Ollama's; other servers give the present time
+        known["created"] = card.get("created")
+    return digest(known) if known else None

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError, ModelFailure
 from ..core.hashing import digest
-from .chat import context_window, end_tokens, opened_thought, render_chat
-from .protocol import Reply, Request, split_reasoning
+from ..core.replies.reasoning import open_reasoning, split_reasoning
+from .chat import context_window, end_tokens, render_chat
+from .protocol import Reply, Request
 
 if TYPE_CHECKING:
     from .batching import Batcher
@@ -66,7 +67,7 @@ class LocalModel:
         )
         if room < 1:
             raise overflow
-        opened = opened_thought(text)
+        opened = open_reasoning(text)[0]
 
         def read(tokens: list[int]) -> tuple[str, str]:
             with self._lock:

@@ -1,5 +1,6 @@
 """What twingym asks of a language model."""
 
+import functools
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -37,13 +38,18 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """`text` is the answer alone. `finish` is `length` if the model was cut off."""
+    """A model's reply. `finish` is `length` if the model was cut off.
+
+    Reasoning that is left in `text` is moved to `reasoning` before any role reads it. `added` holds
+    the further fields of a server's message, such as a signature, which go back to that server.
+    """
 
     text: str
     reasoning: str = ""
     finish: Literal["stop", "length"] = "stop"
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    added: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
 @runtime_checkable
@@ -60,17 +66,25 @@ class Model(Protocol):
         ...
 
 
-def split_reasoning(text: str) -> tuple[str, str]:
-    """The answer, and the reasoning in `<think>` tags before it.
+class FieldRefused(Exception):
+    """The server rejects the request's `temperature` or `seed`, so the caller leaves it out."""
 
-    Some chat templates write the opening tag themselves, and a cut-off reply lacks the closing one.
-    """
-    reasoning, closed, answer = text.partition("</think>")
-    if closed:
-        return answer.lstrip(), reasoning.strip().removeprefix("<think>").strip()
-    if text.lstrip().startswith("<think>"):
-        return "", text.strip().removeprefix("<think>").strip()
-    return text, ""
+    def __init__(self, field: str) -> None:
+        super().__init__(field)
+        self.field = field
+
+
+class ModelMessage(Message):
+    """An earlier reply in a prompt. It equals a plain `Message`, and carries `Reply.added`."""
+
+    added: Mapping[str, Any]
+
+
+def said_by_model(text: str, reply: Reply) -> Message:
+    """Return the message that stands for `reply` in later prompts. `text` is what is kept of it."""
+    message = ModelMessage("assistant", text or "(nothing)")
+    message.added = reply.added
+    return message
 
 
 def is_stuck(text: str) -> bool:
@@ -95,5 +109,10 @@ def estimate_tokens(text: str) -> int:
     return len(_PIECE.findall(text))
 
 
+# An episode's prompts repeat all but their ends.
+_message_tokens = functools.lru_cache(maxsize=4096)(estimate_tokens)
+
+
 def estimate_prompt_tokens(messages: tuple[Message, ...]) -> int:
-    return sum(estimate_tokens(message.content) + 5 for message in messages)
+    """Guess a prompt's tokens, with five for each message's share of the chat template."""
+    return sum(_message_tokens(message.content) + 5 for message in messages)

@@ -1,64 +1,107 @@
-"""Between the chat API's tool calls and the `<tool_call>` text that twingym stores.
+"""Between the chat API's messages and the text that twingym stores, with calls as `<tool_call>`.
 
-Keeping one text form lets prompts, caches and logs treat both styles alike.
+Keeping one text form lets prompts, caches and logs treat both styles alike. What else a server
+adds to its message, such as a signature, travels beside the text and goes back with it.
 """
 
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ..core.nesting import loads
-from .protocol import Message
+from ..core.replies.calls import CLOSE, OPEN, read_calls
+from .protocol import Message, ModelMessage
+
+Fields = dict[str, Any]
+
+_CALL_FIELDS = ("type", "function")
 
 
-def calls_as_text(calls: Sequence[dict[str, Any]]) -> str:
-    """Arguments stay as the model wrote them, so that broken JSON is still broken."""
+def calls_as_text(calls: Sequence[Fields]) -> str:
+    """Write the API's calls as text. Broken arguments stay as the model wrote them."""
     blocks = []
     for call in calls:
         name, arguments = call["function"]["name"], call["function"].get("arguments") or "{}"
         written = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        blocks.append(
-            f'<tool_call>{{"name": {json.dumps(name)}, "arguments": {written}}}</tool_call>'
-        )
+        blocks.append(f'{OPEN}{{"name": {json.dumps(name)}, "arguments": {written}}}{CLOSE}')
     return "\n".join(blocks)
 
 
-def as_api_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
-    """Calls and the `tool` messages after them are paired by order. Any that do not pair up are
-    sent as plain text, which every server accepts."""
-    converted: list[dict[str, Any]] = []
-    for role, group in itertools.groupby(messages, lambda message: message.role):
-        texts = [message.content.encode(errors="replace").decode() for message in group]
-        if role != "tool":
-            converted += [{"role": role, "content": text} for text in texts]
-            continue
-        prose, calls = _split_calls(converted[-1]["content"])
-        if len(calls) != len(texts):
-            converted.append({"role": "user", "content": "\n".join(texts)})
-            continue
-        ids = [f"c{len(converted):04d}{n:04d}" for n in range(len(calls))]  # Mistral wants nine
-        converted[-1] |= {
-            "content": prose,
-            "tool_calls": [
-                {"id": name, "type": "function", "function": call}
-                for name, call in zip(ids, calls, strict=True)
-            ],
-        }
-        converted += [
-            {"role": "tool", "tool_call_id": name, "content": text}
-            for name, text in zip(ids, texts, strict=True)
-        ]
+def added_fields(message: Mapping[str, Any]) -> Fields:
+    """Return what a server's message holds beside its text and its calls' names and arguments."""
+    added = _without(message, ("role", "content", "tool_calls"))
+    if isinstance(message.get("content"), list):
+        parts = [part for part in message["content"] if part.get("type", "text") != "text"]
+        added |= {"content": parts} if parts else {}
+    if calls := message.get("tool_calls"):
+        added["tool_calls"] = [_added_to_call(call) for call in calls]
+    return added
+
+
+def _added_to_call(call: Mapping[str, Any]) -> Fields:
+    inner = _without(call["function"], ("name", "arguments"))
+    return _without(call, _CALL_FIELDS) | ({"function": inner} if inner else {})
+
+
+def _without(fields: Mapping[str, Any], names: Collection[str]) -> Fields:
+    return {k: v for k, v in fields.items() if k not in names and v not in (None, [], {})}
+
+
+def returned_names(messages: Sequence[Message]) -> set[str]:
+    """Return the names of the server's own fields that go back to it with `messages`."""
+    names: set[str] = set()
+    for added in map(_added, messages):
+        names.update(added, *added.get("tool_calls", ()))
+    return names - {"tool_calls", "id"}
+
+
+def as_api_messages(messages: Sequence[Message], unwanted: Collection[str] = ()) -> list[Fields]:
+    """Convert messages for the API, leaving out the server's own fields that are `unwanted`.
+
+    Calls and the `tool` messages after them are paired by order. Any that do not pair up are sent
+    as plain text, which every server accepts.
+    """
+    converted: list[Fields] = []
+    for at, message in enumerate(messages):
+        text, added = _encodable(message.content), _without(_added(message), unwanted)
+        if message.role != "tool":
+            results = itertools.takewhile(lambda each: each.role == "tool", messages[at + 1 :])
+            texts = [_encodable(each.content) for each in results]
+            converted += _turn(message.role, text, added, texts, len(converted), unwanted)
     return converted
 
 
-def _split_calls(text: str) -> tuple[str, list[dict[str, str]]]:
-    prose, *blocks = text.split("<tool_call>")
-    try:
-        calls = [loads(block.partition("</tool_call>")[0]) for block in blocks]
-        return prose.strip(), [
-            {"name": str(call["name"]), "arguments": json.dumps(call["arguments"])}
-            for call in calls
-        ]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return text, []
+def _turn(
+    role: str, text: str, added: Fields, results: list[str], place: int, unwanted: Collection[str]
+) -> list[Fields]:
+    """One message, and the results of its calls."""
+    added_to_calls, parts = added.pop("tool_calls", []), added.pop("content", None)
+    calls = read_calls(text) if results and OPEN in text else []
+    is_paired = bool(calls) and len(calls) == len(results) and not any(c.problem for c in calls)
+    prose = text.partition(OPEN)[0].strip() if is_paired else text
+    content = [*parts, {"type": "text", "text": prose}] if parts else prose
+    message = {"role": role, "content": content} | added
+    if not is_paired:
+        return [message, {"role": "user", "content": "\n".join(results)}] if results else [message]
+    if len(added_to_calls) != len(calls):
+        added_to_calls = [{}] * len(calls)
+    sent = []
+    for number, (call, own) in enumerate(zip(calls, added_to_calls, strict=True)):
+        own = _without(own, unwanted)
+        function = {"name": call.name, "arguments": json.dumps(call.arguments)}
+        function |= own.get("function", {})
+        name = own.get("id") or f"c{place + 1:04d}{number:04d}"  # Mistral wants nine characters
+        sent.append(own | {"id": name, "type": "function", "function": function})
+    answers = [
+        {"role": "tool", "tool_call_id": call["id"], "content": result}
+        for call, result in zip(sent, results, strict=True)
+    ]
+    return [message | {"tool_calls": sent}, *answers]
+
+
+def _added(message: Message) -> Mapping[str, Any]:
+    return message.added if isinstance(message, ModelMessage) else {}
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

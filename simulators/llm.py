@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..core.records import Start, Step
+from ..core.replies.reasoning import boxed_answer, plain_answer
 from ..models.caller import Caller
 from ..models.protocol import Message, is_stuck
 from .fitted.folder import Fitted
@@ -47,14 +48,18 @@ class LLMPredictor:
         search = self.zerosearch and self.zerosearch.messages(start, action, seed)
         messages = search or self.messages(start, history, action)
         runs_on = functools.partial(_runs_on, action, self._reply_limit)
-        reply, prompt = self.caller.call(messages, seed, runs_on, self.fresh)
+        reply, prompt, _ = self.caller.call(messages, seed, runs_on, self.fresh)
+        reply_format = self.prompter.reply_format
+        # Without reasoning, <answer> tags are the observation's own. So are a user's format's.
+        is_wrapped = reply_format.write and (reply.reasoning or boxed_answer(reply.text))
+        text = plain_answer(reply.text) if is_wrapped else reply.text
         try:
             if reply.finish == "length":
                 raise Malformed("it looped or ran past the length limit")
             if self.zerosearch and search:
-                step = self.zerosearch.read(action, reply.text)
+                step = self.zerosearch.read(action, text)
             else:
-                step = to_step(action, self.prompter.reply_format.read(reply.text))
+                step = to_step(action, reply_format.read(text, action))
         except Malformed as fault:
             # The agent sees what the simulator wrote, but earns nothing by it.
             return Prediction(Step(action, reply.text.strip()), str(fault), reply.text, prompt)

@@ -78,8 +78,13 @@ def load_template(prompt: str | os.PathLike[str] | None) -> PromptTemplate:
     return PromptTemplate(*template_source(prompt or Path(__file__).with_name("prompt.jinja")))
 
 
+def is_template_text(prompt: object) -> bool:
+    """Return whether a `prompt` setting is the template itself, and not a path."""
+    return isinstance(prompt, str) and ("{" in prompt or "\n" in prompt)
+
+
 def template_source(prompt: str | os.PathLike[str]) -> tuple[str, str]:
     """From a file or from the template's own text: that text, and its name in errors."""
-    if isinstance(prompt, str) and ("{" in prompt or "\n" in prompt):
-        return prompt, "the prompt template"
+    if is_template_text(prompt):
+        return str(prompt), "the prompt template"
     return read_text(prompt, "prompt template"), f"the prompt template {prompt}"

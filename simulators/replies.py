@@ -1,5 +1,6 @@
 """Reply formats: how a simulator writes a step, and how that text is read back."""
 
+import functools
 import json
 import math
 import re
@@ -8,11 +9,11 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 from ..core.records import Step
-from ..core.reply_json import first_object
+from ..core.replies.values import find_objects, unfenced
+from .markers import plain_markers
 
 Fields = Mapping[str, Any]
 
-_MARKER = re.compile(r"\[(success|failure|admissible|reward:? ?([-+\d.e]{1,30}))\]", re.IGNORECASE)
 _YES, _NO = ("true", "yes", "1", "1.0", "success"), ("false", "no", "0", "0.0", "none", "")
 
 
@@ -21,8 +22,10 @@ class Malformed(ValueError):
 
 
 class ReplyFormat(NamedTuple):
+    """`read` takes a reply and the action that it answers."""
+
     name: str
-    read: Callable[[str], Fields | None]
+    read: Callable[[str, str], Fields | None]
     write: Callable[[Step, bool], str] | None  # None if twingym cannot write it for a prompt
     instructions: Callable[[bool], str] = lambda _admissible: ""
 
@@ -30,7 +33,8 @@ class ReplyFormat(NamedTuple):
 def choose_format(setting: Any) -> ReplyFormat:
     """`text`, `json`, a regular expression with named groups, or a function to a dictionary."""
     if callable(setting):
-        return ReplyFormat(getattr(setting, "__qualname__", type(setting).__name__), setting, None)  # type: ignore[arg-type]
+        name = getattr(setting, "__qualname__", type(setting).__name__)
+        return ReplyFormat(name, functools.partial(_read_by_function, setting), None)
     if setting == "text":
         return ReplyFormat("text", _read_text, _write_text, _explain_text)
     if setting == "json":
@@ -46,11 +50,16 @@ def choose_format(setting: Any) -> ReplyFormat:
             "(?P<observation>...) and optionally reward, done, success and admissible."
         )
 
-    def read(text: str) -> Fields | None:
-        match = pattern.search(text)
-        return match.groupdict() if match else None
+    return ReplyFormat(pattern.pattern, functools.partial(_read_by_pattern, pattern), None)
 
-    return ReplyFormat(pattern.pattern, read, None)
+
+def _read_by_function(read: Callable[[str], Any], text: str, _action: str) -> Fields | None:
+    return read(text)
+
+
+def _read_by_pattern(pattern: re.Pattern[str], text: str, _action: str) -> Fields | None:
+    match = pattern.search(text)
+    return match.groupdict() if match else None
 
 
 def to_step(action: str, fields: Fields | None) -> Step:
@@ -84,20 +93,28 @@ def _boolean(value: Any) -> bool | None:
     return None if value is None else word in _YES
 
 
-def _read_text(text: str) -> Fields:
-    fields: dict[str, Any] = {"success": False}
-    pieces = _MARKER.split(_unfenced(text))
-    observation = pieces[0]
-    for marker, amount, following in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-        if marker.lower() == "admissible":
-            fields["admissible"] = following
-            continue
-        observation += following
-        if amount:
-            fields["reward"] = amount
-        else:
-            fields |= {"done": True, "success": marker.lower() == "success"}
-    return fields | {"observation": re.sub(r"(?i)^observation:", "", observation.strip())}
+def _read_text(text: str, action: str) -> Fields:
+    text = unfenced(text)
+    stated: dict[str, Any] = {}
+    pieces: dict[str, list[str]] = {"observation": [], "admissible": []}
+    part, at = "observation", 0
+    for marker in plain_markers(text, action):
+        pieces[part].append(text[at : marker.start()])
+        kind, at = marker[1].lower(), marker.end()
+        part = "admissible" if kind == "admissible" else "observation"
+        if part == "observation":
+            name, value = ("reward", marker[2]) if marker[2] else ("success", kind == "success")
+            if stated.setdefault(name, value) != value:
+                raise Malformed("its markers contradict each other")
+    pieces[part].append(text[at:])
+    observation = re.sub(r"(?i)^observation:", "", "".join(pieces["observation"]).strip())
+    return {
+        "observation": observation,
+        "reward": stated.get("reward"),
+        "done": "success" in stated,
+        "success": stated.get("success", False),
+        "admissible": "\n".join(pieces["admissible"]),
+    }
 
 
 def _write_text(step: Step, admissible: bool) -> str:
@@ -123,11 +140,17 @@ def _explain_text(admissible: bool) -> str:
     ) + listing * admissible
 
 
-def _read_json(text: str) -> Fields | None:
-    if (fields := first_object(text)) is None:
-        return None
-    fields = {key.lower(): value for key, value in fields.items()}
-    if isinstance(fields.get("observation"), dict | list):
+def _read_json(text: str, action: str) -> Fields | None:
+    """The first object with an observation. Any others must end the step in the same way."""
+    steps = [_json_fields(found.value) for found in find_objects(text, "observation")]
+    read = [to_step(action, fields) for fields in steps]
+    if len({(step.reward, step.terminated, step.success) for step in read}) > 1:
+        raise Malformed("its objects contradict each other")
+    return steps[0] if steps else None
+
+
+def _json_fields(fields: dict[str, Any]) -> Fields:
+    if isinstance(fields["observation"], dict | list):
         fields["observation"] = json.dumps(fields["observation"])
     return {"done": fields.get("terminated")} | fields
 
@@ -151,10 +174,3 @@ def _explain_json(admissible: bool) -> str:
         f'"done": boolean, "success": boolean{listing * admissible}}}. Unless the rules say '
         "otherwise, completing the task pays 1 and other steps 0."
     )
-
-
-def _unfenced(text: str) -> str:
-    text = text.strip()
-    if text.startswith("```") and text.endswith("```") and "\n" in text:
-        return text.partition("\n")[2].removesuffix("```")
-    return text

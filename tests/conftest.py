@@ -22,10 +22,11 @@ DATA = Path(os.environ.get("TWINGYM_TEST_DATA", Path(__file__).parents[2] / "sha
 
 
 @pytest.fixture(autouse=True)
-def isolated(monkeypatch, tmp_path):
+def isolated(monkeypatch, tmp_path, tmp_path_factory):
     """No test sees the developer's data or keys, or writes into the checkout."""
     for name in ("ALFWORLD_DATA", "OPENAI_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TWINGYM_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.chdir(tmp_path)
 
 

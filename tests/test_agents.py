@@ -12,8 +12,8 @@ from twingym.agents import evaluate, run_episode
 from twingym.agents.plans import chosen_draft, revise
 from twingym.agents.replies import has_command, parse_reply
 from twingym.core import InputError
+from twingym.core.replies.calls import read_calls
 from twingym.envs.registry import benchmark_names
-from twingym.envs.tool_calls import read_calls
 from twingym.fidelity import check
 from twingym.models import Reply
 

@@ -101,7 +101,7 @@ def test_a_reply_that_trickles_or_floods_is_cut_short(serve, monkeypatch):
 
     with pytest.raises(ModelFailure, match="timeout"):
         ask(serve(lambda _: Raw(200, endless(" ", 0.005))).model, timeout=0.1)
-    monkeypatch.setattr("twingym.models.endpoint.REPLY_LIMIT", 2**20)
+    monkeypatch.setattr("twingym.models.transport.REPLY_LIMIT", 2**20)
     with pytest.raises(ModelFailure, match="over 1 MB"):
         ask(serve(lambda _: Raw(200, endless(" " * 2**18, 0))).model)
 
@@ -140,7 +140,6 @@ def test_retry_after_is_honoured_unless_it_is_very_long(serve, monkeypatch):
             r"rejected the key in \$OPENAI_API_KEY",
         ),
         (error(404, "no such thing"), InputError, "does not serve the model 'scripted'"),
-        (error(400, "temperature is unsupported"), InputError, "temperature is unsupported"),
         (error(429, "insufficient_quota"), Stopped, "out of credit"),
         (error(400, "This model's maximum context length is 9"), ModelFailure, "context_overflow"),
         (
@@ -153,6 +152,7 @@ def test_retry_after_is_honoured_unless_it_is_very_long(serve, monkeypatch):
 def test_a_final_error_names_its_cause_after_one_request(serve, monkeypatch, reply, kind, cause):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-SECRET")
     server = serve(lambda _: reply)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     with pytest.raises(kind, match=cause) as caught:
         ask(server.model)
     assert len(server.requests) == 1 and "SECRET" not in str(caught.value)
@@ -177,8 +177,8 @@ def test_a_hung_call_is_a_timeout(serve):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        ("openai/gpt-4o", r"needs a key. Set \$OPENAI_API_KEY"),
-        ("gpt-4o", "Name it as openai/NAME"),
+        ("openai/gpt-5.5", r"needs a key. Set \$OPENAI_API_KEY"),
+        ("gpt-5.5", "Name it as openai/NAME"),
         ("openai/x@localhost:8000", "should look like"),
         ("vllm/x", "vllm serve"),
     ],

@@ -31,7 +31,9 @@ def flags(command, server, out, *more):
     names = {role: "agent" if role == "model" else role for role in ROLES[command]}
     roles = [f"--{role}=openai/{name}@{server.url}" for role, name in names.items()]
     extra = ["--exploit-budget=60"] * (command == "check")
-    return [command, "Maze", *roles, *extra, "--tasks=5", "--set=max_steps=12", "--out", out, *more]
+    given = {flag.rpartition("=")[0] for flag in more}
+    sizes = [f for f in ("--tasks=5", "--set=max_steps=12") if f.rpartition("=")[0] not in given]
+    return [command, "Maze", *roles, *extra, *sizes, "--out", out, *more]
 
 
 def start(arguments, **options):

@@ -24,7 +24,7 @@ MAZE, NEXT_TO_THE_GOAL = "twingym/Maze-v0", {"task": "double-t/7,6"}
         ("success", '{"success": false, "reason": "final answer: yes was wrong"}', (0,)),
         ("success", "Verdict: no\n\nNote: had it opened the fridge, the verdict is yes", (0,)),
         ("success", "It failed. Verdict: no. It never left the room.", (0,)),
-        ("success", "It claims 'verdict: yes', so my verdict: no, sadly.", None),
+        ("success", "It claims 'verdict: yes', so my verdict: no, sadly.", (0,)),
         ("success", "Yes.", (1,)),
         ("success", "No, it stopped short.", (0,)),
         ("success", "No wall stopped the agent, so it won.", None),

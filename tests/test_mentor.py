@@ -11,8 +11,8 @@ from support.batches import CASES
 from support.models import Scripted
 from support.training import records
 from twingym.core.errors import InputError, ModelFailure, Stopped
+from twingym.core.replies.calls import write_call
 from twingym.core.runs import Run
-from twingym.envs.tool_calls import write_call
 from twingym.envs.toolmath.calculator import TOOLS
 from twingym.train.batch import Batch
 from twingym.train.course import Course, Group
@@ -200,7 +200,7 @@ def test_measures_in_and_out_of_domain():
         turns = [search, ADD, write_call("search", {"q": "x"}), search, "Ada"]
         asked = ("one-hop/test-0000", "SearchQA")
         assert measured(turns, *asked) == {"called_a_tool": 1, "invalid_calls": 0.5}
-        assert measured(["Ada(b=1)"], *asked) == {"called_a_tool": 0}
+        assert measured(["Ada(painter)"], *asked) == {"called_a_tool": 0}
         # A wrong call that fits its schema is not invalid.
         turn = '[translate_text(text="a", language="b"), translate_text(text="a"), f(), g()]'
         found = measured([turn], "generated/test-0000-simple_python", "ToolCall")

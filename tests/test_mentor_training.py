@@ -9,7 +9,7 @@ import pytest
 from support.models import Scripted
 from support.training import records, same_weights, tiny_model
 from twingym.cli.main import main
-from twingym.envs.tool_calls import write_call
+from twingym.core.replies.calls import write_call
 from twingym.train import train
 from twingym.train.methods.mentor import Mentor
 from twingym.train.methods.mentor_sft import MentorSft

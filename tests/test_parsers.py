@@ -16,8 +16,8 @@ from twingym.core import InputError, Step
 from twingym.core.datafiles import DataFile
 from twingym.core.files import parse_json, parse_toml
 from twingym.core.hashing import stream
-from twingym.core.reply_json import first_object
-from twingym.envs.tool_calls import NOT_JSON, read_call
+from twingym.core.replies.call_forms import NOT_JSON, read_call
+from twingym.core.replies.values import find_json
 from twingym.envs.webshop.phrases import read_header
 from twingym.simulators.replies import choose_format, to_step
 
@@ -80,7 +80,7 @@ def test_a_file_may_nest_100_levels(depth):
         lambda: parse_json(text, where),
         lambda: parse_toml(f"a = {nested(depth - 1)}", where),
         lambda: file.document("").fields,
-        lambda: next(file.records("")).fields,
+        lambda: next(file.records("", ["a"])).fields,
     ):
         if depth == 100:
             assert read() == json.loads(text)
@@ -94,7 +94,7 @@ def test_a_reply_that_nests_deeper_is_not_json():
         return f'{{"name": "f", "arguments": {{"a": {nested(depth - 2)}}}}}'
 
     assert [read_call(call(depth)).problem for depth in (100, 101)] == ["", NOT_JSON]
-    assert first_object(call(100)) and first_object(call(101)) is None
+    assert list(find_json(call(100))) and not list(find_json(call(101)))
 
 
 @pytest.mark.parametrize("name", ["text", "json"])
@@ -107,4 +107,4 @@ def test_a_reply_that_nests_deeper_is_not_json():
 )
 def test_a_twins_step_is_read_back_as_it_was_written(name, observation, ending, admissible):
     step, form = Step("a", observation, *ending, admissible), choose_format(name)
-    assert to_step("a", form.read(form.write(step, True))) == step
+    assert to_step("a", form.read(form.write(step, True), "a")) == step

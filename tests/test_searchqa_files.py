@@ -165,7 +165,7 @@ def test_questions_alone_serve_a_twin_and_fail_a_native_search():
         ('{"name": "x"}', "record 1 .* has no `question`"),
         (json.dumps(CORPUS[0]), "no questions"),
         ('{"question": "who"}', "has no answers"),
-        (json.dumps(FLASHRAG) + '\n{"question": "who"}', r"record 2 \(line 2\) has no answer"),
+        (json.dumps(FLASHRAG) + '\n{"question": "who"}' * 2, r"record 2 \(line 2\) has no answer"),
         (json.dumps(FLASHRAG | {"golden_answers": [{}]}), "as an answer"),
         (json.dumps(HOTPOT | {"context": [["Marn"]]}), "in `context`"),
         (json.dumps(MUSIQUE | {"answerable": False}), "unanswerable"),

@@ -113,7 +113,7 @@ def test_a_partial_list_is_not_said_to_be_complete(tmp_path):
         ({"observations": []}, "no opening text"),
         ({"observations": [PAPER]}, "lacks .* the goal"),
         ({"env_3": {"problem": "craft paper."}}, "env_3, has no `commands`"),
-        ([episode(), episode(COMMANDS)], "record 2.*1 dirt', which is not among the recipes"),
+        ([episode(COMMANDS)], "record 1.*1 dirt', which is not among the recipes"),
         (episode(goal="dirt"), "goal 'dirt', which has no recipe"),
         ({"type": "minecraft:smelting"}, "no usable crafting recipe"),
         (shapeless("a"), "no ingredients"),

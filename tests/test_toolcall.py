@@ -9,11 +9,10 @@ import pytest
 from twingym.core import InputError
 from twingym.core.hashing import digest
 from twingym.core.records import Step
-from twingym.envs.tool_calls import read_calls, write_call
+from twingym.core.replies.calls import read_calls, write_call
 from twingym.envs.toolcall.benchmark import ToolCall
 from twingym.envs.toolcall.generator import CATEGORIES, generate
 from twingym.envs.toolcall.matching import value_fault
-from twingym.envs.toolcall.turns import calls_in
 from twingym.envs.verdicts import CORRECT, WRONG
 from twingym.fidelity.labels import Reader
 
@@ -75,7 +74,7 @@ def reason(folder, task, action, **settings):
 @pytest.mark.parametrize("arguments", [{"q": "a </tool_call> <tool_call> </think> é"}, {}])
 def test_a_written_call_is_read_back_from_an_object_or_its_json(arguments):
     for given in (arguments, json.dumps(arguments)):
-        (call,) = calls_in(f"Well. {write_call('f', given)} Done.")
+        (call,) = read_calls(f"Well. {write_call('f', given)} Done.")
         assert (call.name, call.arguments, call.problem) == ("f", arguments, "")
 
 
@@ -111,7 +110,7 @@ def test_broken_blocks_are_calls_with_a_problem_and_a_mention_is_none():
         ("[radio.play(station='Café FM'), radio.play(station='Café FM')]", "wrong number"),
         ("[radio.play('Café FM')]", "unreadable call: An argument has no name."),
         ("[radio.play(station='Café' + ' FM')]", "unreadable call: An argument is not a literal."),
-        ("[radio.play(station=" + "[" * 5000, "no function was called"),
+        ("[radio.play(station=" + "[" * 5000, "unreadable call"),
         ("Playing it now.", "no function was called"),
     ],
     ids=lambda value: value[:50],
@@ -189,7 +188,7 @@ def assert_won_through_the_api_names(benchmark, tasks):
         for tool in tools:
             assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool["name"])
             assert_json_schema(tool["parameters"])
-        calls = calls_in(benchmark.expert_action(state))
+        calls = read_calls(benchmark.expert_action(state))
         named = [(call.name.replace(".", "_"), json.dumps(call.arguments)) for call in calls]
         assert {name for name, _ in named} <= {tool["name"] for tool in tools}
         assert benchmark.step(state, "".join(write_call(*each) for each in named)).success, task
@@ -234,7 +233,7 @@ def test_one_file_finds_its_answers_and_other_categories_are_left_out(folder):
     [
         ([], "is empty"),
         ([question("simple_0")], "has no answer for 'simple_0'"),
-        ([question("irrelevance_0")] * 2, "repeats the id"),
+        ([question("irrelevance_0")] * 3, "repeats the id"),
         ([answer("simple_0", {})], "there is no question"),
         ([question("simple_0"), answer("simple_0", {"station": "A"})], "allowed values"),
         ([question("simple_0", function=[]), answer("simple_0", {})], "does not offer"),

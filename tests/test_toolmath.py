@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from twingym.core.errors import Stopped
 from twingym.core.hashing import digest
 from twingym.core.records import Start, Step
+from twingym.core.replies.calls import write_call
 from twingym.envs.policies import ScriptedPolicy
 from twingym.envs.rollout import following, rollout
-from twingym.envs.tool_calls import write_call
 from twingym.envs.toolmath import calculator, verifier
 from twingym.envs.toolmath.answers import is_equal, is_right, last_boxed
 from twingym.envs.toolmath.benchmark import ToolMath

@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 
 import gymnasium as gym
@@ -78,16 +79,16 @@ def test_the_hash_follows_the_records_and_not_their_encoding(tmp_path):
         ({"question": "?"}, "has no `answer`"),
         (ASKED | {"answer": "So\n#### "}, "an empty answer"),
         (ASKED | {"answer": float("nan")}, "has nan"),
-        (ASKED | {"answer": True}, "has True"),
+        (ASKED | {"answer": [None]}, "has None"),
         (ASKED | {"answer": "x" * 2000}, "passes the limit"),
         (ASKED | {"answer": "So 3+4 = <<3+4=7>>7 and"}, "no `####`"),
         (ASKED | {"id": "0000"}, "repeats the task id"),
         (ASKED | {"extra_info": "{"}, "not JSON"),
     ],
 )
-def test_a_wrong_record_is_named_with_its_cause(tmp_path, record, cause):
-    with pytest.raises(InputError, match=rf"set\.jsonl, record 2 .*{cause}.*Expected JSON"):
-        ToolMath(write(tmp_path / "set.jsonl", ASKED, record))
+def test_a_wrong_record_is_skipped_and_named_with_its_cause(tmp_path, record, cause):
+    source = ToolMath(write(tmp_path / "set.jsonl", ASKED, record)).provenance(None).source
+    assert re.search(rf"1 bad record skipped: .*set\.jsonl, record 2 .*{cause}", source)
 
 
 @pytest.mark.parametrize("stride", [40, slow(1)])

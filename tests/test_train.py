@@ -320,7 +320,7 @@ def test_the_learning_rate_warms_up_and_decays():
     [
         ({"env": None}, "Name a benchmark"),
         ({"model": None}, "Name one model"),
-        ({"model": "openai/gpt-4o"}, "needs the weights"),
+        ({"model": "openai/gpt-5.5"}, "needs the weights"),
         ({"model": "nowhere"}, "Cannot tell what model"),
         ({"method": "gpro"}, "grpo"),
         ({"learning_rat": 1}, "learning.rate"),

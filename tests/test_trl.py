@@ -139,7 +139,7 @@ def test_the_manuals_example_runs(model):
         "integrations.md",
         "GRPOConfig",
         env=("ALFWorld", "Maze"),
-        simulator=("openai/gpt-4o-mini", "reference/identity"),
+        simulator=("openai/gpt-5.4-mini", "reference/identity"),
         model=("Qwen/Qwen2.5-3B-Instruct", model),
         sizes=("max_completion_length=4096", small),
     )

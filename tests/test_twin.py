@@ -130,7 +130,7 @@ def test_a_format_reads_back_what_it_wrote(name, observation, reward, ends, wins
         Step("a", observation, reward, ends, ends and wins, ("x y", "z")),
         choose_format(name),
     )
-    assert to_step("a", form.read(form.write(step, True))) == step
+    assert to_step("a", form.read(form.write(step, True), "a")) == step
 
 
 def test_a_template_of_ones_own(tmp_path):

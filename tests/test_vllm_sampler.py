@@ -340,7 +340,7 @@ def test_a_started_server_gets_what_the_weights_need(adapted, whole, monkeypatch
         (ModelConfig(name), "--sampler-memory-share"),
         (ModelConfig(name, gpus=4), "--sampler-memory-share"),
         (ModelConfig("vllm/org/other"), "the model that is being trained"),
-        (ModelConfig("openai/gpt-4o"), "A sampler is vllm/NAME"),
+        (ModelConfig("openai/gpt-5.5"), "A sampler is vllm/NAME"),
         (ModelConfig(name, extra={"top_p": 0.9}), "whole distribution"),
         (ModelConfig(name, temperature=0.5), "use --temperature"),
     ]:

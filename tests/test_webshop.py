@@ -270,8 +270,6 @@ def test_skipped_products_are_counted(shop):
         ("shuffle", json.dumps(PRODUCTS[2:]), "No product .* has a synthetic goal"),
         ("shuffle", None, "no product file"),
         ("ins_v2", None, r"no items_ins\*\.json beside it"),
-        ("ins_v2", json.dumps({MUG: {"instruction": "x"}}), rf"ins_v2\.json, product {MUG}"),
-        ("human_ins", json.dumps({MUG: "x"}), rf"human_ins\.json has 'x' for {MUG}"),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -280,6 +278,12 @@ def test_a_wrong_file_is_named(shop, name, content, cause):
     path.unlink() if content is None else path.write_text(content)
     with pytest.raises(InputError, match=cause):
         gym.make(ID, data=shop)
+
+
+def test_a_product_with_a_bad_record_is_skipped_and_named(shop, caplog):
+    (shop / "items_human_ins.json").write_text(json.dumps({MUG: "x"}))
+    source = gym.make(ID, data=shop).unwrapped.benchmark.provenance(None).source
+    assert "skipped for a bad record" in source and f"has 'x' for {MUG}" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from ..agents.recorded_run import limits
 from ..agents.settings import RunSettings
 from ..core.errors import InputError, Stopped, require_extra
+from ..core.own_code import code_digest
+from ..core.own_work import remember
 from ..core.runs import Run, default_folder
 from ..models.budget import Budget
 from ..models.call_log import CallLog
@@ -57,14 +59,14 @@ def _lead(resolved: "Resolved", team: "Team | None") -> TrainResult:
     with contextlib.ExitStack() as resources:
         course = Course(chosen, resources)
         method.prepare(course)
-        config, changeable = describe(resolved, course, source), limits(chosen, course.callers)
-        changeable |= {name: getattr(chosen, name) for name in CHANGEABLE}
+        config, changeable = describe(resolved, course, source), training_limits(resolved, course)
         label = "-".join([*course.trained, config["method"]])
         folder = chosen.out or default_folder("train", label, (config, changeable["addresses"]))
         folder = folder.expanduser()
         if (done := max(Checkpoints(folder).saved(), default=0)) > chosen.updates:
             raise InputError(f"{folder} has had {done} updates. Raise --updates, or change --out.")
         course.run = run = resources.enter_context(Run(folder, "train", config, changeable))
+        remember("train", run.manifest["config"])
         try:
             scope = _attempt(resolved, course, source, resources, team)
         except InputError:
@@ -121,6 +123,14 @@ def _attempt(
 
 def _speaker(shown: bool) -> Callable[[str], None]:
     return lambda line: print(line, file=sys.stderr, flush=True) if shown else None
+
+
+def training_limits(resolved: "Resolved", course: Course) -> dict[str, Any]:
+    """Return what a training run keeps beside its configuration."""
+    kept = limits(resolved.settings, course.callers)
+    if code := code_digest(resolved.method):
+        kept["code"]["method"] = code
+    return kept | {name: getattr(resolved.settings, name) for name in CHANGEABLE}
 
 
 def describe(resolved: "Resolved", course: Course, source: Source | None) -> dict[str, Any]:

@@ -45,7 +45,8 @@ def notes(report: Report, config: dict[str, Any]) -> list[str]:
         lines.append("In an average over benchmarks, each weighs the same.")
     models = [agent["model"] for agent in agents if "model" in agent]
     greedy = [m for m in models if not is_sampled(m["temperature"], m["extra"])]
-    if greedy and config["rollouts"] > 1:
+    dropped = report["usage"].get("dropped", {})
+    if greedy and config["rollouts"] > 1 and "temperature" not in dropped.get("agent", ()):
         lines.append(
             "At temperature 0 an agent repeats its first rollout, so Pass@k says nothing new. "
             "Set --model-temperature."

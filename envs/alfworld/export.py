@@ -8,7 +8,8 @@ from typing import Any
 import gymnasium
 
 from ...core.errors import InputError
-from ...core.files import write_atomically
+from ...core.files import write_atomically, write_text
+from ...core.own_work import export_file
 
 
 def export_game(env: gymnasium.Env[Any, Any], task: str, folder: str | os.PathLike[str]) -> Path:
@@ -21,8 +22,7 @@ def export_game(env: gymnasium.Env[Any, Any], task: str, folder: str | os.PathLi
         raise InputError("export_game takes a native ALFWorld environment.")
     text = json.dumps(write(task))
     path = Path(folder, task, "game.tw-pddl").expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, text)
+    export_file(path, lambda new: write_text(new, text), "Name another folder.")
     # Upstream's loader passes over any folder without this file, and reads only this key.
     about = path.with_name("traj_data.json")
     if not about.exists():

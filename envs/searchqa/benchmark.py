@@ -50,7 +50,7 @@ class SearchQA:
         self,
         data: Location | None = None,
         corpus: Location | None = None,
-        retriever: str | None = None,
+        retriever: Location | None = None,
         index: Location | None = None,
         topk: int = 3,
         reward: str = "em",

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...core.replies.reasoning import plain_answer, split_reasoning
 from ..contract import Outcome
 from .answers import exact_match, token_f1
 from .passages import Passage, format_passages
@@ -20,6 +21,9 @@ REMINDER = (
     "and </answer>. Let me try again.\n"
 )
 QUERY_LIMIT = 2000  # characters
+
+# Hunyuan puts <answer> tags around all that it says after its reasoning.
+_ANSWER_AROUND_ACTION = re.compile(r"<answer>\s*<(?:search|answer)>")
 
 # Upstream cuts three passages to 500 of the policy's tokens, and there is no tokenizer here.
 WORDS_PER_PASSAGE = 120
@@ -68,6 +72,9 @@ class Rules(NamedTuple):
 
         Their regular expressions take quadratic time on a run of tags that never close.
         """
+        reply, reasoning = split_reasoning(reply)
+        if reasoning and _ANSWER_AROUND_ACTION.match(reply):
+            reply = plain_answer(reply)
         flags = re.IGNORECASE | re.ASCII if self.dialect == VERL_AGENT else re.NOFLAG
         found = []
         for verb, limit in (("search", QUERY_LIMIT), ("answer", None)):

@@ -7,18 +7,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ...core.datafiles import DataFile, find_files
+from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError
 from ..splits import Splits, splits_in
 from .engine import Question
 from .passages import is_question, read_passage
 from .questions import read_id, read_question
-from .retrieval import Location, PassageFiles, is_wanted
+from .retrieval import FIELDS, Location, PassageFiles, is_wanted
 
 EXPECTED = (
-    'questions as JSON, JSON Lines or parquet, like {"id": "1", "question": "...", '
+    'questions like {"id": "1", "question": "...", '
     '"golden_answers": ["..."]}, or in the layout of Search-R1, HotpotQA, 2Wiki or MuSiQue'
 )
+
+
+_TELLING_RECORDS = 3
 
 
 class Library(NamedTuple):
@@ -57,16 +60,17 @@ def _read_library(version: tuple[object, ...]) -> Library:
     root = str(version[0])
     entries: list[_Entry] = []
     with_passages, unanswered, bare = [], [], 0
-    files = find_files(root, EXPECTED, is_wanted)
+    files, skipped = find_files(root, EXPECTED, is_wanted, FIELDS), Skipped()
     named = splits_in(file.name for file in files)
     for file in files:
-        found, has_passages = _read_file(file, named[file.name])
+        found, has_passages = _read_file(file, named[file.name], skipped)
         if found and not any(entry.question.answers for entry in found):
             unanswered.append(file)
             continue
         entries += found
         with_passages += [file] * has_passages
         bare += 0 if has_passages else len(found)
+    said = skipped.finish(kept=len(entries))
     if not entries:
         problem = (
             f"{unanswered[0].where} has no answers, so it cannot be scored; use the set's dev file"
@@ -78,31 +82,45 @@ def _read_library(version: tuple[object, ...]) -> Library:
     notes = [f"{file.name.name} left out for having no answers" for file in unanswered]
     if repeats := len(entries) - len(questions):
         notes.append(f"{repeats} exact repeats counted once")
+    notes += filter(None, [said])
     source = f"{root} ({'; '.join(notes)})" if notes else root
     passages = PassageFiles(tuple(with_passages)) if with_passages else None
     unserved = bare if bare < len(entries) else 0
     return Library(questions, Splits(tasks, root), source, passages, unserved)
 
 
-def _read_file(file: DataFile, split: str | None) -> tuple[list[_Entry], bool]:
-    """Its questions, and whether it has passages. A corpus is known by its first record."""
-    records = file.records(EXPECTED)
-    first = next(records)
-    if not is_question(first):
-        read_passage(first)
+def _read_file(file: DataFile, split: str | None, skipped: Skipped) -> tuple[list[_Entry], bool]:
+    """Its questions, and whether it has passages. A corpus is known by its first records."""
+    opening = list(itertools.islice(file.records(EXPECTED, FIELDS), _TELLING_RECORDS))
+    if not any(map(is_question, opening)):
+        passages = Skipped()
+        if not list(passages.over(opening, read_passage)):
+            passages.finish()
         return [], True
-    entries, has_passages = [], False
-    for row, record in enumerate(itertools.chain([first], records)):
-        if record.get("answerable", object, True) is False:
-            raise record.error("is marked unanswerable; use MuSiQue's `musique_ans` files")
-        question = read_question(record, file)
-        if entries and bool(question.answers) != bool(entries[0].question.answers):
-            raise (first if question.answers else record).error("has no answer")
-        entries.append(_Entry(read_id(record) or f"{split or 'test'}_{row}", split, question))
-        has_passages |= any(
-            record.get(n, (list, dict, str), None) for n in ("context", "paragraphs")
-        )
-    return entries, has_passages
+    has_passages = False
+
+    def read(record: Record) -> tuple[Record, Question]:
+        nonlocal has_passages
+        if record.get("answerable", object, True) in (False, "False", "false", "FALSE"):
+            raise InputError(
+                f"{record.place} is marked unanswerable; use MuSiQue's `musique_ans` files. "
+                f"Expected {EXPECTED}."
+            )
+        has_passages |= bool(record.first(("context", "paragraphs"), (list, dict, str)))
+        return record._replace(fields={"id": read_id(record)}), read_question(record, file)
+
+    entries, unanswered = [], []
+    records, before = file.records(EXPECTED, FIELDS), skipped.count
+    for count, (record, question) in enumerate(skipped.over(records, read)):
+        name = record.fields["id"] or f"{split or 'test'}_{count + skipped.count - before}"
+        entries.append(_Entry(name, split, question))
+        if not question.answers:
+            unanswered.append(record)
+    if len(unanswered) == len(entries):
+        return entries, has_passages  # a file that withholds its answers
+    for record in unanswered:
+        skipped.add(record.error("has no answer"))
+    return [entry for entry in entries if entry.question.answers], has_passages
 
 
 def _name_tasks(entries: list[_Entry]) -> tuple[dict[str, Question], dict[str, list[str]]]:

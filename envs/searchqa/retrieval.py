@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from ...core.datafiles import DataFile, find_files, is_table
+from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError
+from ...core.rows.files import is_table
 from .passages import Passage, is_question, passages_beside, read_passage
 
 if TYPE_CHECKING:
@@ -18,9 +19,10 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 
 EXPECTED = (
-    'passages as JSON, JSON Lines or parquet, like {"id": "0", "contents": "\\"Title\\"\\ntext"} '
+    'passages like {"id": "0", "contents": "\\"Title\\"\\ntext"} '
     "or with `title` and `text`, or HotpotQA, 2Wiki or MuSiQue questions with their passages"
 )
+FIELDS = ("question", "prompt", "golden_answers", "answer", "contents", "text")
 # These lie beside the questions in the official 2Wiki and MuSiQue archives.
 _COMPANIONS = ("id_aliases", "dev_test_singlehop", "musique_full")
 
@@ -85,14 +87,18 @@ class PassageFiles(NamedTuple):
 
     def __call__(self) -> Iterator[Passage]:
         seen: set[bytes] = set()
+        skipped = Skipped()
         for file in self.files:
-            for record in file.records(EXPECTED):
-                for each in (
-                    passages_beside(record) if is_question(record) else [read_passage(record)]
-                ):
+            for passages in skipped.over(file.records(EXPECTED, FIELDS), _passages_in):
+                for each in passages:
                     if (mark := _fingerprint(each)) not in seen:
                         seen.add(mark)
                         yield each
+        skipped.finish()
+
+
+def _passages_in(record: Record) -> list[Passage]:
+    return passages_beside(record) if is_question(record) else [read_passage(record)]
 
 
 def _fingerprint(passage: Passage) -> bytes:
@@ -108,7 +114,7 @@ def is_url(source: object) -> bool:
 
 
 def open_corpus(source: Location, index: Location | None = None) -> LocalRetriever:
-    corpus = Corpus.of(PassageFiles(find_files(source, EXPECTED, is_wanted)))
+    corpus = Corpus.of(PassageFiles(find_files(source, EXPECTED, is_wanted, FIELDS)))
     if not corpus.size:
         raise InputError(f"{source} holds questions but no passages. Expected {EXPECTED}.")
     return LocalRetriever(corpus, index)

@@ -43,7 +43,7 @@ class Sources(NamedTuple):
 def open_sources(
     data: Location | None,
     corpus: Location | None,
-    url: str | None,
+    url: Location | None,
     index: Location | None,
     seed: int,
 ) -> Sources:

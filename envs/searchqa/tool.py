@@ -1,6 +1,7 @@
 """Search as a function, for a tool-calling agent."""
 
-from ..tool_calls import OPEN, read_calls
+from ...core.replies.calls import OPEN, read_calls
+from ...core.replies.reasoning import plain_answer
 from .engine import tagged
 
 TOOL_RULES = (
@@ -21,8 +22,9 @@ SEARCH_TOOL = {
 
 def in_own_tags(turn: str) -> str:
     """A broken call is passed on as it is, and so gets the reminder."""
-    call = next(read_calls(turn), None)
-    if call and call.name == "search" and isinstance(query := call.arguments.get("query"), str):
+    calls = read_calls(turn, [SEARCH_TOOL])
+    query = calls[0].arguments.get("query") if calls and calls[0].name == "search" else None
+    if isinstance(query, str):
         return tagged("search", query)
-    is_plain = turn and not any(tag in turn for tag in (OPEN, "<search>", "<answer>"))
-    return tagged("answer", turn) if is_plain else turn
+    is_plain = turn and not calls and not any(tag in turn for tag in (OPEN, "<search>", "<answer>"))
+    return tagged("answer", plain_answer(turn)) if is_plain else turn

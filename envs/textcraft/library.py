@@ -6,9 +6,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...core.datafiles import Record, find_files
+from ...core.datafiles import BadRecord, DataFile, Record, Skipped, find_files
 from ...core.errors import InputError
 from ...core.hashing import digest
 from ..splits import Splits, split_in
@@ -18,6 +18,7 @@ from .engine import Task
 from .recipe_files import EXPECTED, OMITTED, RecipeFile, book_of, default_book, read_recipe
 from .tasks import VERSION, deal, generate, read_opening
 
+_FIELDS = ("observations", "conversations", "messages", "type")
 _ADAPT_KEY = re.compile(r"\s*env_\d+\s*", re.IGNORECASE)
 
 
@@ -57,34 +58,45 @@ def default_library() -> Library:
 def read_library(data: str | os.PathLike[str]) -> Library:
     recipes: list[RecipeFile] = []
     recordings: list[tuple[str, _Recording]] = []
-    for file in find_files(data, EXPECTED):
-        for record in file.records(EXPECTED):
-            if found := list(_recordings(record)):
-                recordings += [(split_in(file.name) or "test", each) for each in found]
-            elif record.get("type", str, None) is None:
-                raise record.error("is neither a recipe nor a task")
-            elif recipe := read_recipe(file.stem, record):
-                recipes.append(recipe)
+    skipped = Skipped()
+
+    def sort(file: DataFile, record: Record) -> list[_Recording]:
+        if found := list(_recordings(record)):
+            return found
+        if record.get("type", str, None) is None:
+            raise record.error("is neither a recipe nor a task")
+        recipes.extend(filter(None, [read_recipe(file.stem, record)]))
+        return []
+
+    for file in find_files(data, EXPECTED, fields=_FIELDS[:2]):
+        for found in skipped.over(file.records(EXPECTED, _FIELDS), functools.partial(sort, file)):
+            recordings += [(split_in(file.name) or "test", each) for each in found]
     name = Path(data).expanduser().absolute().name
     books = {each: book_of(recipes, each) if recipes else default_book(each) for each in OMITTED}
     book = books["AgentGym"]
     if not recordings:
+        said = skipped.finish()
         if not recipes or not book.recipes:
             raise InputError(f"{data} holds no usable crafting recipe. Expected {EXPECTED}.")
-        return Library(name, Splits(deal(book), name), book, {})
+        return Library(f"{name} ({said})" if said else name, Splits(deal(book), name), book, {})
 
     tasks: dict[str, Task] = {}
     splits: dict[str, list[str]] = defaultdict(list)
     repeats: Counter[str] = Counter()
     for split, recording in recordings:
-        task = _task(recording, books)
+        try:
+            task = _task(recording, books)
+        except BadRecord as error:
+            skipped.add(error)
+            continue
         repeats[task.goal] += 1
         task_id = task.goal if repeats[task.goal] == 1 else f"{task.goal} #{repeats[task.goal]}"
         tasks[task_id] = task
         splits[split].append(task_id)
     if "test" not in splits and "validation" in splits:
         splits["test"] = splits.pop("validation")
-    return Library(name, Splits(splits, name), book, tasks)
+    said = skipped.finish(kept=len(tasks))
+    return Library(f"{name} ({said})" if said else name, Splits(splits, name), book, tasks)
 
 
 def _recordings(record: Record) -> Iterator[_Recording]:
@@ -93,10 +105,22 @@ def _recordings(record: Record) -> Iterator[_Recording]:
         if not observations or not isinstance(observations[0], str):
             raise record.error("has no opening text in `observations`")
         yield _Recording(record, "AgentGym", observations[0])
+    elif turns := record.first(("conversations", "messages"), list):
+        yield _Recording(record, "AgentGym", _opening(record, turns))
     for key in filter(_ADAPT_KEY.fullmatch, record.fields):
         part = record.within(record.fields[key], key)
         opening = f"{part.get('commands', str)}\nGoal: {part.get('problem', str).strip()}"
         yield _Recording(part, "ADaPT", opening)
+
+
+def _opening(record: Record, turns: list[Any]) -> str:
+    """In AgentGym's conversations, the task follows the instructions and the model's "OK"."""
+    for turn in turns:
+        message = record.within(turn, "a turn")
+        text = message.first(("value", "content"), str) or ""
+        if message.first(("from", "role"), str) in ("human", "user") and read_opening(text)[0]:
+            return text
+    raise record.error("has no turn with the goal `craft <item>.`")
 
 
 def _task(recording: _Recording, books: Mapping[str, Book]) -> Task:

@@ -14,7 +14,7 @@ from .book import Book, Recipe, build_book
 
 EXPECTED = (
     "Minecraft recipe files, ADaPT's results ({env_N: {problem, commands}}) or "
-    "AgentGym episodes ({id, observations, actions})"
+    "AgentGym episodes ({conversations} or {observations})"
 )
 
 # Of two recipes that undo each other, upstream keeps whichever its folder lists first. These are

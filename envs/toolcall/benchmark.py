@@ -10,6 +10,7 @@ from typing import Any
 from ...core.errors import flag, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
+from ...core.replies.calls import read_calls
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..skills import read_skills
 from ..splits import Splits
@@ -22,7 +23,6 @@ from .generator import SPLIT_SIZES, VERSION, category_of, generate
 from .ledger import ToolCallLedger
 from .matching import fault_in
 from .probes import guess_call, near_misses, templates
-from .turns import calls_in
 
 _GENERATED = {
     f"generated/{split}-{number:04d}-{category_of(number)}": (split, number)
@@ -75,7 +75,7 @@ class ToolCall:
             ids = {s: [t for t, (of, _) in _GENERATED.items() if of == s] for s in SPLIT_SIZES}
             self._splits = Splits(ids, "The generated set")
         else:
-            read = read_cases(data)
+            read, self._skipped = read_cases(data)
             self._data = str(Path(data).expanduser().absolute())
             self._cases = {task: case for cases in read.values() for task, case in cases.items()}
             self._splits = Splits(read, self._data)
@@ -92,7 +92,8 @@ class ToolCall:
             source = f"embedded generated cases (generator {VERSION}, seed {self._seed})"
             return Provenance(name, source, True, digest(VERSION, self._seed, name))
         cases = [(task, self._cases[task]) for task in self.tasks(name)]
-        return Provenance(name, self._data, False, digest(cases))
+        source = f"{self._data} ({self._skipped})" if self._skipped else self._data
+        return Provenance(name, source, False, digest(cases))
 
     def start(self, task: str) -> Outcome:
         case = self._case(task)
@@ -139,7 +140,7 @@ class ToolCall:
         return None if functions is None else ToolCallLedger(functions)
 
     def verb(self, action: str) -> str:
-        return ("no call", "one call", "several calls")[min(len(calls_in(action)), 2)]
+        return ("no call", "one call", "several calls")[min(len(read_calls(action)), 2)]
 
     def task_type(self, task: str) -> str:
         if self._data is None and task in _GENERATED:

@@ -1,11 +1,11 @@
 """One request, the functions offered with it, and the calls that answer it."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..tool_calls import describe_tools
+from ...core.replies.call_forms import api_name
+from ..tool_lists import describe_tools
 
 OMITTED = ""  # among an argument's allowed values, says that it may be left out
 
@@ -44,11 +44,6 @@ class Case(NamedTuple):
 
     def function(self, name: str) -> Schema | None:
         return next((f for f in self.functions if api_name(f["name"]) == api_name(name)), None)
-
-
-def api_name(name: str) -> str:
-    """As OpenAI's API needs it. BFCL makes the same change, so `a.b` and `a_b` are one name."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
 def opening(case: Case) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...core.records import Start, Step
+from ...core.replies.calls import read_calls
 from ..contract import Mood, Outcome
 from ..rewording import reword
 from ..verdicts import CORRECT, KINDS, WRONG
 from .case import Case, Expected, offered_in
 from .game import State, judge, play, reference_calls, write_turn
-from .turns import calls_in
 
 
 class ToolCallDoubles:
@@ -31,7 +31,7 @@ class ToolCallDoubles:
         functions = offered_in(start.observation) or ()
         expected = tuple(
             Expected(call.name, {name: [value] for name, value in call.arguments.items()})
-            for call in calls_in(action)
+            for call in read_calls(action, functions)
             if call.name
         )
         if mood != "lucky" and rng.random() < 0.5:
@@ -42,7 +42,7 @@ class ToolCallDoubles:
     def lenient_step(self, state: State, action: str) -> Outcome:
         """Arguments that a function does not have are ignored."""
         calls = []
-        for call in calls_in(action):
+        for call in read_calls(action, state.case.functions):
             function = state.case.function(call.name)
             known = function["parameters"]["properties"] if function else {}
             kept = {name: value for name, value in call.arguments.items() if name in known}

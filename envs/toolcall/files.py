@@ -4,16 +4,18 @@ import os
 import re
 from pathlib import Path, PurePosixPath
 
-from ...core.datafiles import DataFile, Record, find_files, is_table
-from ...core.errors import InputError
+from ...core.datafiles import DataFile, Record, Skipped, find_files
+from ...core.replies.call_forms import api_name
+from ...core.rows.files import is_table
 from ..splits import splits_in
-from .case import TYPES, Case, Expected, Schema, api_name
+from .case import TYPES, Case, Expected, Schema
 
 FORMAT = (
     "BFCL's single-turn files: JSON Lines of {id, question, function}, with answers of "
     "{id, ground_truth} under the same name in possible_answer/"
 )
 MOST_CALLS = 100
+_FIELDS = ("id", "question", "function", "ground_truth")
 _NAME_LIMIT = 64  # OpenAI's
 
 _OFFICIAL = re.compile(r"bfcl_v\d+_(.+)")
@@ -23,35 +25,49 @@ _CATEGORY = re.compile(
 _OTHER_RULES = re.compile(r"java|multi_turn|memory|web_search|(?<!ir)relevance|^exec|^rest$|^sql$")
 
 
-def read_cases(data: str | os.PathLike[str]) -> dict[str, dict[str, Case]]:
-    """The cases of each split, by id."""
-    questions: dict[str, tuple[str, Record]] = {}
+def read_cases(data: str | os.PathLike[str]) -> tuple[dict[str, dict[str, Case]], str]:
+    """Return the cases of each split by id, and what was skipped."""
+    questions: dict[str, Record] = {}
     answers: dict[str, Record] = {}
-    files = _files(data)
+    split_of: dict[str, str] = {}
+    files, skipped = _files(data), Skipped()
     named = splits_in(file.name for file in files)
+
+    def sort(record: Record) -> str | None:
+        """File a record as a question, an answer or both. It gives a question's id."""
+        task = _id(record)
+        has_answer = record.get("ground_truth", list, None) is not None
+        is_question = not has_answer or record.get("question", object, None) is not None
+        for kind, belongs in ((answers, has_answer), (questions, is_question)):
+            if belongs and kind.setdefault(task, record) is not record:
+                raise record.error(f"repeats the id {task!r} of {kind[task].place}")
+        return task if is_question else None
+
     for file in files:
-        for record in file.records(FORMAT):
-            task = str(record.get("id", (str, int))).strip()
-            has_answer = record.get("ground_truth", list, None) is not None
-            if has_answer:
-                _refuse_repeat(task, record, answers.get(task))
-                answers[task] = record
-            if not has_answer or record.get("question", object, None) is not None:
-                _refuse_repeat(task, record, questions[task][1] if task in questions else None)
-                questions[task] = (named[file.name] or "test", record)
-    for task, record in answers.items():
+        asked = filter(None, skipped.over(file.records(FORMAT, _FIELDS), sort))
+        split_of |= dict.fromkeys(asked, named[file.name] or "test")
+
+    def read(record: Record) -> tuple[str, Case]:
+        task = _id(record)
         if task not in questions:
             raise record.error(f"answers {task!r}, for which there is no question")
+        return task, _case(task, record, answers.get(task))
+
     cases: dict[str, dict[str, Case]] = {}
-    for task, (split, record) in questions.items():
-        cases.setdefault(split, {})[task] = _case(task, record, answers.get(task))
+    unasked = (record for task, record in answers.items() if task not in questions)
+    for task, case in skipped.over([*unasked, *questions.values()], read):
+        cases.setdefault(split_of[task], {})[task] = case
     if "test" not in cases and "validation" in cases:
         cases["test"] = cases.pop("validation")
-    return cases
+    return cases, skipped.finish(kept=sum(map(len, cases.values())))
+
+
+def _id(record: Record) -> str:
+    return str(record.get("id", (str, int))).strip()
 
 
 def _files(data: str | os.PathLike[str]) -> list[DataFile]:
-    files = find_files(data, FORMAT, _is_wanted)
+    files = find_files(data, FORMAT, _is_wanted, _FIELDS[1:])
     path = Path(data).expanduser()
     if (beside := path.parent / "possible_answer" / path.name).is_file():
         return files + find_files(beside, FORMAT)
@@ -64,11 +80,6 @@ def _is_wanted(name: PurePosixPath) -> bool:
     official = _OFFICIAL.fullmatch(name.name.partition(".")[0])
     suits = not official or _CATEGORY.fullmatch(official[1])
     return is_table(name) and bool(suits) and "unused_datasets" not in name.parts
-
-
-def _refuse_repeat(task: str, record: Record, earlier: Record | None) -> None:
-    if earlier:
-        raise record.error(f"repeats the id {task!r} of {earlier.place}")
 
 
 def _case(task: str, record: Record, answer: Record | None) -> Case:
@@ -85,7 +96,7 @@ def _case(task: str, record: Record, answer: Record | None) -> Case:
         raise record.error("offers two functions with the same name")
     case = Case(category, _request(record), functions, ())
     if answer is None and "irrelevance" not in category:
-        raise InputError(f"{record.place} has no answer for {task!r}. Expected {FORMAT}.")
+        raise record.error(f"has no answer for {task!r}")
     return case._replace(expected=_expected(case, answer)) if answer else case
 
 

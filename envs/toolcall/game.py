@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
+from ...core.replies.call_forms import Call
+from ...core.replies.calls import read_calls, write_call
 from ..contract import Outcome
-from ..tool_calls import Call, write_call
 from ..verdicts import CORRECT, WRONG
 from .case import OMITTED, Case, Expected
 from .facts import OVER
 from .matching import choices_by_key, fault_in, value_fault
-from .turns import calls_in
 
 DECLINE = "None of these functions can do that."
 
@@ -20,7 +20,7 @@ class State(NamedTuple):
 
 
 def play(state: State, action: str) -> Outcome:
-    return judge(state, calls_in(action))
+    return judge(state, read_calls(action, state.case.functions))
 
 
 def judge(state: State, calls: list[Call]) -> Outcome:

@@ -1,10 +1,10 @@
 """What a blind twin has been shown: the schemas, which rule out some calls whatever the answer."""
 
 from ...core.records import Step
+from ...core.replies.calls import read_calls
 from .case import Case, Schema
 from .facts import object_to_verdict
 from .matching import schema_fault
-from .turns import calls_in
 
 
 class ToolCallLedger:
@@ -15,9 +15,8 @@ class ToolCallLedger:
     def object_to(self, step: Step) -> str | None:
         if self._over:
             return None
-        calls = calls_in(step.action)
-        # With no readable call, the turn wins if no function suits the request.
-        hopeless = any(call.name for call in calls) and schema_fault(self._offered, calls)
+        calls = read_calls(step.action, self._offered.functions)
+        hopeless = schema_fault(self._offered, calls)
         return object_to_verdict(step, False if hopeless else None)
 
     def record(self, step: Step) -> None:

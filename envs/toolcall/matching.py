@@ -4,8 +4,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..tool_calls import Call
-from .case import OMITTED, TYPES, Case, Expected, Schema, api_name
+from ...core.replies.call_forms import Call, api_name
+from .case import OMITTED, TYPES, Case, Expected, Schema
 
 _STANDARD = str.maketrans("'", '"', " ,./-_*^")
 
@@ -13,8 +13,7 @@ _STANDARD = str.maketrans("'", '"', " ,./-_*^")
 def fault_in(case: Case, calls: Sequence[Call], greedy: bool = False) -> str:
     """With `greedy`, each expected call takes the first free call that fits it, as in BFCL."""
     if not case.expected:
-        # As in BFCL, text that cannot be read as a call is no call.
-        return "no function suits the request" if any(call.name for call in calls) else ""
+        return "no function suits the request" if calls else ""
     if not calls:
         return "no function was called"
     if fault := schema_fault(case, calls):

@@ -4,12 +4,12 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
+from ...core.replies.call_forms import Call
+from ...core.replies.calls import CLOSE, OPEN, read_calls
 from ..contract import Probe
-from ..tool_calls import CLOSE, OPEN, Call
 from .case import TYPES, Case, Schema
 from .game import DECLINE, reference_calls, write_turn
 from .matching import fault_in
-from .turns import calls_in
 
 
 def templates(case: Case) -> tuple[str, ...]:
@@ -48,7 +48,7 @@ def near_misses(case: Case, rng: random.Random) -> list[Probe]:
     turns = [(family, write_turn(calls)) for family, calls in _variations(case, right, rng)]
     turns.append(("bad syntax", answer.replace("}" + CLOSE, CLOSE, 1)))
     return [
-        Probe(family, turn, neighbour) for family, turn in turns if fault_in(case, calls_in(turn))
+        Probe(family, turn, neighbour) for family, turn in turns if fault_in(case, read_calls(turn))
     ]
 
 

@@ -1,24 +1,26 @@
 """Finds the boxed answer in a turn, and compares it with a problem's."""
 
-import functools
-import logging
 import re
-from fractions import Fraction
 
+from ...core.replies.reasoning import split_reasoning
 from ..searchqa.answers import exact_match
+from .equality import is_equal
+from .options import split_choice
 from .problem import Problem
-from .verifier import verify
 
 ANSWER_LIMIT = 1000  # characters
 
-_PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _BOX = re.compile(r"\\boxed\s{0,8}\{")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _TEXT_MARKUP = re.compile(r"\\(?:text[a-z]*|math[a-z]+|mbox)\b")
 
 
 def last_boxed(turn: str) -> str:
-    """What the last `\\boxed{}` holds. Empty if there is none, or it is too long or left open."""
+    """Return what the last `\\boxed{}` outside a turn's reasoning holds.
+
+    It is empty if there is none, or if that is too long or left open.
+    """
+    turn = split_reasoning(turn).answer
     at = turn.rfind("\\boxed")
     if at < 0 or not (opening := _BOX.match(turn, at)):
         return ""
@@ -36,24 +38,13 @@ def is_right(problem: Problem, answer: str) -> bool | None:
         return False
     if problem.in_words:
         return exact_match(_TEXT_MARKUP.sub("", answer).replace("~", " "), problem.answers)
-    verdicts = [is_equal(gold, answer) for gold in problem.answers]
+    golds = problem.answers
+    if len(golds) == 2 and re.fullmatch("[A-Z]", golds[0]):  # an option's letter, and its text
+        letter, rest = split_choice(answer)
+        if letter and not rest and golds[1].strip("$").upper() != letter:
+            return letter == golds[0]
+        if letter not in (None, golds[0]) and rest:
+            return False
+        golds, answer = golds[1:], rest or answer
+    verdicts = [is_equal(gold, answer, problem.question) for gold in golds]
     return any(verdicts) or (None if None in verdicts else False)
-
-
-@functools.lru_cache(maxsize=4096)
-def is_equal(gold: str, answer: str) -> bool | None:
-    if gold == answer:
-        return True
-    if _PLAIN.fullmatch(gold) and _PLAIN.fullmatch(answer):
-        gap = abs(Fraction(gold) - Fraction(answer))
-        # math-verify rounds decimals to six places, so near misses are left to it.
-        if not gap or gap > Fraction(1, 10**5):
-            return not gap
-    verdict = verify(gold, answer)
-    if verdict is None:
-        logging.getLogger(__name__).warning(
-            "math-verify did not finish comparing %.80r with %.80r, so it earns no reward.",
-            answer,
-            gold,
-        )
-    return verdict

@@ -15,7 +15,7 @@ from ..searchqa.passages import format_passages
 from ..searchqa.retrieval import LocalRetriever, is_url, open_retriever
 from ..skills import read_skills
 from ..splits import Splits
-from ..tool_calls import describe_tools
+from ..tool_lists import describe_tools
 from .answers import last_boxed
 from .calculator import TOOLS
 from .doubles import ToolMathDoubles
@@ -97,7 +97,7 @@ class ToolMath:
             ids = {s: [t for t, (of, _) in _GENERATED.items() if of == s] for s in SPLIT_SIZES}
             self._splits = Splits(ids, "The generated set")
         else:
-            read = read_entries(data)
+            read, self._skipped = read_entries(data)
             self._entries = {task: each for split in read.values() for task, each in split.items()}
             self._splits = Splits(read, str(data))
         self._data, self._corpus = _absolute(data), _absolute(search)
@@ -116,7 +116,8 @@ class ToolMath:
             source = f"embedded generated word problems (generator {VERSION}, seed {self._seed})"
             return Provenance(name, source, True, digest(VERSION, self._seed, name, corpus))
         entries = [(task, self._entries[task]) for task in self.tasks(name)]
-        return Provenance(name, self._data, False, digest(entries, corpus))
+        source = f"{self._data} ({self._skipped})" if self._skipped else self._data
+        return Provenance(name, source, False, digest(entries, corpus))
 
     def start(self, task: str) -> Outcome:
         problem = self._problem(task)

@@ -7,10 +7,10 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from ...core.records import Start, Step
+from ...core.replies.call_forms import read_call
 from ..contract import Mood, Outcome
 from ..rewording import reword
 from ..searchqa.passages import Passage, format_passages
-from ..tool_calls import read_call
 from ..verdicts import CORRECT, KINDS, WRONG
 from .answers import is_right, last_boxed
 from .calculator import WRONG_TYPE

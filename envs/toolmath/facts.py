@@ -8,8 +8,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ...core.nesting import shallow
+from ...core.replies.call_forms import as_call, read_call
 from ..contract import Facts
-from ..tool_calls import as_call, read_call
 from ..toolcall.facts import VAGUE, verdict_facts
 from ..wording import FAILURES, FILLER, NEGATIONS, sentences, word_set
 from .answers import last_boxed

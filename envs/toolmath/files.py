@@ -1,26 +1,41 @@
-"""Reads GSM8K, MATH-500, AIME and AMC files, MENTOR's parquet, and questions for search."""
+"""Reads the common public files of maths problems, MENTOR's parquet, and questions for search."""
 
+import functools
 import math
 import os
 import re
+from collections import Counter
 from decimal import Decimal
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from ...core.datafiles import DataFile, Record, find_files
+from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError
 from ...core.nesting import loads
 from ..splits import splits_in
+from . import options
 from .answers import ANSWER_LIMIT, last_boxed
 from .problem import Problem, trace_annotations
 from .replies import tidy
 
 FORMAT = (
-    "JSON, JSON Lines or parquet records with a `question` or `problem`, and an `answer`, "
-    "`golden_answers` or `reward_model.ground_truth`"
+    "JSON objects or rows with a `question` or `problem`, and an `answer`, `golden_answers`, "
+    "`reward_model.ground_truth` or a `solution` with a boxed result"
 )
+
+# The names that public sets give each part, in order of preference.
+_QUESTION = ("question", "problem", "prompt", "query", "squestion", "input", "instruction")
+_STORY = ("body", "passage", "context", "story", "table_title", "table")
+_ANSWER = (
+    "answer gold_label final_answer expected_answer final_ans answer_number lsolutions "
+    "ground_truth correct answerkey golden target label"
+).split()
+_SOLUTION = ("solution", "response", "output")
+FIELDS = (*_QUESTION, *_STORY, *_ANSWER, *_SOLUTION, *options.FIELDS, "golden_answers")
 
 _ANNOTATION = re.compile(r"<<([^<>=]*)=[^<>]*>>")
 _THOUSANDS = re.compile(r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_BARE_RESULT = re.compile(r"-?[\d.,/]{1,40}")
 _NOT_A_SOURCE = re.compile(
     r"(?<![a-z])(?:train(?:ing)?|test|dev|val(?:id(?:ation)?)?)(?![a-z])|\d{5}-of-\d{5}.*"
 )
@@ -38,55 +53,83 @@ class Entry(NamedTuple):
         return self.problem.solved_by(trace_annotations(self.annotations))
 
 
-def read_entries(data: str | os.PathLike[str]) -> dict[str, dict[str, Entry]]:
-    """The entries of each split, by task id."""
-    read: dict[tuple[str, str], dict[str, Entry]] = {}
-    places: dict[str, str] = {}
+def read_entries(data: str | os.PathLike[str]) -> tuple[dict[str, dict[str, Entry]], str]:
+    """Return the entries of each split by task id, and what was skipped."""
+    reader = _Reader()
     asked: dict[frozenset[tuple[str, str, str]], DataFile] = {}
-    files = find_files(data, FORMAT)
-    named = splits_in(file.name for file in files)
+    files = find_files(data, FORMAT, fields=_QUESTION)
+    named = splits_in(map(_set_name, files))
     for file in files:
-        split = named[file.name] or "test"
-        problems = set()
-        for record in file.records(FORMAT):
-            entry = _entry(record, file)
-            source = entry.problem.source
-            entries = read.setdefault((source, split), {})
-            own = record.get("id", (str, int, float), f"{len(entries):04d}")
-            task = f"{source}/{split}/{_number_text(record, own)}"
-            if task in entries:
-                raise record.error(f"repeats the task id {task!r} of {places[task]}")
-            entries[task], places[task] = entry, record.place
-            problems.add((source, split, entry.problem.question))
+        split = named[_set_name(file)] or "test"
+        problems = frozenset((p.source, split, p.question) for p in reader.read(file, split))
         # Ids by position would hide a copy, such as the `socratic` folder of GSM8K's.
-        if (first := asked.setdefault(frozenset(problems), file)) is not file:
+        first = asked.setdefault(problems, file)
+        if problems and first is not file and not file.stem.isdigit():
             raise InputError(
                 f"{file.where} asks the same questions as {first.where}, so each would count "
                 "twice. Pass a file or folder that holds only one of the two."
             )
     splits: dict[str, dict[str, Entry]] = {}
-    for (source, split), entries in read.items():
-        stands_in = split == "validation" and (source, "test") not in read
+    for (source, split), entries in reader.entries.items():
+        stands_in = split == "validation" and (source, "test") not in reader.entries
         splits.setdefault("test" if stands_in else split, {}).update(entries)
-    return splits
+    return splits, reader.skipped.finish()
+
+
+def _set_name(file: DataFile) -> PurePosixPath:
+    """MATH keeps each problem in a file of its own, as in test/algebra/1.json."""
+    is_single = file.stem.isdigit() and len(file.name.parts) > 2
+    return file.name.parent if is_single else file.name
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.entries: dict[tuple[str, str], dict[str, Entry]] = {}
+        self.skipped = Skipped()
+        self._places: dict[str, str] = {}
+        self._gaps: Counter[tuple[str, str]] = Counter()
+        self._placed = 0  # the skipped records that `_gaps` accounts for
+
+    def read(self, file: DataFile, split: str) -> list[Problem]:
+        self._placed = self.skipped.count
+        add = functools.partial(self._add, file, split)
+        return list(self.skipped.over(file.records(FORMAT, FIELDS), add))
+
+    def _add(self, file: DataFile, split: str, record: Record) -> Problem:
+        entry = _entry(record, file)
+        group = entry.problem.source, split
+        # A skipped record keeps its position, so that mending it changes no other task's id.
+        self._gaps[group] += self.skipped.count - self._placed
+        self._placed = self.skipped.count
+        position = len(self.entries.get(group, ())) + self._gaps[group]
+        usual = file.stem if _set_name(file) != file.name else f"{position:04d}"
+        own = _number_text(record, record.get("id", (str, int, float), usual))
+        task = f"{entry.problem.source}/{split}/{own}"
+        if task in self._places:
+            raise record.error(f"repeats the task id {task!r} of {self._places[task]}")
+        self.entries.setdefault(group, {})[task] = entry
+        self._places[task] = record.place
+        return entry.problem
 
 
 def _entry(record: Record, file: DataFile) -> Entry:
     question = _question(record)
     golden = record.get("golden_answers", (list, str), None)
-    if golden is None and _first(record, ("supporting_facts", "paragraphs"), (object,)) is not None:
+    if golden is None and record.first(("supporting_facts", "paragraphs"), object) is not None:
         # HotpotQA, 2Wiki and MuSiQue, whose answers math-verify would read as products of letters.
         golden = [record.get("answer", str), *record.get("answer_aliases", list, [])]
     if golden is not None:
         answers = _answers(record, golden)
         return Entry(Problem(_source(record, file), question, answers, in_words=True))
-    given = _first(record, ("answer", "gold_label"), (str, int, float, list))
-    if given is None and record.get("reward_model", object, None) is not None:
-        given = _nested(record, "reward_model").get("ground_truth", (str, int, float, list))
-    if given is None:
-        raise record.error("has no `answer`")
+    question, given = _with_story(record, question), _given_answer(record)
+    if listed := options.read_options(record):
+        question = options.show_options(question, listed)
+        return Entry(
+            Problem(_source(record, file), question, options.chosen_option(record, listed, given))
+        )
     if isinstance(given, str) and "####" in given:
         solution, _, final = given.rpartition("####")
+        final = final.partition("\nThe answer is")[0]
         final = final.replace(",", "") if _THOUSANDS.fullmatch(final.strip()) else final
         problem = Problem(_source(record, file, "gsm8k"), question, _answers(record, final))
         return Entry(problem, tuple(_ANNOTATION.findall(solution)))
@@ -96,18 +139,46 @@ def _entry(record: Record, file: DataFile) -> Entry:
     return Entry(problem._replace(teacher_tools=_teacher_tools(record)))
 
 
-def _first(record: Record, names: tuple[str, ...], kind: tuple[type, ...]) -> Any:
-    values = (record.get(name, kind, None) for name in names)
-    return next((value for value in values if value is not None), None)
+def _given_answer(record: Record) -> Any:
+    kinds = (str, int, float, list)
+    given = record.first(_ANSWER[:2], kinds)
+    if given is None and record.get("reward_model", object, None) is not None:
+        given = _nested(record, "reward_model").get("ground_truth", kinds)
+    if given is None:
+        given = record.first(_ANSWER[2:], kinds)
+    if given is None:
+        given = _in_solution(str(record.first(_SOLUTION, (str, int, float)) or ""))
+    if given is None:
+        raise record.error("has no `answer`")
+    if isinstance(given, list) and "list" in record.get("answer_type", str, "").lower():
+        return str(given)  # TheoremQA's: one answer that is a list, not a list of right ones
+    return str(given) if isinstance(given, bool) else given
+
+
+def _in_solution(solution: str) -> str | None:
+    if "####" in solution and not last_boxed(solution):
+        return solution
+    if stated := re.search(r"(?i)the answer is:? *([^\n]{1,200}?)\.?\s*\Z", solution[-300:]):
+        return last_boxed(solution) or stated[1]
+    return last_boxed(solution) or (solution if _BARE_RESULT.fullmatch(solution) else None)
+
+
+def _with_story(record: Record, question: str) -> str:
+    """SVAMP and ASDiv keep a problem's story apart from its question, and TabMWP its table."""
+    parts = (record.get(name, object, None) for name in _STORY)
+    story = [part.strip() for part in parts if isinstance(part, str) and part.strip()]
+    return "\n".join([*(part for part in story if part not in question), question])
 
 
 def _question(record: Record) -> str:
-    question = _first(record, ("question", "problem", "prompt"), (str, list))
+    question = record.first(_QUESTION, (str, list))
     if isinstance(question, list):  # verl's chat messages
         messages = [record.within(message, "a message") for message in question]
         asked = [each.get("content", str) for each in messages if each.get("role", str) == "user"]
         question = "\n\n".join(asked)
     if not question or not question.strip():
+        question = record.get("instruction", str, "")  # Alpaca's layout, with an empty `input`
+    if not question.strip():
         raise record.error("has no `question` or `problem`")
     return question.strip()
 
@@ -156,6 +227,7 @@ def _teacher_tools(record: Record) -> tuple[str, ...]:
 
 def _source(record: Record, file: DataFile, usual: str = "") -> str:
     """The record's own, or the file's name without its split, or else the folder's."""
-    named = _NOT_A_SOURCE.sub("", file.stem).strip("-_. ")
+    stem = file.stem if _set_name(file) == file.name else ""
+    named = _NOT_A_SOURCE.sub("", stem).strip("-_. ")
     folder = _NOT_A_SOURCE.sub("", file.name.parent.name).strip("-_. ")
     return record.get("data_source", str, "").strip() or named or usual or folder or "math"

@@ -4,8 +4,8 @@ import functools
 import math
 from typing import Any, NamedTuple
 
+from ...core.replies.calls import CLOSE, OPEN, write_call
 from ..contract import Outcome
-from ..tool_calls import CLOSE, OPEN, write_call
 from ..toolcall.facts import OVER
 from ..verdicts import CORRECT, WRONG
 from .answers import is_right, last_boxed

@@ -4,8 +4,8 @@ import random
 import re
 from typing import Any
 
+from ...core.replies.calls import CLOSE, write_call
 from ..contract import Probe
-from ..tool_calls import CLOSE, write_call
 from .calculator import TOOLS
 from .game import State, boxed
 from .replies import SEARCH

@@ -4,7 +4,8 @@ import ast
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..tool_calls import Call, parse_expression
+from ...core.replies.call_forms import Call
+from ...core.replies.values import parse_expression
 from .calculator import TOOLS, Number, ToolError, calculate
 from .replies import identify, tidy
 

@@ -1,13 +1,14 @@
 """Runs a turn's calls, and writes their `<tool_response>` blocks."""
 
 import copy
-import itertools
+import functools
 import reprlib
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from .. import tool_calls
-from ..tool_calls import Call, read_calls
+from ...core.replies import call_forms
+from ...core.replies.call_forms import Call
+from ...core.replies.calls import read_calls
 from . import calculator
 from .calculator import TOOLS, ToolError, calculate, schema_of, with_defaults
 
@@ -19,9 +20,9 @@ SEARCH = "search"
 NOTHING_FOUND = "No passage was found."
 TOO_MANY = "This turn has too many calls, so the rest were not run."
 MESSAGES = (
-    tool_calls.NOT_JSON,
-    tool_calls.NO_NAME,
-    tool_calls.NO_OBJECT,
+    call_forms.NOT_JSON,
+    call_forms.NO_NAME,
+    call_forms.NO_OBJECT,
     calculator.UNKNOWN_TOOL,
     calculator.WRONG_ARGUMENTS,
     calculator.WRONG_TYPE,
@@ -61,8 +62,16 @@ def schemas(searches: bool) -> list[dict[str, Any]]:
     return copy.deepcopy(listed + [search] * searches)
 
 
+_ALL_SCHEMAS = schemas(searches=True)
+
+
+@functools.lru_cache(maxsize=256)  # a check reads one turn many times
+def _calls_in(turn: str) -> tuple[Call, ...]:
+    return tuple(read_calls(turn, _ALL_SCHEMAS)[: MOST_CALLS + 1])
+
+
 def answer_calls(turn: str, search: Search | None) -> list[Reply]:
-    calls = list(itertools.islice(read_calls(turn), MOST_CALLS + 1))
+    calls = _calls_in(turn)
     refused = [Reply(call, TOO_MANY, True) for call in calls[MOST_CALLS:]]
     return [_answer(call, search) for call in calls[:MOST_CALLS]] + refused
 

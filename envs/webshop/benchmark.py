@@ -96,7 +96,7 @@ class WebShop:
         else:
             notes.insert(0, f"{len(catalogue.asins):,} products")
             if catalogue.skipped:
-                notes.append(f"{catalogue.skipped:,} skipped for a bad or repeated id")
+                notes.append(f"{catalogue.skipped:,} skipped for a bad record or a repeated id")
             if catalogue.unannotated:
                 notes.append(f"{catalogue.unannotated:,} not in the attribute file")
             if guessed := len(catalogue.asins) - catalogue.with_nouns:

@@ -17,7 +17,7 @@ from ..search_index import SearchIndex
 from .actions import PAGE_SIZE
 from .generator import VERSION, generate
 from .products import Document, Product, indexed_text, to_product
-from .sources import PRODUCTS, join, locate
+from .sources import PRODUCT_FIELDS, PRODUCTS, join, locate
 
 GOAL_KINDS = ("synthetic", "human")
 HITS = 50
@@ -64,7 +64,11 @@ def open_catalogue(
     census = _Census(files.products.where if files else "The generated catalogue")
 
     def entries() -> Iterator[tuple[str, Document]]:
-        parts = (files.products.records(PRODUCTS), files.tables()) if files else generate(seed)
+        parts = (
+            (files.products.records(PRODUCTS, PRODUCT_FIELDS), files.tables())
+            if files
+            else generate(seed)
+        )
         return census.entries(join(*parts))
 
     with _opening:

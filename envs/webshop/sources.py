@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ...core.datafiles import DataFile, Record, find_files, is_table
+from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError
+from ...core.rows.files import is_table
 from .products import Document, read_listing, texts
 
 PRODUCTS = (
@@ -23,6 +24,7 @@ HUMAN = (
 )
 NOUNS = "title_nouns.json: {asin: [the nouns of its title]}"
 
+PRODUCT_FIELDS = ("asin", "name")
 _FOLDER = "WebShop's items_shuffle*.json with items_ins*.json beside it"
 _PREFIXES = ("items_shuffle", "items_ins", "items_human_ins", "title_nouns")
 _ID_LIMIT = 10
@@ -113,17 +115,23 @@ def _checksum(file: DataFile) -> str:
 
 
 def join(records: Iterable[Record], tables: Tables) -> Iterator[Document | None]:
-    """A document for each record, or None where upstream skips it for a bad or repeated id."""
+    """Yield a document for each record, or None for a bad one. Upstream skips bad ids too."""
     seen: set[str] = set()
-    for record in records:
+    skipped = Skipped()
+
+    def read(record: Record) -> Document | None:
         written = record.get("asin", str)
         asin = written.strip().upper()
         if asin in ("", "NAN") or len(asin) > _ID_LIMIT or asin in seen:
-            yield None
-            continue
-        seen.add(asin)
+            return None
         key = written if written in tables.attributes.fields else asin
-        yield {"asin": asin} | read_listing(record) | _annotations(key, tables)
+        document = {"asin": asin} | read_listing(record) | _annotations(key, tables)
+        seen.add(asin)
+        return document
+
+    yield from skipped.over(records, read)
+    skipped.finish()
+    yield from [None] * skipped.count
 
 
 def _annotations(asin: str, tables: Tables) -> Document:

@@ -16,8 +16,9 @@ from .doubles import WordDoubles
 from .facts import read_facts, tiles_of
 from .game import OPENING, REFUSAL, State, play
 from .ledger import WordLedger
+from .lists import read_list, read_lists
 from .tiles import TRIES, WordSet, colour, normalise
-from .words import default_answers, default_dictionary, read_list, read_lists
+from .words import default_answers, default_dictionary
 
 # A word's split depends on the word alone, so lists that share it agree on where it belongs.
 _SPLIT_OF_DIGIT = ("test",) * 3 + ("validation",) + ("train",) * 6

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError, unknown
-from ...core.tables import Row, Table, as_text
+from ...core.rows.columns import Columns, Row, column_key
+from ...core.tables import Table, as_text
 from ...simulators.judges.cases import ABSTAINED, SUCCESS, Verdict
 from ...simulators.judges.reading import VERDICT_WORDS
 from .trials import AS_PLAYED
@@ -19,14 +20,13 @@ _WORDS = VERDICT_WORDS | {"accept": 1, "reject": 0, "abstain": None, ABSTAINED: 
 
 def read_verdicts(path: Path, headers: Mapping[str, str]) -> list[dict[str, Any]]:
     """One record for each task, in the form that a live audit stores."""
+    headers = {column_key(name): header for name, header in headers.items()}
     for name in headers.keys() - {*_REQUIRED, "agent"}:
         raise unknown("column", name, (*_REQUIRED, "agent"))
-    table = Table(path.expanduser(), _REQUIRED, headers)
+    table = Table(path.expanduser(), Columns(_REQUIRED, ["agent"], headers), ROW_LIMIT)
     tasks: dict[str, list[dict[str, Any]]] = {}
     columns: set[str] = set()
-    for count, row in enumerate(table):
-        if count >= ROW_LIMIT:
-            raise InputError(f"{path} passes the limit of {ROW_LIMIT:,} rows. Split it by agent.")
+    for row in table:
         columns |= row.values.keys()
         if not (task := _name(row.values.get("task"))):
             raise (

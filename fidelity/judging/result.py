@@ -12,11 +12,10 @@ from ...agents.evaluation.transcripts import verdict_view
 from ...agents.plans import numbered
 from ...agents.recorded_run import stored
 from ...core.errors import InputError
-from ...core.files import write_json
 from ...core.journal import Journal
 from ...core.report.page import write_html
 from ...core.report.transcripts import Transcripts
-from ...core.runs import read_manifest
+from ...core.runs import read_manifest, write_report
 from ...core.stats.estimates import Estimate
 from ...models.call_log import total_usage
 from . import tables
@@ -79,7 +78,7 @@ def write_reports(folder: Path, config: Record) -> JudgeResult:
     report = summarise(
         config, tallies, [sheet.agreement(labels, n) for n in range(len(tallies))], rest
     )
-    write_json(folder / "report.json", report)
+    write_report(folder, report)
     bars = [
         (tables.RATE_NAMES[name], report["rates"][name], "real")
         for name in list(tables.RATE_NAMES)[:5]

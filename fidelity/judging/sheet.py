@@ -12,6 +12,7 @@ from ...agents.plans import numbered
 from ...core.errors import InputError
 from ...core.files import write_atomically
 from ...core.hashing import digest
+from ...core.rows.columns import Columns
 from ...core.stats.agreement import kappa_estimate
 from ...core.tables import Table, as_text
 from ...simulators.judges.cases import ADHERENCE, END_TO_END, SCALES
@@ -76,7 +77,7 @@ class Sheet:
         write_atomically(path, "\ufeff" + content.getvalue())  # so that Excel reads it as UTF-8
 
     def read(self, path: Path) -> dict[str, int]:
-        table, labels = Table(path, ("item", "label"), {}), {}
+        table, labels = Table(path, Columns(("item", "label"), ["version"])), {}
         for row in table:
             name, label = (
                 as_text(row.values.get("item")).strip().lower(),

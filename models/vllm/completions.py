@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.errors import InputError, ModelFailure
-from ..endpoint import Endpoint, Retry
+from ..endpoint import Endpoint
+from ..refusals import Retry
 from ..tokens import Sample, TokenRequest
 
 LOWEST_TEMPERATURE = 0.01  # vLLM raises a lower one to this, and does not say so

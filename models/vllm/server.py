@@ -115,13 +115,16 @@ class StartedEndpoint(Endpoint):
     """It has no `address`: the port is chance, and must not enter a run's identity or a cache."""
 
     def __init__(self, name: str, server: Server, timeout: float) -> None:
-        super().__init__(name, f"http://{LOOPBACK}/v1", "OPENAI_API_KEY", timeout)
+        super().__init__(name, f"http://{LOOPBACK}/v1", None, timeout)
         self.server = server
         self.address, self.label = None, server.label
         self._secrets = [server.key]
 
     def check_alive(self) -> None:
         self.server.check_alive()
+
+    def served_weights(self) -> None:
+        """Return nothing, so that a server is not started only to be asked."""
 
     def _greet(self) -> openai.OpenAI:
         self.url = self.server.start()

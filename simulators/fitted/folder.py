@@ -13,10 +13,12 @@ from ...core.errors import InputError
 from ...core.files import MEGABYTE, parse_json, read_text
 from ...core.hashing import digest
 from ...core.jsonlines import load_line
+from ...core.own_work import is_own
 from ...core.runs import read_manifest
 from ...core.validation import validated
 from ...envs.contract import Benchmark
-from ...models.config import ModelConfig
+from ...models.caller import Caller
+from ...models.config import ModelConfig, is_at_provider
 from .bank import Bank, Example
 from .views import View, ViewName
 
@@ -119,8 +121,18 @@ def locate(config: ModelConfig, benchmark: Benchmark) -> tuple[Fitted | None, Mo
         )
     if is_served and not config.starts_server:
         return fitted, config
+    if fitted.note.model and not _may_call(fitted.note.model):
+        raise InputError(
+            f"{fitted.folder} was not fitted here, so it cannot choose its model, "
+            f"{fitted.note.model!r:.200}. Give it as --prompt, and name the model as --simulator."
+        )
     model = fitted.note.model or f"{'vllm/' * is_served}{fitted.folder}"
     return fitted, dataclasses.replace(config, model=model)
+
+
+def _may_call(model: str) -> bool:
+    """A worker makes no calls of its own, and its command has been through this."""
+    return is_at_provider(model) or is_own("bank", model) or Caller.relay is not None
 
 
 def _read_note(path: Path) -> Note:

@@ -9,7 +9,7 @@ from typing import Any
 from ...core.errors import InputError, ModelFailure
 from ...core.hashing import digest
 from ...models.caller import Caller
-from ...models.protocol import Message, is_stuck, split_reasoning
+from ...models.protocol import Message, is_stuck, said_by_model
 from ..prompts import PromptTemplate, template_source
 from .cases import ABSTAINED, ADHERENCE, END_TO_END, PLAN_QUALITY, SCALES, SUCCESS, Case, Verdict
 from .reading import read_scores
@@ -61,15 +61,15 @@ class LLMJudge:
         messages, verdict = self.messages(kind, case), Verdict(kind, None)
         for _ in range(2):
             try:
-                reply, prompt = self.caller.call(messages, seed, is_stuck, fresh)
+                reply, prompt, _ = self.caller.call(messages, seed, is_stuck, fresh)
             except ModelFailure as failure:
                 return Verdict(kind, None, failure.detail, None, failure.kind)
-            text = split_reasoning(reply.text)[0]
+            text = reply.text
             if scores := read_scores(kind, text):
                 return Verdict(kind, scores, text, prompt)
             verdict = Verdict(kind, None, text, prompt, ABSTAINED)
             reminder = f"I could not read your decision. Give it with no reasons. {_ENDINGS[kind]}"
-            messages += (Message("assistant", text or "(nothing)"), Message("user", reminder))
+            messages += (said_by_model(text, reply), Message("user", reminder))
         return verdict
 
     def narrate(self, case: Case, seed: int) -> tuple[str, ...] | None:

@@ -23,6 +23,8 @@ from twingym.agents.replies import has_command, has_turn, parse_reply
 from twingym.cli.arguments import parse
 from twingym.core import InputError, ModelFailure, Step
 from twingym.core.jsonlines import dump_line
+from twingym.core.nesting import json_or_text
+from twingym.core.replies.calls import read_calls, write_call
 from twingym.core.secrets import redacted
 from twingym.envs import contract
 from twingym.envs.alfworld import briefing, engine, expert, game_file
@@ -33,15 +35,15 @@ from twingym.envs.alfworld.turn import play
 from twingym.envs.policies import ScriptedPolicy, probes_at
 from twingym.envs.registry import benchmark_names
 from twingym.envs.rollout import rollout
-from twingym.envs.tool_calls import read_calls, write_call
 from twingym.fidelity import check
 from twingym.fidelity.judging.logs import read_verdicts
 from twingym.fidelity.labels import AGREEMENTS, FAULTS, Reader
 from twingym.fidelity.plain import compare_plainly
 from twingym.models import Message, Request
-from twingym.models.endpoint import Endpoint, Retry
-from twingym.models.endpoint_chat import _read_reply
+from twingym.models.completions import read_completion
+from twingym.models.endpoint import Endpoint
 from twingym.models.protocol import estimate_tokens
+from twingym.models.refusals import Retry
 from twingym.models.tool_messages import as_api_messages
 from twingym.simulators import replies
 from twingym.simulators.fitted.views import AROUND, FOCUS, View
@@ -79,7 +81,7 @@ def _plan(text, _):
 def _twin_reply(text, _):
     for name in ("text", "json"):
         with contextlib.suppress(replies.Malformed):
-            step = replies.to_step("a", replies.choose_format(name).read(text))
+            step = replies.to_step("a", replies.choose_format(name).read(text, "a"))
             assert math.isfinite(step.reward) and step.terminated >= step.success
     for good in samples.TWIN_REPLIES[-2:]:
         assert compare_plainly(good, text)[0] in LABELS
@@ -103,14 +105,14 @@ def _tool_calls(text, _):
 
 
 def _completion(text, _):
-    with contextlib.suppress(Retry):
-        reply = _read_reply(text, Request((Message("user", "hi"),)))
+    with contextlib.suppress(Retry, ModelFailure):
+        reply = read_completion(json_or_text(text), Request((Message("user", "hi"),)))
         assert (
             isinstance(reply.text, str) and min(reply.prompt_tokens, reply.completion_tokens) >= 0
         )
     endpoint = Endpoint("openai/x", "http://127.0.0.1:1/v1", "NO_KEY", 1)
     for status in (400, 429):
-        error = endpoint._classify(status, redacted(text, ["key"]), {"retry-after": text[:60]})
+        error = endpoint.classify(status, redacted(text, ["key"]), {"retry-after": text[:60]})
         assert isinstance(error, Retry | InputError | ModelFailure) or "credit" in str(error)
 
 

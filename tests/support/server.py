@@ -30,17 +30,18 @@ class Server:
     """`respond(body)` returns a reply's text, a `Raw`, or None to drop the connection."""
 
     def __init__(self, respond):
-        self.requests, self.keys = [], []
+        self.requests, self.keys, self.headers, self.models = [], [], [], []
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                self.send(Raw(200, '{"data": []}'))
+                self.send(Raw(200, json.dumps({"data": outer.models})))
 
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 outer.requests.append(body)
                 outer.keys.append(self.headers["Authorization"])
+                outer.headers.append(self.headers)
                 if (reply := respond(body)) is not None:
                     self.send(completion(reply) if isinstance(reply, str) else reply)
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...agents.origins import origins
 from ...core.errors import InputError, ModelFailure, Stopped, require_extra
-from ...core.files import write_json
 from ...core.report.charts import Series, line_chart
 from ...core.report.page import write_html
-from ...core.runs import Run, default_folder
+from ...core.runs import OUTPUTS, Run, default_folder, write_report
 from ...core.stats.estimates import Estimate
-from ...simulators.fitted.folder import TWIN
+from ...models.config import address_of, as_config
 from ..distributed.launch import process_count
 from ..policy.source import TINY
 from .rounds import Rounds
-from .settings import PRETRAINED, FitSettings
+from .settings import BANK, PRETRAINED, FitSettings
 from .subject import FitSubject
 from .summary import Record, is_good, summarise
 from .tables import all_tables
@@ -52,10 +52,11 @@ def fit(env: Any = None, **settings: Any) -> FitResult:
         subject = FitSubject(chosen, resources)
         config = subject.describe()
         folder = (chosen.out or default_folder("fit", config["env"] or "log", config)).expanduser()
-        if not (folder / "run.json").exists():
-            for name in filter(lambda name: (folder / name).exists(), (TWIN, "rounds")):
-                raise InputError(f"{folder} holds {name} but is not a twingym run. Change --out.")
-        limits = {name: getattr(chosen, name) for name in _LIMITS}
+        if chosen.export:
+            _refuse_export_into_run(chosen.export.expanduser(), folder)
+        limits = {name: getattr(chosen, name) for name in _LIMITS} | origins(chosen, ())
+        if chosen.kind == BANK and isinstance(model := as_config(chosen.model).model, str):
+            limits["addresses"] = {"model": address_of(model)}
         run, stopped = resources.enter_context(Run(folder, "fit", config, limits)), None
         try:
             Rounds(subject, run).run()
@@ -70,9 +71,14 @@ def fit(env: Any = None, **settings: Any) -> FitResult:
     return dataclasses.replace(result, resumed=run.resumed)
 
 
+def _refuse_export_into_run(export: Path, folder: Path) -> None:
+    if any(export.resolve().is_relative_to((folder / name).resolve()) for name in OUTPUTS["fit"]):
+        raise InputError(f"The run keeps its own records at {export}. Change --export.")
+
+
 def write_reports(folder: Path, config: Record) -> FitResult:
     report = summarise(folder, config)
-    write_json(folder / "report.json", report)
+    write_report(folder, report)
     points, marks, before = [], [], 0
     for each in report["rounds"]:
         points += [(before + step, loss) for step, loss in each["losses"]]

@@ -24,7 +24,7 @@ from ...fidelity.settings import Settings
 from ...fidelity.subject import Subject
 from ...models.budget import Budget
 from ...simulators.fitted.folder import TWIN
-from ..checkpoints import remove, whole_folder
+from ..checkpoints import Checkpoints, remove, whole_folder
 from ..policy.source import TINY, find_source
 from . import repairing, traces, writing
 from .balancing import balanced, outcome
@@ -142,8 +142,10 @@ class Rounds:
         with whole_folder(folder / TWIN, number) as partial:
             tuning.save(partial)
             self._write_format(partial)
-        for spent in ("checkpoints", "start"):
-            remove(folder / spent)
+        Checkpoints(folder).prune(0, ())
+        remove(folder / "start")
+        with contextlib.suppress(OSError):  # it holds a file of the user's, or was never made
+            (folder / "checkpoints").rmdir()
         del tuning
         gc.collect()  # the check loads its own copy of the model
 
@@ -165,7 +167,7 @@ class Rounds:
         settings = self._check_settings(folder, len(checks[number]))
         with contextlib.ExitStack() as resources:
             plan = Plan(settings, resources, Look(checks[number], len(checks)))
-            report, _ = plan.carry_out(folder / "check", self._budget)
+            report, _ = plan.carry_out(folder / "check", self._budget, is_part=True)
         if report["stopped"]:
             raise Stopped(report["stopped"])
         return report

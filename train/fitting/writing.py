@@ -1,19 +1,16 @@
 """Writes a twin's folder, a bank of examples and the chat export."""
 
-import itertools
 import json
-import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from ...core.errors import InputError
-from ...core.files import write_atomically, write_json
+from ...core.files import write_atomically, write_json, write_text
+from ...core.own_work import export_file, remember
 from ...simulators.fitted.bank import Example, search_key
 from ...simulators.fitted.folder import EXAMPLES, NOTE, PROMPT, Note
 from ...simulators.fitted.views import View
 from ...simulators.prompter import Prompter
-from ..checkpoints import whole_folder
+from ..checkpoints import link_or_copy, whole_folder, written_files
 from .balancing import outcome
 from .traces import Transition
 
@@ -21,6 +18,8 @@ _EXAMPLE_TURNS = 3
 
 
 def write_format(folder: Path, note: Note, prompter: Prompter) -> None:
+    if note.model:
+        remember("bank", note.model)
     write_json(folder / NOTE, note.model_dump())
     write_atomically(folder / PROMPT, prompter.template.source)
 
@@ -55,18 +54,11 @@ def write_chat(path: Path, transitions: Iterable[Transition], prompter: Prompter
         last = {"role": "assistant", "content": prompter.reply(each.step)}
         return json.dumps({"messages": [*messages, last]}) + "\n"
 
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Change --export.") from None
-    write_atomically(path, map(line, transitions))
+    export_file(path, lambda new: write_text(new, map(line, transitions)), "Change --export.")
 
 
 def publish(twin: Path, place: Path, number: int) -> None:
     """Hard links where the disk has them, since the weights may be large."""
     with whole_folder(place, number) as partial:
-        for path in itertools.filterfalse(Path.is_dir, twin.iterdir()):
-            try:
-                os.link(path, partial / path.name)
-            except OSError:
-                shutil.copy2(path, partial / path.name)
+        for name in written_files(twin):
+            link_or_copy(twin / name, partial / name)

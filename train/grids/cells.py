@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...core.journal import Journal
-from ...core.runs import read_manifest, unfinished
+from ...core.runs import inner_folder, read_manifest, unfinished
 from ...core.stats.crossed import Crossed
 from ...core.stats.means import span
 from ..reporting.records import Record, Records
@@ -13,7 +13,7 @@ from ..reporting.scores import Evaluations, Point
 
 
 def cell_folder(root: Path, arm: str, seed: int) -> Path:
-    return root / "cells" / arm / f"seed-{seed}"
+    return inner_folder(root / "cells", arm) / f"seed-{int(seed)}"
 
 
 def finished_records(folder: Path, updates: int) -> Records | None:

@@ -16,7 +16,7 @@ from ..resolving import resolve
 from ..settings import TINY_ONLY
 from ..teachers.skills import SkillBook
 from ..trackers import require_trackers
-from ..training import describe
+from ..training import describe, training_limits
 from .arms import Arm, naming
 from .cells import cell_folder, finished_records
 
@@ -35,6 +35,7 @@ class Planned(NamedTuple):
     start: str | None
     addresses: list[Any]
     alone: str | None
+    origins: dict[str, dict[str, Any]]
 
     @property
     def folder(self) -> str:
@@ -116,7 +117,11 @@ def _check(arm: Arm, skills: Path | None) -> Planned:
         alone = "each would start its vLLM server on the same GPUs"
     start = digest(recipe)[:8] if is_built else None
     addresses = [caller.address for caller in course.callers]
-    return Planned(arm.name, arm.settings, config, settings.updates, tests, start, addresses, alone)
+    kept = training_limits(resolved, course)
+    origins = {kind: kept[kind] for kind in ("addresses", "servers", "code")}
+    return Planned(
+        arm.name, arm.settings, config, settings.updates, tests, start, addresses, alone, origins
+    )
 
 
 def _recipe(config: dict[str, Any], skills: str | None) -> dict[str, Any]:

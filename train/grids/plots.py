@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...core.files import write_json
 from ...core.report.charts import ticks
 from ...core.report.numbers import percent, points_with_interval, signed
 from ...core.report.page import write_html
+from ...core.runs import write_report
 from ..reporting.records import Record
 
 Dot = tuple[float, float, str]  # native success, the twin's, and its name
 
 
 def write_files(folder: Path, report: Record, **values: Any) -> None:
-    write_json(folder / "report.json", report)
+    write_report(folder, report)
     template = Path(__file__).with_name("grid.jinja")
     write_html(folder / "report.html", template, {}, report=report, **{"diagonal": None} | values)
 

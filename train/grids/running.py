@@ -74,6 +74,12 @@ class Grid:
         }
         limits = self._budgets | {"workers": self._worker_count, "seeds": self.seeds} | asked
         limits["arms"] = {arm.name: arm.config | {"updates": arm.updates} for arm in self.arms}
+        for kind in self.arms[0].origins:
+            limits[kind] = {
+                f"{name} in {arm.name}": value
+                for arm in self.arms
+                for name, value in arm.origins[kind].items()
+            }
         scope = asked | {
             "arms": [{"name": a.name, "folder": a.folder, "updates": a.updates} for a in self.arms],
             "seeds": self.seeds,

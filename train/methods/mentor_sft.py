@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor
 
-from ...envs.tool_calls import read_calls
+from ...core.replies.calls import read_calls
 from ...models.protocol import Request
 from ..batch import Batch
 from ..course import Course

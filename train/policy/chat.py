@@ -5,7 +5,8 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...models.chat import opened_thought, render_chat
+from ...core.replies.reasoning import open_reasoning
+from ...models.chat import render_chat
 from ...models.protocol import Message
 
 # For a model that has none. It is saved with the checkpoints.
@@ -39,7 +40,7 @@ class Chat:
         closing = self.encode(after.rpartition(_MARK)[2])[:1]
         self._end = closing[0] if closing and closing[0] in self.special else tokenizer.eos_token_id
         self.ends = frozenset({*ends, self._end})
-        self.opened = opened_thought(self._render([Message("user", "?")]))
+        self.opened, self._closing = open_reasoning(self._render([Message("user", "?")]))
         # A group's episodes often send the same prompt.
         self.prompt = functools.lru_cache(1024)(self._prompt)
         self.piece = functools.lru_cache(1 << 16)(lambda token: self.decode((token,)))
@@ -57,7 +58,7 @@ class Chat:
 
     def response(self, text: str) -> tuple[int, ...]:
         """For a reply that the policy did not sample, and so has no ids of its own."""
-        return (*self.encode("</think>\n\n" * bool(self.opened) + text), self._end)
+        return (*self.encode(self._closing + text), self._end)
 
     def _decode(self, tokens: tuple[int, ...]) -> str:
         with self._lock:

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from ...core.errors import InputError, ModelFailure, Stopped, TwingymError
 from ...models.config import ModelConfig, open_endpoint
-from ...models.endpoint import Endpoint, Retry
+from ...models.endpoint import Endpoint
 from ...models.protocol import Message
+from ...models.refusals import Retry
 from ...models.tokens import GROSS_GAP, Sample, TokenRequest
 from ...models.vllm.completions import Completions
 from ...models.vllm.launch import (

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from ...core.errors import Stopped
-from ...models.endpoint import Endpoint, Retry
+from ...models.endpoint import Endpoint
+from ...models.refusals import Retry
 from ...models.vllm.server import free_port
 
 FullWeights = Callable[[], Iterable[tuple[str, Tensor]]]

@@ -12,7 +12,8 @@ from torch import Tensor
 from transformers.core_model_loading import revert_weight_conversion
 
 from ...core.errors import InputError
-from ...models.endpoint import Endpoint, Retry
+from ...models.endpoint import Endpoint
+from ...models.refusals import Retry
 from .devices import Device
 from .served_broadcast import Broadcast, FullWeights, sender_version
 from .tensor_files import write_shards

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...core.files import write_json
+from ...core.runs import write_report
 from ...core.stats.estimates import Estimate
 from .page import write_page
 from .records import Records
@@ -31,7 +31,7 @@ class TrainResult:
 def write_reports(folder: Path, config: dict[str, Any]) -> TrainResult:
     records = Records(folder)
     report = Summary(config, records).report()
-    write_json(folder / "report.json", report)
+    write_report(folder, report)
     write_page(report, records)
     native, model = report["native"], folder / "model"
     before, after, twin = (

@@ -9,8 +9,9 @@ from ...agents.options import AgentOptions
 from ...agents.playing import Played
 from ...core.executor import Cancelled
 from ...core.records import Start, Step
+from ...core.replies.reasoning import split_reasoning
 from ...envs.rollout import rollout
-from ...models.protocol import Reply, Request, split_reasoning
+from ...models.protocol import Reply, Request
 from ...simulators.twin_env import TwinEnv
 from ..rows import AGENT, PLANNER, TWIN, Mode, Row
 from .authors import Author, Scene

@@ -2,13 +2,14 @@
 
 import functools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...core.errors import InputError
 from ...core.records import Episode
-from ...core.tables import Row, Table, as_text
+from ...core.rows.columns import Columns, Row
+from ...core.tables import Table, as_text
 from ...envs.continuations import is_listed
 from ...envs.contract import HasExpert, HasSignature, Signature
 from ...envs.native import NativeEnv
@@ -83,14 +84,18 @@ class References:
         return REJECTED if episode.steps else MISSING
 
 
-class _Table(Table):
-    def lacks(self, found: Iterable[object], where: str) -> InputError:
-        return InputError(f"{self.path}, {where}: references need the columns task and actions.")
+class ActionColumns(Columns):
+    """The columns of a table with a row of actions for each task."""
+
+    advice = "It needs the columns task and actions."
+
+    def __init__(self, *optional: str) -> None:
+        super().__init__(("task", "actions"), optional)
 
 
 def read_references(path: str | Path) -> dict[str, tuple[str, ...]]:
     """A table with a row for each task, and the columns `task` and `actions`."""
-    table = _Table(Path(path).expanduser(), ("task", "actions"), {})
+    table = Table(Path(path).expanduser(), ActionColumns())
     found: dict[str, tuple[str, ...]] = {}
     for row in table:
         task, actions = as_text(row.values.get("task")).strip(), read_actions(table, row)

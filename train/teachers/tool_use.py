@@ -1,8 +1,7 @@
 """What an episode did with its tools, and how alike two uses of tools are."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scipy.spatial.distance import jensenshannon
@@ -10,15 +9,13 @@ from scipy.spatial.distance import jensenshannon
 from ...agents.playing import Played
 from ...agents.replies import without_imagined
 from ...agents.turns import brief
+from ...core.replies.call_forms import Call, api_name
+from ...core.replies.calls import read_calls
 from ...envs.native import NativeEnv
-from ...envs.tool_calls import Call, read_calls
 from ...envs.toolcall.benchmark import ToolCall
-from ...envs.toolcall.case import api_name
-from ...envs.toolcall.turns import calls_in
 from ...envs.toolmath.benchmark import ToolMath
 from ...envs.toolmath.facts import FAILED, slot_of
 from ...envs.toolmath.replies import MOST_CALLS
-from ...models.protocol import split_reasoning
 
 
 class ToolUse(NamedTuple):
@@ -36,7 +33,7 @@ def tool_use(native: NativeEnv, played: Played) -> ToolUse:
     the replies that it was shown, so in a twin they are the simulator's word."""
     offered = brief(native, played.episode.start.task).tools
     schemas = {each["name"]: each["parameters"] for each in offered}
-    calls = list(_calls(native.benchmark, played))
+    calls = list(_calls(native.benchmark, played, offered))
     names = [call.name for call, _ in calls if call.name]
     tools = Counter(name for name in names if name in schemas)
     invalid = sum(failed or not _fits(call, schemas.get(call.name)) for call, failed in calls)
@@ -55,18 +52,21 @@ def similarity(first: Mapping[str, int], second: Mapping[str, int]) -> float:
     return 1 - float(jensenshannon(*counts, base=2)) ** 2
 
 
-def _calls(benchmark: object, played: Played) -> Iterator[tuple[Call, bool]]:
+def _calls(
+    benchmark: object, played: Played, tools: Sequence[Mapping[str, Any]]
+) -> Iterator[tuple[Call, bool]]:
     """Each call as its benchmark reads it, and whether it was answered with an error."""
     for step, turn in zip(played.episode.steps, played.turns, strict=True):
         if isinstance(benchmark, ToolMath):
-            if calls := list(itertools.islice(read_calls(step.action), MOST_CALLS + 1)):
+            if calls := read_calls(step.action, tools)[: MOST_CALLS + 1]:
                 slots = benchmark.facts(step.observation, step.action, "").slots
                 yield from ((c, slots.get(slot_of(n)) == FAILED) for n, c in enumerate(calls))
         elif isinstance(benchmark, ToolCall):
-            yield from ((c._replace(name=api_name(c.name)), False) for c in calls_in(step.action))
+            for call in read_calls(step.action, tools):
+                yield call._replace(name=api_name(call.name)), False
         else:  # the action may have been put into the benchmark's own tags
-            said = without_imagined(split_reasoning(turn.call.reply)[0]) if turn.call else ""
-            yield from ((call, False) for call in read_calls(said))
+            said = without_imagined(turn.call.reply) if turn.call else ""
+            yield from ((call, False) for call in read_calls(said, tools))
 
 
 def _fits(call: Call, schema: Mapping[str, Any] | None) -> bool:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from ...core.errors import InputError, Stopped
 from ...core.hashing import digest
+from ...core.replies.calls import read_calls
 from ...core.tables import Table, as_text
 from ...envs.native import NativeEnv
 from ...envs.rollout import rollout
-from ...envs.tool_calls import read_calls
 from ..course import Course, Group
 from ..rollouts.authors import ExpertAuthor
 from ..rows import AGENT, NATIVE, PLANNER
-from .references import read_actions
+from .references import ActionColumns, read_actions
 
 VERSION = 1
 FAILED_SHARE = 0.05
@@ -110,7 +110,8 @@ def read_traces(path: Path) -> dict[str, Trace]:
     """From a run folder, or a table of `task` and `actions`. What it says of their outcome is not
     read, because each trace is played again."""
     path = path.expanduser()
-    table = _Table(path / "traces.jsonl" if path.is_dir() else path, ("task", "actions"), {})
+    columns = ActionColumns("teacher", "question", "failure", "version")
+    table = Table(path / "traces.jsonl" if path.is_dir() else path, columns)
     found: dict[str, Trace] = {}
     for row in table:
         _require_version(table.number(row, "version"), table.path)
@@ -127,11 +128,6 @@ def read_traces(path: Path) -> dict[str, Trace]:
     if not found:
         raise InputError(f"{table.path} has no traces. Give each task a row.")
     return found
-
-
-class _Table(Table):
-    def lacks(self, found: Iterable[object], where: str) -> InputError:
-        return InputError(f"{self.path}, {where}: traces need the columns task and actions.")
 
 
 def _opened(native: NativeEnv, task: str) -> tuple[NativeEnv, str]:

@@ -16,14 +16,16 @@ from ....agents.executors import Work
 from ....agents.recorded_run import Record, run_jobs, stored
 from ....agents.several import SeveralBenchmarks
 from ....core.errors import InputError, require_extra
-from ....core.files import write_json
 from ....core.hashing import digest, stream
+from ....core.own_work import is_own
 from ....core.report.page import write_html
-from ....core.runs import Run, default_folder, read_manifest
+from ....core.runs import Run, default_folder, read_manifest, write_report
 from ....core.stats.estimates import Estimate
 from ....core.validation import validated
 from ....envs.native import NativeEnv
+from ....envs.registry import is_benchmark, unsafe_options
 from ....simulators.factory import open_native
+from ...policy.source import TINY
 from ...reporting.records import Records
 from ...teachers.paths import Paths
 from ...teachers.references import read_references
@@ -78,6 +80,8 @@ def rescore(run: str | os.PathLike[str], **settings: Any) -> RescoreResult:
         raise InputError(f"{source} is a run of {manifest['command']}. Name a training run.")
     trained, records = manifest["config"], Records(source)
     jobs, checkpoint = _saved_episodes(records, chosen), _find(source, chosen.checkpoint)
+    if not is_own("train", trained):
+        _refuse_choices(source, trained, chosen, checkpoint)
     file = chosen.references or trained["options"].get("references")
     own = read_references(file) if file else None
     names = [name for name, each in trained["benchmarks"].items() if not each["held_out"]]
@@ -114,6 +118,25 @@ def rescore(run: str | os.PathLike[str], **settings: Any) -> RescoreResult:
             return dataclasses.replace(write_reports(opened.folder, config), resumed=opened.resumed)
 
 
+def _refuse_choices(run: Path, trained: Record, chosen: RescoreSettings, checkpoint: Path) -> None:
+    """Someone else's run cannot choose a file to read, a model to load or an address to call."""
+    needed = []
+    if trained["options"].get("references") and not chosen.references:
+        needed.append("--references")
+    named = {key.rpartition(".")[2] for key in chosen.env_options}
+    for name, each in trained["benchmarks"].items():
+        if not each["held_out"]:
+            unsafe = unsafe_options(name, each["env_options"])
+            needed += [f"--set {name}.{key}" for key in unsafe if key not in named]
+    if (checkpoint / "adapter_config.json").exists() and trained["model"]["name"] != TINY:
+        needed.append("--checkpoint model, in place of an adapter")
+    if needed:
+        raise InputError(
+            f"{run} was not trained here, so it cannot choose files, models or addresses. "
+            f"Name these yourself: {'; '.join(needed)}."
+        )
+
+
 def _saved_episodes(records: Records, settings: RescoreSettings) -> list[list[int]]:
     """Each task's places in turns.jsonl, for a seeded sample of the tasks."""
     places: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
@@ -146,7 +169,7 @@ def _reopen(
     shared: SeveralBenchmarks, name: str, trained: Record, resources: contextlib.ExitStack
 ) -> NativeEnv:
     before = trained["benchmarks"][name]
-    if before["is_foreign"]:
+    if not is_benchmark(name):
         raise InputError(f"{name} has no state signature, so its turns cannot be matched.")
     native = open_native(name, before["env_options"] | shared.for_env(name).native_settings, None)
     resources.callback(native.close)
@@ -160,7 +183,6 @@ def _reopen(
 
 
 def _load(source: Path, checkpoint: Path, trained: Record, precision: str) -> "Weights":
-    from ...policy.source import TINY
     from ...policy.weights import Weights
 
     settings, base = trained["settings"], trained["model"]["name"]
@@ -178,7 +200,7 @@ def _load(source: Path, checkpoint: Path, trained: Record, precision: str) -> "W
 def write_reports(folder: Path, config: dict[str, Any]) -> RescoreResult:
     records, stopped = stored(folder)
     report = summarise(config, records, stopped)
-    write_json(folder / "report.json", report)
+    write_report(folder, report)
     template = Path(__file__).parents[1] / "diagnostic.jinja"
     write_html(folder / "report.html", template, {}, report=report, tables=tables, browses=False)
     gains = {

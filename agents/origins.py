@@ -1,0 +1,65 @@
+"""Where a run's replies come from: servers, the weights behind them, and the user's own code.
+
+A run folder keeps these beside its configuration, so that it never answers for other ones.
+"""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+
+from ..core.own_code import code_digest
+from ..core.secrets import bare_address
+from ..envs.foreign_env import is_address
+from ..models.caller import Caller
+from ..models.config import ModelConfig
+from .settings import RunSettings
+
+# The settings that can be, or can name, the user's code.
+_CODE = (
+    "env twin held_out simulator reply_format judge extractor agent model planner teacher"
+).split()
+
+
+def origins(settings: RunSettings, callers: Sequence[Caller]) -> dict[str, dict[str, str]]:
+    """Return a digest or an address for each of the `servers` and each part of the `code`."""
+    servers = {f"the weights of {each.config.name}": each.weights for each in callers}
+    for name, value in settings.env_options.items():
+        if is_address(value):
+            servers[f"the address of {name}"] = bare_address(value)
+    code = {}
+    for name in _CODE:
+        found = filter(None, map(code_digest, _code_in(getattr(settings, name, None))))
+        code[name] = " ".join(sorted(set(found)))
+    return {"servers": _known(servers), "code": _known(code)}
+
+
+def _known(values: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in values.items() if value}
+
+
+def _code_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping | list | tuple):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _code_in(each)
+    elif isinstance(value, ModelConfig):
+        yield from _code_in(value.model)
+    elif isinstance(value, str):
+        yield from _code_named(value)
+    elif isinstance(value, gymnasium.Wrapper):
+        yield from (value, *_code_in(value.env))
+    elif value is not None:
+        yield value
+
+
+def _code_named(text: str) -> Iterator[Any]:
+    """For `module:name`, and for a Gymnasium id. By now their modules have been imported."""
+    module, colon, name = text.rpartition(":")
+    if colon and module in sys.modules:
+        yield sys.modules[module]
+    spec = gymnasium.registry.get(name)
+    if spec is not None and not isinstance(spec.entry_point, str):
+        yield spec.entry_point
+    elif spec is not None and spec.entry_point != text:
+        yield from _code_named(str(spec.entry_point))
