@@ -46,6 +46,7 @@ class Record(NamedTuple):
     expected: str
     is_flat: bool = False
     problem: str = ""
+    separator: str = ""  # of the CSV file that it is from
 
     def error(self, problem: str) -> BadRecord:
         """Return the error for this record, of which `problem` is said."""
@@ -144,10 +145,14 @@ class DataFile(TableFile):
         with _expecting(expected):
             is_flat = self.form() in ("delimited", "workbook")
             for row in self.rows(_Fields((), fields)):
+                if is_flat and row.is_totals():
+                    notice(f"{self.where}, {row.where}, was left out as a row of totals.")
+                    continue
                 count += 1
                 line = f"line {row.line}" if row.line else row.where.partition(",")[0]
                 where = f"record {count}" + ("" if line.startswith("record") else f" ({line})")
-                yield Record(row.values, f"{self.where}, {where}", expected, is_flat, row.problem)
+                place = f"{self.where}, {where}"
+                yield Record(row.values, place, expected, is_flat, row.problem, row.separator)
         if not count:
             raise InputError(f"{self.where} is empty. Expected {expected}.")
 

@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 from twingym.cli.main import main
 from twingym.core import InputError
 from twingym.core.files import decode
+from twingym.envs.toolmath.files import read_entries
 from twingym.fidelity.judging.logs import read_verdicts
 from twingym.fidelity.logs import read_log
 from twingym.train.teachers.references import read_references
@@ -273,3 +274,42 @@ def test_agentgyms_own_conversations_load_and_can_be_won(data):
         while action := env.expert_action():
             info = env.step(action)[4]
         assert info["success"]
+
+
+@pytest.mark.parametrize(
+    ("separator", "cell", "gold"),
+    [
+        (";", "2,5", "2.5"),
+        (";", "0,125", "0.125"),
+        (";", "1.234,5", "1234.5"),
+        (";", "1.200.000", "1200000"),
+        (",", "1.200", "1.200"),
+        (",", "１２．５", "12.5"),
+        (",", '"2, 5"', "2, 5"),
+        (",", '"2,5"', "a decimal or two numbers"),
+        (";", "1.200", "a decimal or thousands"),
+    ],
+)
+def test_a_spreadsheets_number_is_read_as_its_writer_meant_or_named(separator, cell, gold, caplog):
+    rows = [("question", "answer"), ("Why?", "1"), ("Who?", "2"), ("How?", cell), ("Total", "3")]
+    Path("sums.csv").write_text("".join(separator.join(row) + "\n" for row in rows))
+    answers = [entry.problem.answers for entry in read_entries("sums.csv")[0]["test"].values()]
+    if gold.startswith("a decimal"):
+        assert len(answers) == 2 and gold in caplog.text
+    else:
+        assert answers == [("1",), ("2",), (gold,)]
+    assert "line 5, was left out as a row of totals" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("word\ncrane\nslate\nTotal\n", 2),
+        ("word,\ncrane,\nslate,\ntotal,\n", 3),
+        ("word,uses\ncrane,1\nslate,2\nTotal,3\n", 2),
+        ("word,uses\ncrane,1\nslate,2\ntotal,3\n", 3),
+    ],
+)
+def test_a_word_lists_row_of_totals_is_no_secret_but_the_word_total_is(text, count):
+    Path("words.csv").write_text(text)
+    assert len(secrets("words.csv")) == count

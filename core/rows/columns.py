@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 
+_TOTALS = ("total", "totals", "grand_total", "sum", "mean", "average")
+_NUMBER = re.compile(r"[-+\d\s.,%]*")
+
 
 class Row(NamedTuple):
     """`where` is such as "line 12". A row that cannot be read has a `problem`, and no values."""
@@ -17,6 +20,12 @@ class Row(NamedTuple):
     values: dict[str, Any]
     problem: str = ""
     line: int | None = None  # of a JSON list's item
+    separator: str = ""  # of a CSV file
+
+    def is_totals(self) -> bool:
+        """Return whether this is a spreadsheet's row of totals: such a label, then only numbers."""
+        label, *rest = [str(c).strip() for c in self.values.values() if c not in (None, "")] or [""]
+        return column_key(label) in _TOTALS and all(map(_NUMBER.fullmatch, rest))
 
 
 class MissingColumn(InputError):

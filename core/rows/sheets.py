@@ -54,7 +54,7 @@ def delimited_rows(file: IO[str], where: str, columns: Columns) -> Iterator[Row]
                 )
                 yield Row(place, {}, problem)
             else:
-                yield Row(place, _by_name(names, cells))
+                yield Row(place, _by_name(names, cells), separator=separator)
     except csv.Error as error:
         raise InputError(
             f"{where}, line {above + read + 1}: {error}. A cell that starts with a quote must end "

@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import re
+import unicodedata
 from collections import Counter
 from decimal import Decimal
 from pathlib import PurePosixPath
@@ -34,7 +35,9 @@ _SOLUTION = ("solution", "response", "output")
 FIELDS = (*_QUESTION, *_STORY, *_ANSWER, *_SOLUTION, *options.FIELDS, "golden_answers")
 
 _ANNOTATION = re.compile(r"<<([^<>=]*)=[^<>]*>>")
-_THOUSANDS = re.compile(r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_DECIMAL_COMMA = re.compile(r"-?(?:\d+,\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,})")
+_WIDE_NUMBER = re.compile(r"[\d\s.,\uff0c\uff0d\uff0e-]+")
 _BARE_RESULT = re.compile(r"-?[\d.,/]{1,40}")
 _NOT_A_SOURCE = re.compile(
     r"(?<![a-z])(?:train(?:ing)?|test|dev|val(?:id(?:ation)?)?)(?![a-z])|\d{5}-of-\d{5}.*"
@@ -135,8 +138,28 @@ def _entry(record: Record, file: DataFile) -> Entry:
         return Entry(problem, tuple(_ANNOTATION.findall(solution)))
     if isinstance(given, str) and _ANNOTATION.search(given):
         raise record.error("has a worked solution as its `answer`, but no `####` before the result")
+    if record.is_flat and isinstance(given, str):
+        given = _sheet_number(record, question, given)
     problem = Problem(_source(record, file), question, _answers(record, given))
     return Entry(problem._replace(teacher_tools=_teacher_tools(record)))
+
+
+def _sheet_number(record: Record, question: str, cell: str) -> str:
+    """Spreadsheets that separate cells with semicolons write 1234.5 as 1.234,5."""
+    text = unicodedata.normalize("NFKC", cell).strip() if _WIDE_NUMBER.fullmatch(cell) else cell
+    text, has_semicolons = text.strip(), record.separator == ";"
+    if has_semicolons and re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", text):
+        raise record.error(f"has the answer {text}, which could be either a decimal or thousands")
+    if _THOUSANDS.fullmatch(text) or not _DECIMAL_COMMA.fullmatch(text):
+        return text
+    if "$" in question or "\\" in question:
+        return text  # in LaTeX sets, 2,5 lists two answers
+    if has_semicolons or "." in text:
+        return text.replace(".", "").replace(",", ".")
+    raise record.error(
+        f"has the answer {text}, which could be a decimal or two numbers. Write a point, or a "
+        "space after the comma"
+    )
 
 
 def _given_answer(record: Record) -> Any:

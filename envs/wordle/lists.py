@@ -10,7 +10,7 @@ from ...core.archives import ARCHIVE_SUFFIXES
 from ...core.datafiles import find_files
 from ...core.errors import InputError
 from ...core.files import MEGABYTE
-from ...core.rows.columns import Columns, column_key
+from ...core.rows.columns import Columns, Row, column_key
 from ...core.rows.files import SHEET_SUFFIXES, TableFile, is_table, unpacked_name
 from ...core.rows.sheets import HEADER_SEARCH, open_workbook
 from ...core.tables import as_text, open_table
@@ -128,8 +128,18 @@ def _listed(file: TableFile, lines: list[_Line]) -> Iterator[tuple[str, str]]:
     return ((f"line {number}", entry) for number, entries in lines for entry in entries)
 
 
+def _is_totals(last: Row, above: Row) -> bool:
+    """`Total` is a word too, so only its capital or a count beside it marks a row of totals."""
+    cells, others = ([as_text(c).strip() for c in row.values.values()] for row in (last, above))
+    stands_out = "Total" in cells and not any(cell.istitle() for cell in others)
+    return last.is_totals() and (stands_out or sum(map(bool, cells)) > sum(map(bool, others)))
+
+
 def _in_column(file: TableFile, columns: Columns) -> Iterator[tuple[str, str]]:
-    for row in file.rows(columns):
+    rows = list(file.rows(columns))
+    if len(rows) > 1 and _is_totals(rows[-1], rows[-2]):
+        rows.pop()
+    for row in rows:
         if row.problem:
             raise InputError(f"{file.where}, {row.where}: {row.problem.removesuffix('.')}.")
         named = [name for name in row.values if name in _HEADERS]
