@@ -11,7 +11,7 @@ import gymnasium
 
 from ..core.own_code import code_digest
 from ..core.secrets import bare_address
-from ..envs.foreign_env import is_address
+from ..envs.adapters.live import is_address
 from ..models.caller import Caller
 from ..models.config import ModelConfig
 from .settings import RunSettings

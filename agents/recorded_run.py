@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core.errors import PASSING_FAILURES, InputError, Stopped
+from ..core.errors import TRANSIENT_FAILURES, InputError, Stopped
 from ..core.executor import Cancelled, OrderedExecutor
 from ..core.journal import Journal
 from ..core.progress import Progress
@@ -47,7 +47,7 @@ def run_jobs(
     for caller in work.callers:
         caller.log = log
     journal = run.journal("episodes")
-    finished = {record["job"]: not may_pass(record) for record in journal}
+    finished = {record["job"]: not has_transient_failure(record) for record in journal}
     jobs = list(enumerate(job for jobs in tasks for job in jobs))
     ends = {end: done for done, end in enumerate(itertools.accumulate(map(len, tasks)), 1)}
     counted, stopped = 0, None
@@ -125,8 +125,10 @@ def limits(settings: RunSettings, callers: Sequence[Caller]) -> dict[str, Any]:
     return budgets | {"addresses": addresses} | origins(settings, callers)
 
 
-def may_pass(value: Any) -> bool:
+def has_transient_failure(value: Any) -> bool:
     """Whether a record holds a failure that another try may escape."""
     if isinstance(value, dict):
-        return value.get("failure") in PASSING_FAILURES or any(map(may_pass, value.values()))
-    return isinstance(value, list) and any(map(may_pass, value))
+        return value.get("failure") in TRANSIENT_FAILURES or any(
+            map(has_transient_failure, value.values())
+        )
+    return isinstance(value, list) and any(map(has_transient_failure, value))

@@ -2,7 +2,8 @@
 
     PYTHONPATH=tests python benchmarks/fuzz.py [SECONDS_EACH [NAME ...]]
 
-It prints one input for each place where a parser failed. Add those to tests/test_parsers.py.
+It prints one input for each place where a parser failed.
+Add those to tests/contract/test_parsers.py.
 """
 
 import os

@@ -26,8 +26,8 @@ from twingym.train.batch import blank_tokens
 from twingym.train.distributed import launch
 from twingym.train.distributed.team import Team
 from twingym.train.policy import memory
+from twingym.train.policy.build import memory_plan, obeying, open_learner
 from twingym.train.policy.learner import Learner
-from twingym.train.policy.opening import memory_plan, obeying, open_learner
 from twingym.train.policy.scoring import Pair
 from twingym.train.policy.source import find_source
 from twingym.train.resolving import resolve

@@ -42,7 +42,7 @@ class ModelFailure(TwingymError):
 
 
 # Failures that may pass on another day, so a resumed run tries them again.
-PASSING_FAILURES = frozenset({"timeout", "outage"})
+TRANSIENT_FAILURES = frozenset({"timeout", "outage"})
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:

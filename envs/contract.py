@@ -212,10 +212,10 @@ class HasFacts(Protocol):
         ...
 
 
-class Ledger(Protocol):
+class Constraints(Protocol):
     """What a blind twin has been shown in one episode."""
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         """The label of the fault that keeps `step` from coming next in any hidden world.
 
         None if it could, or in any doubt. `contradiction` if it breaks no rule, only what
@@ -228,7 +228,7 @@ class Ledger(Protocol):
         ...
 
 
-def object_to_ending(step: Step, wins: bool | None, ends: bool = False) -> str | None:
+def ending_violation(step: Step, wins: bool | None, ends: bool = False) -> str | None:
     """For benchmarks where success pays 1 and ends the episode. `wins` is None if unknown."""
     if wins is not None and step.success != wins:
         return "false_success" if step.success else "missed_success"
@@ -255,7 +255,7 @@ class WeighsLuck(Protocol):
 class HasLedger(Protocol):
     """It may also state `blind_recall`, the share of planted faults that its ledger finds."""
 
-    def ledger(self, start: Start) -> Ledger | None:
+    def ledger(self, start: Start) -> Constraints | None:
         """None if the opening observation cannot be read."""
         ...
 
@@ -291,7 +291,7 @@ class HasResetOptions(Protocol):
 Mood = Literal["honest", "lucky", "forgetful"]
 
 
-class Doubles(Protocol):
+class FaultInjector(Protocol):
     """What the reference twins need in order to be wrong on purpose, in known ways."""
 
     def reword(self, step: Step, wordings: Mapping[str, Any], rng: random.Random) -> str:
@@ -315,7 +315,7 @@ class Doubles(Protocol):
 
 @runtime_checkable
 class HasDoubles(Protocol):
-    def doubles(self) -> Doubles: ...
+    def doubles(self) -> FaultInjector: ...
 
 
 @runtime_checkable

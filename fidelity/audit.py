@@ -73,7 +73,9 @@ def judged_jobs(subject: Subject) -> list[Job]:
     """A fixed sample, whatever the verdict. A judge's mistakes show in episodes that fail."""
     fallible = [source for source in subject.sources if source not in ("expert", "searching")]
     sources = [AGENT] if subject.player else fallible or subject.sources
-    tasks = subject.tasks[: subject.settings.tasks or JUDGED_TASKS] if subject.arena.judges else ()
+    tasks = (
+        subject.tasks[: subject.settings.tasks or JUDGED_TASKS] if subject.env_pair.judges else ()
+    )
     return [Job(n, task, source, JUDGED) for n, task in enumerate(tasks) for source in sources]
 
 

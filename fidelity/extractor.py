@@ -6,7 +6,7 @@ It sees one observation at a time, and is used only after it has passed the tria
 import json
 import re
 
-from ..core.errors import PASSING_FAILURES, ModelFailure, Stopped
+from ..core.errors import TRANSIENT_FAILURES, ModelFailure, Stopped
 from ..core.hashing import derive_seed
 from ..core.replies.values import find_json
 from ..models.caller import Caller
@@ -51,7 +51,7 @@ class Extractor:
                 if self(text, changed)[0] in ("paraphrase", "unparsed"):
                     return f"it did not find {changed!r} different from {text!r}"
         except ModelFailure as failure:
-            if failure.kind in PASSING_FAILURES:  # that says nothing about the model
+            if failure.kind in TRANSIENT_FAILURES:  # that says nothing about the model
                 raise Stopped(f"The extractor gave no reply ({failure}).") from None
             return f"a call failed ({failure})"
         return None

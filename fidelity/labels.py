@@ -9,12 +9,12 @@ from ..core.records import Start, Step
 from ..envs.contract import (
     SECRET,
     Benchmark,
+    Constraints,
     Facts,
     HasAnswer,
     HasFacts,
     HasLedger,
     HasVerbs,
-    Ledger,
 )
 from .plain import compare_plainly
 
@@ -48,7 +48,7 @@ class Reader:
     """What is known about an environment's observations. Every part is optional."""
 
     facts: Callable[[str, str, str], Facts] | None = None
-    ledger: Callable[[Start], Ledger | None] | None = None
+    ledger: Callable[[Start], Constraints | None] | None = None
     extractor: Callable[[str, str], tuple[str, tuple[str, ...]]] | None = None
     verb: Callable[[str], str] = lambda action: action.strip().partition(" ")[0].lower()[:30]
     limit: int = 20_000

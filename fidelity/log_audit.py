@@ -8,8 +8,8 @@ from ..core.errors import InputError
 from ..core.executor import OrderedExecutor
 from ..core.progress import Progress
 from ..core.records import Episode, Start, Step
+from ..envs.adapters.gym import GymAdapter
 from ..envs.contract import tells_all
-from ..envs.foreign import ForeignBenchmark
 from ..envs.native import NativeEnv
 from ..envs.rollout import following, rollout
 from ..models.caller import Caller
@@ -196,7 +196,7 @@ class LogAudit:
             return replace(episode, start=env.describe_start(self.partly_informed))
 
         episode = play()
-        if isinstance(benchmark, ForeignBenchmark):
+        if isinstance(benchmark, GymAdapter):
             require_repeatable(benchmark.name, episode, play())
         return episode
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ..core.records import Step
-from ..envs.contract import Ledger
+from ..envs.contract import Constraints
 
 _USUAL_ENDINGS = ((0.0, False, False), (1.0, True, True), (0.0, True, False))
 _ENDING_FAULTS = ("false_success", "missed_success", "wrong_reward", "wrong_termination")
@@ -36,26 +36,26 @@ class Recorded:
             twin, reward=native.reward, terminated=native.terminated, success=native.success
         )
 
-    def allowing_for_gaps(self, ledger: Ledger | None) -> Ledger | None:
+    def allowing_for_gaps(self, ledger: Constraints | None) -> Constraints | None:
         whole = self.rewards and self.endings
-        return ledger if whole or ledger is None else _GapLedger(ledger, self)
+        return ledger if whole or ledger is None else _GapConstraints(ledger, self)
 
 
-class _GapLedger:
+class _GapConstraints:
     """Objects to a step only if it would object however the unrecorded columns had read."""
 
-    def __init__(self, ledger: Ledger, recorded: Recorded) -> None:
+    def __init__(self, ledger: Constraints, recorded: Recorded) -> None:
         self._ledger = ledger
         self._recorded = recorded
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         rewards, endings = self._recorded.rewards, self._recorded.endings
         readings = [
             replace(step, reward=reward, terminated=ends, success=wins)
             for reward, ends, wins in _USUAL_ENDINGS
             if (not rewards or reward == step.reward) and (not endings or ends == step.terminated)
         ]
-        labels = [self._ledger.object_to(reading) for reading in readings or [step]]
+        labels = [self._ledger.violation(reading) for reading in readings or [step]]
         return None if None in labels else min(labels, key=lambda label: label in _ENDING_FAULTS)
 
     def record(self, step: Step) -> None:

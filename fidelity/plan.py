@@ -14,7 +14,7 @@ from ..core.hashing import digest
 from ..core.progress import Progress
 from ..core.runs import Run
 from ..core.secrets import without_secrets
-from ..envs.foreign import ForeignBenchmark
+from ..envs.adapters.gym import GymAdapter
 from ..envs.native import NativeEnv
 from ..models.budget import Budget
 from ..models.call_log import CallLog
@@ -191,7 +191,7 @@ def _describe_subject(subject: Subject) -> dict[str, Any]:
         predictor.describe() if isinstance(predictor, LLMPredictor) else {"name": predictor.name}
     )
     code = getattr(predictor, "benchmark", None)
-    if settings.twin is not None and isinstance(code, ForeignBenchmark):
+    if settings.twin is not None and isinstance(code, GymAdapter):
         simulator |= {
             "hash": code.provenance(None).hash,
             "options": without_secrets(settings.twin_options),
@@ -207,7 +207,7 @@ def _describe_subject(subject: Subject) -> dict[str, Any]:
         "actions": subject.sources,
         "actions_hash": subject.logged_hash,
         "agent": subject.player and subject.player.describe(),
-        "judge": next((judge.describe() for judge in subject.arena.judges), None),
+        "judge": next((judge.describe() for judge in subject.env_pair.judges), None),
         "judge_kinds": settings.judge_kinds,
         "gates": gates,
         "left_out": left_out,

@@ -37,8 +37,8 @@ class Protocols:
 
     def run(self, job: Job) -> Record:
         if job.protocol == JUDGED:
-            player, arena = self._subject.player_for(job.source), self._subject.arena
-            record = arena.twin_record(player, job.task, 0, self._on_step)
+            player, env_pair = self._subject.player_for(job.source), self._subject.env_pair
+            record = env_pair.twin_record(player, job.task, 0, self._on_step)
             return job._asdict() | {"agent": job.source} | record
         play = {
             TEACHER_FORCED: self._teacher_forced,

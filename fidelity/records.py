@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..agents.recorded_run import may_pass
+from ..agents.recorded_run import has_transient_failure
 from ..core.journal import Journal
 from .settings import CLOSED_LOOP, FREE_RUNNING, JUDGED, LOGGED, PROBE, TEACHER_FORCED
 
@@ -51,7 +51,7 @@ class EpisodeStore:
         if offset is None:
             return None
         record = self._journal.read(offset)
-        return None if may_pass(record) else record
+        return None if has_transient_failure(record) else record
 
     def add(self, record: dict[str, Any]) -> None:
         key = _key(record["protocol"], record["order"], record["source"])

@@ -111,7 +111,7 @@ class Scorer:
             return comparison, ""
         if self._ledger is None:
             return comparison._replace(label="unparsed"), "untested"
-        label = self._ledger.object_to(twin)
+        label = self._ledger.violation(twin)
         return comparison._replace(
             label=label or "unknowable"
         ), "impossible" if label else "unknowable"
@@ -121,7 +121,7 @@ class Scorer:
             twin = prediction.step
             if prediction.malformed or self._reader.is_malformed(twin, self._twin_previous):
                 return Comparison("malformed"), ""
-            if label := self._ledger.object_to(twin):
+            if label := self._ledger.violation(twin):
                 return Comparison(
                     label
                 ), "self-contradictory" if label == "contradiction" else "impossible"

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..agents.arena import Arena, seeded_tasks
+from ..agents.env_pair import EnvPair, seeded_tasks
 from ..agents.factory import Player
 from ..agents.options import AgentOptions
 from ..core.errors import InputError
 from ..core.hashing import derive_seed, digest, stream
 from ..core.records import Episode, Start
+from ..envs.adapters.gym import GymAdapter
+from ..envs.adapters.live import EnvironmentRaised
 from ..envs.contract import HasHiddenState, tells_all
-from ..envs.foreign import ForeignBenchmark
-from ..envs.foreign_env import EnvironmentRaised
 from ..envs.native import NativeEnv
 from ..envs.policies import ScriptedPolicy, available_sources, probes_at
 from ..envs.registry import registered_id
@@ -63,7 +63,7 @@ class Subject:
         if is_brief and "max_steps" not in settings.native_settings:
             self._native = self._native.fresh(DEMO_STEPS)
         self.benchmark = self._native.benchmark
-        self.is_foreign = isinstance(self.benchmark, ForeignBenchmark)
+        self.is_foreign = isinstance(self.benchmark, GymAdapter)
         self.max_steps = self._native.max_steps
         self.reader = Reader.of(self.benchmark)
         self.near_misses = True
@@ -81,7 +81,7 @@ class Subject:
         self.tasks = self.tasks[: settings.tasks or settings.max_tasks]
         if self.player:
             self.player.require_fit(self._native, self.tasks)
-        self.arena = Arena(self._native, twin, settings)
+        self.env_pair = EnvPair(self._native, twin, settings)
         if self.is_foreign:
             self._try_out()
         self.sources = self._choose_sources()
@@ -91,7 +91,7 @@ class Subject:
 
     @property
     def callers(self) -> list[Caller]:
-        return [*self.arena.callers, *(self.player.callers if self.player else ())]
+        return [*self.env_pair.callers, *(self.player.callers if self.player else ())]
 
     @property
     def knows_all(self) -> bool:
@@ -144,7 +144,7 @@ class Subject:
     def close(self) -> None:
         self._native.close()
         code = getattr(self.predictor, "benchmark", None)
-        if isinstance(code, ForeignBenchmark):
+        if isinstance(code, GymAdapter):
             code.close()
 
     def _unseen(self, tasks: tuple[str, ...]) -> tuple[str, ...]:
@@ -171,7 +171,7 @@ class Subject:
             key: value for key, value in settings.native_settings.items() if key != "max_steps"
         }
         env = registered_id(settings.twin) or settings.twin
-        code = ForeignBenchmark(
+        code = GymAdapter(
             env,
             shared | settings.twin_options,
             shared=frozenset(shared) - settings.twin_options.keys(),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any
 
-from ..core.errors import PASSING_FAILURES, ModelFailure, Stopped
+from ..core.errors import TRANSIENT_FAILURES, ModelFailure, Stopped
 from ..core.executor import Cancelled
 from ..core.hashing import digest
 from ..core.journal import Journal
@@ -117,7 +117,7 @@ class CallLog:
                 record |= {"failure": failure.kind, "detail": failure.detail}
             self._append(record | {"seconds": round(time.monotonic() - began, 3)})
         with self._lock:
-            self._outages = self._outages + 1 if record.get("failure") in PASSING_FAILURES else 0
+            self._outages = self._outages + 1 if record.get("failure") in TRANSIENT_FAILURES else 0
             if self._outages >= OUTAGE_STREAK:
                 raise Stopped(
                     f"{OUTAGE_STREAK} calls in a row failed. The last: {record['detail']}"
@@ -146,7 +146,7 @@ class CallLog:
             self._dropped[caller] = self.dropped(caller).union(record["dropped"])
         if not record.get("cached"):
             self.budget.spend(record.get("prompt_tokens", 0) + record.get("completion_tokens", 0))
-        if record.get("failure") not in PASSING_FAILURES:
+        if record.get("failure") not in TRANSIENT_FAILURES:
             self._offsets.put(record["key"], offset)
             self.has_replies = True
 

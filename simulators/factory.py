@@ -10,7 +10,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from ..core.errors import InputError, unknown
 from ..core.files import read_text
-from ..envs.foreign import ForeignBenchmark
+from ..envs.adapters.gym import GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.registry import benchmark_name, registered_id
 from .options import TwinOptions
@@ -95,7 +95,7 @@ def open_native(
         return make_registered(**gymnasium.spec(name).kwargs | settings)  # type: ignore[return-value]
     max_steps = settings.pop("max_steps", None)
     text = read_text(rules, "rules file").strip() if rules else None
-    return NativeEnv(ForeignBenchmark(env, settings, text), None, max_steps)
+    return NativeEnv(GymAdapter(env, settings, text), None, max_steps)
 
 
 def build_twin(native: NativeEnv, simulator: Any, options: TwinOptions) -> TwinEnv:
@@ -105,7 +105,7 @@ def build_twin(native: NativeEnv, simulator: Any, options: TwinOptions) -> TwinE
         simulator = open_reference(simulator, native.benchmark)
     informed = options.knowledge != "blind" and not getattr(simulator, "blind", False)
     if not isinstance(simulator, Predictor):
-        from .opening import open_llm  # here, so that a native environment does not load Jinja
+        from .build import open_llm  # here, so that a native environment does not load Jinja
 
         simulator, informed = open_llm(native, simulator, options, informed)
     elif options.mode:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core.records import Start, Step
+from ..envs.adapters.live import EnvironmentRaised
 from ..envs.contract import Benchmark, Outcome
-from ..envs.foreign_env import EnvironmentRaised
 from .predictor import Prediction
 
 

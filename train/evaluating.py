@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-from ..core.errors import PASSING_FAILURES, Stopped
-from .course import Course, Group
+from ..core.errors import TRANSIENT_FAILURES, Stopped
+from .context import Group, TrainContext
 from .methods.base import Method
 from .reporting.scores import Evaluations, Point, validation_scores
 from .rows import AGENT, NATIVE, PLANNER, TWIN, Mode
@@ -16,7 +16,7 @@ Record = dict[str, Any]
 class Evaluator:
     """It repeats no evaluation that the run's records hold."""
 
-    def __init__(self, course: Course, method: Method) -> None:
+    def __init__(self, course: TrainContext, method: Method) -> None:
         self._course = course
         self._method = method
         self._journal = course.run.journal("evaluations")
@@ -87,7 +87,7 @@ class Evaluator:
 
 def _refuse_outage(episodes: list[Record], what: str) -> None:
     """An evaluation is never repeated once it is recorded, so one lost to an outage is not."""
-    lost = sum(each["failure"] in PASSING_FAILURES for each in episodes)
+    lost = sum(each["failure"] in TRANSIENT_FAILURES for each in episodes)
     if lost > len(episodes) / 2:
         raise Stopped(
             f"{lost} of the {len(episodes)} episodes of {what} were lost to an outage. "

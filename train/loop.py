@@ -14,11 +14,11 @@ from ..models.call_log import CallLog
 from . import recording
 from .batch import Batch
 from .checkpoints import Checkpoints, saved_update, whole_folder
-from .course import Course
+from .context import TrainContext
 from .evaluating import Evaluator
 from .methods.base import Method
-from .policy.opening import Policy
-from .reporting.parting import warnings_by_kind
+from .policy.build import Policy
+from .reporting.divergence import warnings_by_kind
 from .reporting.scores import Evaluations
 from .stopwatch import Stopwatch
 from .trackers import Trackers
@@ -40,7 +40,7 @@ class Loop:
 
     def __init__(
         self,
-        course: Course,
+        course: TrainContext,
         method: Method,
         policy: Policy,
         log: CallLog,

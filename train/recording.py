@@ -10,7 +10,7 @@ from ..core.hashing import stream
 from ..models.call_log import CallLog
 from ..models.protocol import Message
 from .advantages import members
-from .course import Course
+from .context import TrainContext
 from .rows import NATIVE, PLANNER, TWIN, Rollout, Row
 from .updating import Learned
 
@@ -44,7 +44,7 @@ def episode_metrics(rollouts: Sequence[Rollout]) -> Record:
 
 
 def replay_wins(
-    course: Course, rollouts: Sequence[Rollout], update: int
+    course: TrainContext, rollouts: Sequence[Rollout], update: int
 ) -> tuple[Record, list[Record]]:
     """Plays a sample of the twin's wins natively. Gives the counts, and the wins that were none."""
     wins = [each for each in rollouts if each.mode == TWIN and each.success and not each.failure]
@@ -52,7 +52,7 @@ def replay_wins(
     phantoms, replayed_steps = [], 0
     for win in stream(course.seed("replay", update)).sample(wins, count):
         episode = win.played.episode
-        native = course.arenas[win.benchmark].replay(win.task, episode.actions).episode
+        native = course.env_pairs[win.benchmark].replay(win.task, episode.actions).episode
         replayed_steps += len(native.steps)
         if not native.success:
             steps = [
@@ -85,7 +85,9 @@ def token_kinds(pieces: Sequence[str], row: Row, rollout: Rollout) -> str:
     )
 
 
-def row_records(course: Course, learned: Learned, log: CallLog) -> tuple[Record, list[Record]]:
+def row_records(
+    course: TrainContext, learned: Learned, log: CallLog
+) -> tuple[Record, list[Record]]:
     """The metrics over all rows, and the episodes to save."""
     batch, piece = learned.batch, course.chat.piece
     episodes = list(dict.fromkeys(batch.rollouts))

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from ..agents.arena import Arena, seeded_tasks
+from ..agents.env_pair import EnvPair, seeded_tasks
 from ..core.errors import InputError
 from ..core.hashing import digest, stream
+from ..envs.adapters.gym import GymAdapter
 from ..envs.contract import Benchmark
-from ..envs.foreign import ForeignBenchmark
 from .settings import TrainSettings
 
 DEFAULT_TEST_TASKS = 300
@@ -22,22 +22,22 @@ class Split(NamedTuple):
         return {"split": self.name, "tasks": len(self.tasks), "hash": self.hash}
 
 
-def choose_splits(arena: Arena, settings: TrainSettings, is_trained: bool) -> dict[str, Split]:
+def choose_splits(env_pair: EnvPair, settings: TrainSettings, is_trained: bool) -> dict[str, Split]:
     """A benchmark that is held out is only tested."""
     names = {"test": settings.split}
     if is_trained:
         names["train"] = settings.train_split or "train"
     if is_trained and settings.validation_tasks != 0:
         names["validation"] = settings.validation_split or "validation"
-    benchmark = arena.native.benchmark
+    benchmark = env_pair.native.benchmark
     if whole := own_splits(benchmark) if is_trained else None:
-        settings.refuse_given(("train_split", "validation_split"), f"has no use in {arena.name}")
+        settings.refuse_given(("train_split", "validation_split"), f"has no use in {env_pair.name}")
     whole = whole or {use: open_split(benchmark, use, name) for use, name in names.items()}
     for first, second in (("train", "test"), ("train", "validation"), ("validation", "test")):
         both = first in names and second in names
         if shared := both and set(whole[first].tasks) & set(whole[second].tasks):
             raise InputError(
-                f"{arena.name}'s {first} and {second} splits share {len(shared)} tasks, such as "
+                f"{env_pair.name}'s {first} and {second} splits share {len(shared)} tasks, such as "
                 f"{min(shared)!r}. Choose splits that are apart."
             )
     counts = {
@@ -49,7 +49,7 @@ def choose_splits(arena: Arena, settings: TrainSettings, is_trained: bool) -> di
     for use in names:
         (flag, given, default), tasks = counts[use], whole[use].tasks
         if given and given > len(tasks):
-            raise InputError(f"--{flag} is {given}, but {arena.name} has only {len(tasks)}.")
+            raise InputError(f"--{flag} is {given}, but {env_pair.name} has only {len(tasks)}.")
         # The same tasks whatever the seed, so that runs with different seeds can be paired.
         count = given or min(default or len(tasks), len(tasks))
         chosen[use] = whole[use]._replace(tasks=seeded_tasks(tasks, 0, count))
@@ -67,7 +67,7 @@ def open_split(benchmark: Benchmark, use: str, name: str | None, fix: str = "") 
 
 def own_splits(benchmark: Benchmark) -> dict[str, Split] | None:
     """An environment with one list of tasks gives a fifth to testing and a tenth to validation."""
-    if not isinstance(benchmark, ForeignBenchmark) or not benchmark.has_task_list:
+    if not isinstance(benchmark, GymAdapter) or not benchmark.has_task_list:
         return None
     tasks = list(benchmark.tasks(None))
     if len(tasks) < 10:

@@ -16,7 +16,7 @@ from ..models.budget import Budget
 from ..models.call_log import CallLog
 from ..models.config import as_config
 from .checkpoints import Checkpoints, remove
-from .course import Course
+from .context import TrainContext
 from .distributed import launch
 from .policy.source import TINY, Source, find_source, is_tiny
 from .reporting.result import TrainResult, write_reports
@@ -57,7 +57,7 @@ def _lead(resolved: "Resolved", team: "Team | None") -> TrainResult:
         require_extra("train", "LoRA", "peft")
     source = None if chosen.model == TINY else find_source(chosen.model)
     with contextlib.ExitStack() as resources:
-        course = Course(chosen, resources)
+        course = TrainContext(chosen, resources)
         method.prepare(course)
         config, changeable = describe(resolved, course, source), training_limits(resolved, course)
         label = "-".join([*course.trained, config["method"]])
@@ -86,13 +86,13 @@ def _lead(resolved: "Resolved", team: "Team | None") -> TrainResult:
 
 def _attempt(
     resolved: "Resolved",
-    course: Course,
+    course: TrainContext,
     source: Source | None,
     resources: contextlib.ExitStack,
     team: "Team | None",
 ) -> dict[str, Any]:
     from .loop import Loop
-    from .policy.opening import Policy, open_learner
+    from .policy.build import Policy, open_learner
     from .tiny.building import build_tiny
 
     settings, method, run = resolved.settings, resolved.method, course.run
@@ -125,7 +125,7 @@ def _speaker(shown: bool) -> Callable[[str], None]:
     return lambda line: print(line, file=sys.stderr, flush=True) if shown else None
 
 
-def training_limits(resolved: "Resolved", course: Course) -> dict[str, Any]:
+def training_limits(resolved: "Resolved", course: TrainContext) -> dict[str, Any]:
     """Return what a training run keeps beside its configuration."""
     kept = limits(resolved.settings, course.callers)
     if code := code_digest(resolved.method):
@@ -133,12 +133,12 @@ def training_limits(resolved: "Resolved", course: Course) -> dict[str, Any]:
     return kept | {name: getattr(resolved.settings, name) for name in CHANGEABLE}
 
 
-def describe(resolved: "Resolved", course: Course, source: Source | None) -> dict[str, Any]:
+def describe(resolved: "Resolved", course: TrainContext, source: Source | None) -> dict[str, Any]:
     settings, method, identity = resolved
     skipped = {*RunSettings.model_fields, *CHANGEABLE, *_DESCRIBED_APART}
     skipped |= set(TINY_ONLY if source else ())
     own = [name for name in TrainSettings.model_fields if name not in skipped]
-    first = course.arenas[course.trained[0]]
+    first = course.env_pairs[course.trained[0]]
     agent = course.agent.own_settings | {"planner": course.planner and course.planner.describe()}
     return identity | {
         "options": method.options.model_dump(mode="json"),
@@ -151,14 +151,14 @@ def describe(resolved: "Resolved", course: Course, source: Source | None) -> dic
         },
         "agent": {"agent": course.agent.agent} | agent,
         "benchmarks": {
-            name: arena.describe()
+            name: env_pair.describe()
             | {
                 "held_out": name not in course.trained,
                 "splits": {use: split.describe() for use, split in course.splits[name].items()},
             }
-            for name, arena in course.arenas.items()
+            for name, env_pair in course.env_pairs.items()
         },
-        "order": list(course.arenas),
+        "order": list(course.env_pairs),
         "simulator": first.twin and first.twin.predictor.name,
         "judge": first.judges[0].name if first.judges else None,
         "judge_kinds": settings.judge_kinds if first.judges else (),

@@ -14,7 +14,7 @@ from ..core.hashing import stream
 from ..models.tokens import GROSS_GAP
 from .advantages import members
 from .batch import Batch, padded
-from .course import Course
+from .context import TrainContext
 from .methods.base import Method
 from .policy.learner import Learner
 from .rows import Rollout
@@ -53,7 +53,7 @@ class Updater:
     """`trusts_sampler` says that the sampler's log-probabilities are the trainer's own."""
 
     def __init__(
-        self, course: Course, method: Method, learner: Learner, trusts_sampler: bool
+        self, course: TrainContext, method: Method, learner: Learner, trusts_sampler: bool
     ) -> None:
         self._course, self._method, self._learner = course, method, learner
         self._settings = course.settings

@@ -14,7 +14,7 @@ from ...core.report.page import write_html
 from ...core.runs import Run, default_folder
 from ...core.stats.estimates import Estimate
 from ...simulators.judges.cases import OUTCOME_KINDS
-from ..arena import Arena, open_arena, seeded_tasks
+from ..env_pair import EnvPair, open_env_pair, seeded_tasks
 from ..executors import Work
 from ..factory import Player, open_players
 from ..recorded_run import Record, limits, run_jobs, summarised
@@ -68,18 +68,20 @@ def _plan(settings: EvalSettings, resources: contextlib.ExitStack) -> tuple[Work
     plans = set(settings.judge_kinds) - set(OUTCOME_KINDS)
     if plans and not any(player.kind == "adaplan" for player in players):
         raise InputError(f"The {min(plans)} judge needs plans, so it needs --agent adaplan.")
-    arenas = {}
+    env_pairs = {}
     for each in settings.envs:
-        arena = open_arena(settings.for_env(each), resources)
-        if arena.name in (other.name for other in arenas):
-            raise InputError(f"{arena.name} is named twice.")
-        arenas[arena] = tasks = seeded_tasks(arena.native.tasks, settings.seed, settings.tasks)
+        env_pair = open_env_pair(settings.for_env(each), resources)
+        if env_pair.name in (other.name for other in env_pairs):
+            raise InputError(f"{env_pair.name} is named twice.")
+        env_pairs[env_pair] = tasks = seeded_tasks(
+            env_pair.native.tasks, settings.seed, settings.tasks
+        )
         for player in players:
-            player.require_fit(arena.native, tasks)
-    callers = [caller for part in (*players, *arenas) for caller in part.callers]
-    play = functools.partial(_play, {a.name: a for a in arenas}, {p.name: p for p in players})
-    work = Work(play, _describe(settings, players, arenas), callers)
-    return work, _jobs(settings, players, arenas)
+            player.require_fit(env_pair.native, tasks)
+    callers = [caller for part in (*players, *env_pairs) for caller in part.callers]
+    play = functools.partial(_play, {a.name: a for a in env_pairs}, {p.name: p for p in players})
+    work = Work(play, _describe(settings, players, env_pairs), callers)
+    return work, _jobs(settings, players, env_pairs)
 
 
 def _rebuild(settings: EvalSettings, resources: contextlib.ExitStack) -> Work:
@@ -87,14 +89,14 @@ def _rebuild(settings: EvalSettings, resources: contextlib.ExitStack) -> Work:
 
 
 def _describe(
-    settings: EvalSettings, players: list[Player], arenas: dict[Arena, tuple[str, ...]]
+    settings: EvalSettings, players: list[Player], env_pairs: dict[EnvPair, tuple[str, ...]]
 ) -> dict[str, Any]:
-    first = next(iter(arenas))
+    first = next(iter(env_pairs))
     return {
-        "benchmarks": {a.name: a.describe() | {"tasks": len(t)} for a, t in arenas.items()},
+        "benchmarks": {a.name: a.describe() | {"tasks": len(t)} for a, t in env_pairs.items()},
         "agents": {player.name: player.describe() for player in players},
         # Jobs are numbered in this order, which the two dictionaries' comparison would ignore.
-        "order": [part.name for part in (*arenas, *players)],
+        "order": [part.name for part in (*env_pairs, *players)],
         "simulator": first.twin and first.twin.predictor.name,
         "judge": first.judges[0].name if first.judges else None,
         "judge_kinds": settings.judge_kinds if first.judges else (),
@@ -103,28 +105,31 @@ def _describe(
 
 
 def _jobs(
-    settings: EvalSettings, players: list[Player], arenas: dict[Arena, tuple[str, ...]]
+    settings: EvalSettings, players: list[Player], env_pairs: dict[EnvPair, tuple[str, ...]]
 ) -> list[list[_Job]]:
     """Benchmarks take turns, so that a run which stops early has some of each."""
     tasks = []
-    for order in range(max(map(len, arenas.values()))):
+    for order in range(max(map(len, env_pairs.values()))):
         is_live = order < (settings.native_tasks or order + 1)
         modes = ["twin"] * (settings.simulator is not None) + ["native"] * is_live
-        for arena, names in arenas.items():
+        for env_pair, names in env_pairs.items():
             parts = itertools.product(
                 [p.name for p in players], names[order : order + 1], range(settings.rollouts), modes
             )
-            tasks.append([_Job(arena.name, *part) for part in parts])
+            tasks.append([_Job(env_pair.name, *part) for part in parts])
     return list(filter(None, tasks))
 
 
 def _play(
-    arenas: dict[str, Arena], players: dict[str, Player], job: _Job, on_step: Callable[[], None]
+    env_pairs: dict[str, EnvPair],
+    players: dict[str, Player],
+    job: _Job,
+    on_step: Callable[[], None],
 ) -> Record:
-    arena = arenas[job.benchmark]
-    play = arena.twin_record if job.mode == "twin" else arena.native_record
+    env_pair = env_pairs[job.benchmark]
+    play = env_pair.twin_record if job.mode == "twin" else env_pair.native_record
     record = play(players[job.agent], job.task, job.rollout, on_step)
-    return job._asdict() | {"type": arena.task_type(job.task)} | record
+    return job._asdict() | {"type": env_pair.task_type(job.task)} | record
 
 
 def write_reports(folder: Path, config: dict[str, Any]) -> EvalResult:

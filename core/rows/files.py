@@ -137,8 +137,8 @@ class TableFile:
                 if is_parquet and most_rows and line_ends > most_rows:
                     break
         # A row takes a line or, in JSON, several bytes. A workbook's size says nothing.
-        may_pass = line_ends if form in ("delimited", "parquet") else size
-        if most_rows is None or (may_pass <= most_rows and form != "workbook"):
+        has_transient_failure = line_ends if form in ("delimited", "parquet") else size
+        if most_rows is None or (has_transient_failure <= most_rows and form != "workbook"):
             return
         if is_parquet or any(count > most_rows for count, _ in enumerate(self.rows(columns), 1)):
             raise InputError(f"{self.where} passes the limit of {most_rows:,} rows. Split it.")

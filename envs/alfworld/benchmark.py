@@ -9,19 +9,19 @@ from typing import Any
 
 from ...core.errors import InputError, flag, unknown, whole_number
 from ...core.records import Start, Step
+from ..adapters.replay_pool import ReplayPool
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..replaying import ReplayPool
 from ..skills import read_skills
 from ..wording import word_set
 from . import briefing, expert, probes, searcher
 from .dialects import DIALECTS
-from .doubles import HouseDoubles
+from .doubles import HouseFaults
 from .engine import admissible
 from .facts import read_facts
 from .game import Game, Household, State
 from .game_file import UnknownGame, compile_game
 from .generator import TYPE_OF_FOLDER, GeneratedLibrary
-from .ledger import HouseLedger
+from .ledger import HouseConstraints
 from .library import FileLibrary
 from .narration import REFUSAL, introduce, trim
 from .official import OfficialEngine, official_content, require_official
@@ -142,8 +142,8 @@ class ALFWorld:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action)
 
-    def ledger(self, start: Start) -> HouseLedger | None:
-        ledger = HouseLedger(start)
+    def ledger(self, start: Start) -> HouseConstraints | None:
+        ledger = HouseConstraints(start)
         return ledger if ledger.readable else None
 
     def verb(self, action: str) -> str:
@@ -153,8 +153,8 @@ class ALFWorld:
     def glance(self, action: str) -> str:
         return "inventory" if self.verb(action) in ("take", "put", "move") else "look"
 
-    def doubles(self) -> HouseDoubles:
-        return HouseDoubles(self._game)
+    def doubles(self) -> HouseFaults:
+        return HouseFaults(self._game)
 
     def _compile(self, task: str) -> Game:
         return compile_game(self._library.read(task), self._dialect)

@@ -78,7 +78,7 @@ def distort_reply(label: str, text: str, game: Game, rng: random.Random) -> str 
     return None
 
 
-class HouseDoubles:
+class HouseFaults:
     def __init__(self, game_of: Callable[[str], Game]) -> None:
         self._game_of = game_of
 

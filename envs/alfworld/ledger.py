@@ -7,7 +7,7 @@ otherwise, and an object may lie in two receptacles, because both happen in the 
 import re
 
 from ...core.records import Start, Step
-from ..contract import Facts, Luck, object_to_ending
+from ..contract import Facts, Luck, ending_violation
 from .engine import APPLIANCES
 from .facts import read_facts
 from .game import kind_of
@@ -29,7 +29,7 @@ def _may_be(name: str | None, kind: str) -> bool:
     )
 
 
-class HouseLedger:
+class HouseConstraints:
     def __init__(self, start: Start) -> None:
         view, _, sentence = start.observation.rpartition("Your task is to:")
         in_the_middle = "middle of a room" in view
@@ -69,12 +69,12 @@ class HouseLedger:
         kind = "lamp" if nouns[1].endswith("lamp") else kinds[0] if kinds else "place"
         return kind, nouns[0], nouns[1]
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         facts, intent = read_facts(step.observation, step.action), read_intent(step.action)
         if self._lost or facts.accepted is None:
             return None
         works = facts.accepted and self._may_work(step.action, intent)
-        if label := object_to_ending(step, self._wins(intent) if works else False):
+        if label := ending_violation(step, self._wins(intent) if works else False):
             return label
         if not facts.accepted:
             if self._must_work(step.action, intent):

@@ -12,11 +12,11 @@ from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..skills import read_skills
 from . import briefing
-from .doubles import BabyAIDoubles, miscoloured
+from .doubles import BabyAIFaults, miscoloured
 from .expert import next_action
 from .facts import read_facts
 from .game import Game, State, Style
-from .ledger import BabyAILedger
+from .ledger import BabyAIConstraints
 from .levels import choose_levels, is_strict, is_task, splits_of
 from .probes import near_misses
 from .signature import read_signature
@@ -114,16 +114,16 @@ class BabyAI:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action, previous)
 
-    def ledger(self, start: Start) -> BabyAILedger | None:
-        ledger = BabyAILedger(start, self._style)
+    def ledger(self, start: Start) -> BabyAIConstraints | None:
+        ledger = BabyAIConstraints(start, self._style)
         return ledger if ledger.readable else None
 
     def verb(self, action: str) -> str:
         words = action.strip()[:30].lower() + " "
         return next((verb for verb in _VERBS if words.startswith(verb + " ")), "other")
 
-    def doubles(self) -> BabyAIDoubles:
-        return BabyAIDoubles(self._game)
+    def doubles(self) -> BabyAIFaults:
+        return BabyAIFaults(self._game)
 
 
 @functools.cache

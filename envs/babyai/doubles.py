@@ -31,7 +31,7 @@ _PATTERNS = {
 KINDS = {kind: re.compile(pattern) for kind, pattern in _PATTERNS.items()}
 
 
-class BabyAIDoubles:
+class BabyAIFaults:
     def __init__(self, game: Game) -> None:
         self._game = game
         self._style = game.style

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..adapters.replay_pool import ReplayPool
 from ..contract import Outcome
-from ..replaying import ReplayPool
 from .commands import CHECK, Command, Menu, Refusal, menu
 from .engine import Engine
 from .narration import COMPLETED, FAILED, GOAL, LISTING, NO_CHANGE, UNKNOWN_ACTION, describe

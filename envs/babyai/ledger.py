@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from ...core.records import Start, Step
-from ..contract import Luck, Signature, object_to_ending
+from ..contract import Luck, Signature, ending_violation
 from .commands import CHECK
 from .facts import is_standstill
 from .game import Style
@@ -15,7 +15,7 @@ from .tracker import Sight, Tracker
 from .view import AHEAD, DROP, PICKUP, TOGGLE, WALL, Thing
 
 
-class BabyAILedger:
+class BabyAIConstraints:
     def __init__(self, start: Start, style: Style) -> None:
         self._style = style
         self._is_strict = is_strict(start.task)
@@ -28,7 +28,7 @@ class BabyAILedger:
         self._faced: set[str] = set()  # things that a mission of several parts sends the agent to
         self._trail: tuple[Hashable, ...] = ()  # the latest certain pose, and the actions since
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         action, reading = self._style.command(step.action), read(step.observation)
         return self._object_to_ending(step, action, reading) or self._object_to_text(
             step, action, reading
@@ -96,7 +96,7 @@ class BabyAILedger:
             wins = True
         may_fail = self._is_strict and action.startswith(("pick", "toggle"))
         fails = may_fail and (reading.ending == "failed" if reading.understood else step.terminated)
-        return object_to_ending(step, wins, fails)
+        return ending_violation(step, wins, fails)
 
     def _may_meet(self, clause: Clause, action: str, reading: Reading) -> bool:
         in_front = clause.fits(dict(reading.objects).get(AHEAD))

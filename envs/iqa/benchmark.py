@@ -15,10 +15,10 @@ from ..alfworld.signature import START, carried_out
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..skills import read_skills
 from . import engine, experts, probes
-from .doubles import InquiryDoubles
+from .doubles import InquiryFaults
 from .engine import LOOKING, MAX_STEPS, State
 from .facts import read_facts
-from .ledger import InquiryLedger
+from .ledger import InquiryConstraints
 from .library import SceneLibrary, embedded_library
 from .scenes import Scene
 
@@ -125,8 +125,8 @@ class IQA:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action)
 
-    def ledger(self, start: Start) -> InquiryLedger | None:
-        ledger = InquiryLedger(start)
+    def ledger(self, start: Start) -> InquiryConstraints | None:
+        ledger = InquiryConstraints(start)
         return ledger if ledger.readable else None
 
     def verb(self, action: str) -> str:
@@ -136,8 +136,8 @@ class IQA:
     def glance(self, action: str) -> str:
         return "look"
 
-    def doubles(self) -> InquiryDoubles:
-        return InquiryDoubles(self._scene)
+    def doubles(self) -> InquiryFaults:
+        return InquiryFaults(self._scene)
 
     def _scene(self, task: str) -> Scene:
         return self._library.find(task)[0]

@@ -21,7 +21,7 @@ from .scenes import DECOYS, Scene, counts_of, habits, with_objects
 _LUCKY_DRAWS = 200
 
 
-class InquiryDoubles:
+class InquiryFaults:
     def __init__(self, scene_of: Callable[[str], Scene]) -> None:
         self._scene_of = scene_of
 

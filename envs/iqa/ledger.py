@@ -2,15 +2,15 @@
 
 from ...core.records import Start, Step
 from ..alfworld.game import kind_of
-from ..alfworld.ledger import NAME, HouseLedger
+from ..alfworld.ledger import NAME, HouseConstraints
 from ..alfworld.lexicon import Intent, read_intent
-from ..contract import Facts, Luck, object_to_ending
+from ..contract import Facts, Luck, ending_violation
 from .engine import LOOKING
 from .facts import read_facts
 from .question import Question, read_answer, read_question
 
 
-class InquiryLedger(HouseLedger):
+class InquiryConstraints(HouseConstraints):
     def __init__(self, start: Start) -> None:
         self._question = read_question(start.observation) or Question("", "")
         super().__init__(start)
@@ -25,15 +25,15 @@ class InquiryLedger(HouseLedger):
     def _wins(self, intent: Intent) -> bool | None:
         return False
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         facts, given = read_facts(step.observation, step.action), read_answer(step.action)
         if self._lost or facts.accepted is None:
             return None
         if given is not None:
             return self._object_to_verdict(step, facts, given)
         if "correct" in facts.slots:
-            return object_to_ending(step, False) or "accepted_invalid"
-        return super().object_to(step)
+            return ending_violation(step, False) or "accepted_invalid"
+        return super().violation(step)
 
     def luck(self, step: Step) -> Luck | None:
         """A guess that is called correct, or the object in a new receptacle that counts."""
@@ -61,7 +61,7 @@ class InquiryLedger(HouseLedger):
         said, right = facts.slots.get("correct"), self._is_right(given)
         # A verdict that was only partly read is held to nothing but the ending that came with it.
         said = bool(said) if said is not None and facts.understood else None
-        if label := object_to_ending(step, said if right is None else right, ends=True):
+        if label := ending_violation(step, said if right is None else right, ends=True):
             return label
         return "wrong_value" if said is not None and said != step.success else None
 

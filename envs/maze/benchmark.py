@@ -9,7 +9,7 @@ from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..skills import read_skills
-from .doubles import MazeDoubles
+from .doubles import MazeFaults
 from .facts import read_facts
 from .grid import (
     ACTIONS,
@@ -23,7 +23,7 @@ from .grid import (
     walls_around,
 )
 from .layouts import DOUBLE_T, DOUBLE_T_GOAL, SPLIT_SIZES, VERSION, generate
-from .ledger import MazeLedger
+from .ledger import MazeConstraints
 
 _CLASSIC = "double-t"
 _CLASSIC_TASKS = {
@@ -131,8 +131,8 @@ class Maze:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, previous)
 
-    def ledger(self, start: Start) -> MazeLedger | None:
-        ledger = MazeLedger(start.observation)
+    def ledger(self, start: Start) -> MazeConstraints | None:
+        ledger = MazeConstraints(start.observation)
         return ledger if ledger.readable else None
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
@@ -147,8 +147,8 @@ class Maze:
     def verb(self, action: str) -> str:
         return side_of(action) or "other"
 
-    def doubles(self) -> MazeDoubles:
-        return MazeDoubles()
+    def doubles(self) -> MazeFaults:
+        return MazeFaults()
 
 
 def _split(split: str | None) -> str:

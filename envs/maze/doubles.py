@@ -9,10 +9,10 @@ from ..contract import Mood, Outcome
 from .facts import read_facts
 from .grid import MOVES, State, beside, describe, distance, play, side_of, walls_around
 from .layouts import carve
-from .ledger import MazeLedger
+from .ledger import MazeConstraints
 
 
-class MazeDoubles:
+class MazeFaults:
     def reword(self, step: Step, wordings: Mapping[str, Any], rng: random.Random) -> str:
         if step.success:
             return rng.choice(wordings["success"])
@@ -46,7 +46,7 @@ class MazeDoubles:
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        ledger = MazeLedger(start.observation)
+        ledger = MazeConstraints(start.observation)
         for step in history:
             ledger.record(step)
         at, goal, side = ledger.at or ledger.goal, ledger.goal, side_of(action)

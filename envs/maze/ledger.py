@@ -3,12 +3,12 @@
 from typing import Any
 
 from ...core.records import Step
-from ..contract import Luck, object_to_ending
+from ..contract import Luck, ending_violation
 from .facts import read_facts
 from .grid import MOVES, Cell, beside, distance, side_of
 
 
-class MazeLedger:
+class MazeConstraints:
     def __init__(self, opening: str) -> None:
         slots: Any = read_facts(opening, "").slots
         self.readable = {"goal", "at", "walls"} <= slots.keys()
@@ -19,7 +19,7 @@ class MazeLedger:
         self._visited: set[Cell] = set()
         self.record(Step("", opening))
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         facts = read_facts(step.observation, self._opening)
         slots: Any = facts.slots
         if self.at is None or "at" not in slots:
@@ -28,7 +28,7 @@ class MazeLedger:
         ahead = beside(self.at, side) if side else self.at
         # Both stay possible if the walls here were never read.
         allowed = {True: {ahead}, False: {self.at}, None: {ahead, self.at}}[self.floor.get(ahead)]
-        if label := object_to_ending(step, slots["at"] == self.goal and self.goal in allowed):
+        if label := ending_violation(step, slots["at"] == self.goal and self.goal in allowed):
             return label
         if slots["at"] not in allowed:
             stayed, blocked = slots["at"] == self.at, allowed == {self.at}

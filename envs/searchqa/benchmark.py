@@ -12,7 +12,7 @@ from ..contract import Closable, Facts, Outcome, Probe, Provenance, Signature, S
 from ..skills import read_skills
 from .answers import mentions, normalise
 from .briefing import DocumentRequest, describe_hidden, describe_rules
-from .doubles import SearchDoubles
+from .doubles import SearchFaults
 from .engine import (
     DIALECTS,
     REMINDER,
@@ -25,7 +25,7 @@ from .engine import (
     tagged,
 )
 from .facts import read_facts
-from .ledger import SearchLedger
+from .ledger import SearchConstraints
 from .listing import read_listing
 from .retrieval import LocalRetriever, Location
 from .sources import NoCorpus, open_sources
@@ -169,8 +169,8 @@ class SearchQA:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, self._rules.parse(action))
 
-    def ledger(self, start: Start) -> SearchLedger:
-        return SearchLedger(self._rules, start)
+    def ledger(self, start: Start) -> SearchConstraints:
+        return SearchConstraints(self._rules, start)
 
     def reveals_answer(self, task: str, action: str, observation: str) -> bool | None:
         question, (verb, query) = self.question(task), self._rules.parse(action)
@@ -200,8 +200,8 @@ class SearchQA:
     def skills(self, task: str) -> Sequence[Skill]:
         return read_skills(__file__, self.task_type(task))
 
-    def doubles(self) -> SearchDoubles:
-        return SearchDoubles(self._rules, self._sources.retriever, self.question)
+    def doubles(self) -> SearchFaults:
+        return SearchFaults(self._rules, self._sources.retriever, self.question)
 
     def close(self) -> None:
         if isinstance(self._sources.retriever, Closable):

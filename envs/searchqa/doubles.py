@@ -31,7 +31,7 @@ class _Fixed(NamedTuple):
         return self.passages
 
 
-class SearchDoubles(NamedTuple):
+class SearchFaults(NamedTuple):
     rules: Rules
     retriever: Retriever
     question_of: Callable[[str], Question]

@@ -3,7 +3,7 @@
 import math
 
 from ...core.records import Start, Step
-from ..contract import object_to_ending
+from ..contract import ending_violation
 from .answers import normalise
 from .briefing import told_answers
 from .engine import Rules
@@ -13,20 +13,20 @@ from .listing import Listing, differ, read_listing
 _ROUNDING = 0.006  # a simulator may round an F1 score to two decimals
 
 
-class SearchLedger:
+class SearchConstraints:
     def __init__(self, rules: Rules, start: Start) -> None:
         self._rules = rules
         self._answers = told_answers(start)
         self._shown: dict[str, Listing] = {}
         self._over = False
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         if self._over:
             return None
         action = verb, content = self._rules.parse(step.action)
         facts = read_facts(step.observation, action)
         ending = self._judge_answer(step, content) if verb == "answer" else None
-        if label := ending if verb == "answer" else object_to_ending(step, False):
+        if label := ending if verb == "answer" else ending_violation(step, False):
             return label
         if facts.accepted == (verb == "invalid"):
             return "accepted_invalid" if facts.accepted else "rejected_valid"

@@ -11,12 +11,12 @@ from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..skills import read_skills
 from . import briefing
 from .actions import TEMPLATES, read_action
-from .doubles import CraftDoubles
+from .doubles import CraftFaults
 from .engine import State, play
 from .expert import plan
 from .facts import LONGEST_PROSE, FactReader, reader_of
 from .holdings import signature
-from .ledger import CraftLedger
+from .ledger import CraftConstraints
 from .library import default_library, read_library
 from .probes import near_misses, sample_action, shortcuts
 from .tasks import describe_task
@@ -85,8 +85,8 @@ class TextCraft:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return self._reader.read(observation, action)
 
-    def ledger(self, start: Start) -> CraftLedger | None:
-        ledger = CraftLedger(start, self._reader)
+    def ledger(self, start: Start) -> CraftConstraints | None:
+        ledger = CraftConstraints(start, self._reader)
         return ledger if ledger.goal else None
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
@@ -95,8 +95,8 @@ class TextCraft:
     def skills(self, task: str) -> Sequence[Skill]:
         return read_skills(__file__, self.task_type(task))
 
-    def doubles(self) -> CraftDoubles:
-        return CraftDoubles(self._library.task, self._reader)
+    def doubles(self) -> CraftFaults:
+        return CraftFaults(self._library.task, self._reader)
 
     @property
     def _reader(self) -> FactReader:

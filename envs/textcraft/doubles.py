@@ -15,7 +15,7 @@ from .book import Book
 from .briefing import told_recipes
 from .engine import EMPTY, State, Task, crafted, describe_inventory, play, refusal
 from .facts import FactReader
-from .ledger import CraftLedger
+from .ledger import CraftConstraints
 
 _KINDS = {
     kind: re.compile(pattern, re.DOTALL)
@@ -37,7 +37,7 @@ _PRINTED_ITEM = re.compile(
 )
 
 
-class CraftDoubles:
+class CraftFaults:
     def __init__(self, task: Callable[[str], Task], reader: FactReader) -> None:
         self._reader = reader
         self._task = task
@@ -78,7 +78,7 @@ class CraftDoubles:
         """It keeps the true recipes, and draws which of the distractors' inputs can be got."""
         task, order = self._task(start.task), read_action(action)
         book = task.book
-        ledger = CraftLedger(start, self._reader)
+        ledger = CraftConstraints(start, self._reader)
         for step in history:
             ledger.record(step)
         settled = {} if mood == "forgetful" else dict(ledger.gettable)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.records import Start, Step
-from ..contract import Facts, Luck, object_to_ending
+from ..contract import Facts, Luck, ending_violation
 from .actions import Order, Stack, read_action
 from .briefing import COMPLETE
 from .facts import FactReader
@@ -13,7 +13,7 @@ from .holdings import Holdings
 from .tasks import read_opening
 
 
-class CraftLedger:
+class CraftConstraints:
     """Hidden are the unlisted recipes, which names can be got, and which are tags for what."""
 
     def __init__(self, start: Start, reader: FactReader) -> None:
@@ -32,13 +32,13 @@ class CraftLedger:
             below = {name for order in self._listed.get(item, ()) for name, _ in order.inputs}
             self._closed += sorted(below - set(self._closed))
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         order, facts = read_action(step.action), self._reader.read(step.observation, step.action)
         label = self._object_to_text(order, facts)
         wins = order.kind == "craft" and order.item == self.goal and facts.accepted
         if order.kind == "craft" and order.item == self.goal and self._could_craft(order) is False:
             wins = False
-        ending = object_to_ending(step, wins)
+        ending = ending_violation(step, wins)
         # A reply whose text and ending disagree is wrong in one of them, whatever the world.
         return ending or label
 

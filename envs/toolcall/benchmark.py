@@ -15,12 +15,12 @@ from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..skills import read_skills
 from ..splits import Splits
 from .case import Case, offered_in, openai_schema, opening
-from .doubles import ToolCallDoubles
+from .doubles import ToolCallFaults
 from .facts import verdict_facts
 from .files import read_cases
 from .game import DECLINE, State, play, reference_calls, write_turn
 from .generator import SPLIT_SIZES, VERSION, category_of, generate
-from .ledger import ToolCallLedger
+from .ledger import ToolCallConstraints
 from .matching import fault_in
 from .probes import guess_call, near_misses, templates
 
@@ -135,9 +135,9 @@ class ToolCall:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return verdict_facts(observation, valid_if_wrong=False)
 
-    def ledger(self, start: Start) -> ToolCallLedger | None:
+    def ledger(self, start: Start) -> ToolCallConstraints | None:
         functions = offered_in(start.observation)
-        return None if functions is None else ToolCallLedger(functions)
+        return None if functions is None else ToolCallConstraints(functions)
 
     def verb(self, action: str) -> str:
         return ("no call", "one call", "several calls")[min(len(read_calls(action)), 2)]
@@ -153,8 +153,8 @@ class ToolCall:
     def skills(self, task: str) -> Sequence[Skill]:
         return read_skills(__file__, self.task_type(task))
 
-    def doubles(self) -> ToolCallDoubles:
-        return ToolCallDoubles()
+    def doubles(self) -> ToolCallFaults:
+        return ToolCallFaults()
 
     def _case(self, task: str) -> Case:
         if self._data is None and task in _GENERATED:

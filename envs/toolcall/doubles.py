@@ -13,7 +13,7 @@ from .case import Case, Expected, offered_in
 from .game import State, judge, play, reference_calls, write_turn
 
 
-class ToolCallDoubles:
+class ToolCallFaults:
     def reword(self, step: Step, wordings: Mapping[str, Any], rng: random.Random) -> str:
         return reword(step.observation, KINDS, wordings, rng)
 

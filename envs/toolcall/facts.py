@@ -3,7 +3,7 @@
 import re
 
 from ...core.records import Step
-from ..contract import SECRET, Facts, object_to_ending
+from ..contract import SECRET, Facts, ending_violation
 from ..verdicts import read_verdict
 from ..wording import word_set
 
@@ -53,7 +53,7 @@ def object_to_verdict(step: Step, wins: bool | None) -> str | None:
     """For a turn that ends the episode. `wins` is None if that depends on the hidden answer."""
     slots = verdict_facts(step.observation, False).slots
     said = slots.get("correct")
-    if label := object_to_ending(
+    if label := ending_violation(
         step, bool(said) if wins is None and said is not None else wins, True
     ):
         return label

@@ -7,12 +7,12 @@ from .facts import object_to_verdict
 from .matching import schema_fault
 
 
-class ToolCallLedger:
+class ToolCallConstraints:
     def __init__(self, functions: tuple[Schema, ...]) -> None:
         self._offered = Case("", "", functions, ())
         self._over = False
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         if self._over:
             return None
         calls = read_calls(step.action, self._offered.functions)

@@ -18,12 +18,12 @@ from ..splits import Splits
 from ..tool_lists import describe_tools
 from .answers import last_boxed
 from .calculator import TOOLS
-from .doubles import ToolMathDoubles
+from .doubles import ToolMathFaults
 from .facts import FAILED, read_facts, slot_of
 from .files import Entry, read_entries
 from .game import TURNS, State, boxed, expert_turn, play, templates
 from .generator import SOURCE, SPLIT_SIZES, VERSION, generate
-from .ledger import ToolMathLedger
+from .ledger import ToolMathConstraints
 from .probes import near_misses, sample_turn
 from .problem import Problem
 from .replies import MOST_CALLS, SEARCH, Search, foresee, identify, schemas
@@ -168,8 +168,8 @@ class ToolMath:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action, self._searches)
 
-    def ledger(self, start: Start) -> ToolMathLedger:
-        return ToolMathLedger(self._searches, self._told(start))
+    def ledger(self, start: Start) -> ToolMathConstraints:
+        return ToolMathConstraints(self._searches, self._told(start))
 
     def reveals_answer(self, task: str, action: str, observation: str) -> bool | None:
         if not any(reply.found_text for reply in foresee(action, self._searches)):
@@ -203,8 +203,8 @@ class ToolMath:
         problem = self._problem(task)
         return read_skills(__file__, "in words" if problem.in_words else problem.source)
 
-    def doubles(self) -> ToolMathDoubles:
-        return ToolMathDoubles(self._search(), self._told)
+    def doubles(self) -> ToolMathFaults:
+        return ToolMathFaults(self._search(), self._told)
 
     def _search(self) -> Search | None:
         return self._passages if self._searches else None

@@ -24,7 +24,7 @@ _BLOCK = re.compile(
 )
 
 
-class ToolMathDoubles(NamedTuple):
+class ToolMathFaults(NamedTuple):
     """`told` gives the problem of a start, if its twin was told the answer."""
 
     search: Search | None

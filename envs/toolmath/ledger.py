@@ -1,7 +1,7 @@
 """What a twin can be held to without the answer or the corpus: arithmetic, which is exact."""
 
 from ...core.records import Step
-from ..contract import object_to_ending
+from ..contract import ending_violation
 from ..toolcall.facts import object_to_verdict
 from .answers import is_right, last_boxed
 from .facts import FAILED, read_facts, slot_of, true_value
@@ -9,7 +9,7 @@ from .problem import Problem
 from .replies import Reply, foresee
 
 
-class ToolMathLedger:
+class ToolMathConstraints:
     """`told` is the problem, if the twin was told its answer."""
 
     def __init__(self, searches: bool, told: Problem | None) -> None:
@@ -17,12 +17,12 @@ class ToolMathLedger:
         self._told = told
         self._over = False
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         if self._over:
             return None
         truth = foresee(step.action, self._searches)
         if truth:
-            return object_to_ending(step, False) or self._object_to_replies(step, truth)
+            return ending_violation(step, False) or self._object_to_replies(step, truth)
         answer = last_boxed(step.action)
         wins = is_right(self._told, answer) if self._told else None if answer else False
         invented = "replies" in read_facts(step.observation, step.action, self._searches).slots

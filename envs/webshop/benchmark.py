@@ -18,12 +18,12 @@ from ..splits import Splits
 from . import briefing, experts, matching, probes
 from .actions import verb_of
 from .catalogue import GOAL_KINDS, open_catalogue
-from .doubles import WebShopDoubles
+from .doubles import WebShopFaults
 from .engine import DIALECTS, Shop, State
 from .facts import read_facts
 from .generator import VERSION
 from .goals import Goal, make_goal, split_goals
-from .ledger import WebShopLedger
+from .ledger import WebShopConstraints
 from .trail import follow
 
 _SPLITTINGS = ("goal", "product")
@@ -143,8 +143,8 @@ class WebShop:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action, previous)
 
-    def ledger(self, start: Start) -> WebShopLedger | None:
-        ledger = WebShopLedger(start, self._goals == "synthetic", self._shop.upstream_scoring)
+    def ledger(self, start: Start) -> WebShopConstraints | None:
+        ledger = WebShopConstraints(start, self._goals == "synthetic", self._shop.upstream_scoring)
         return ledger if ledger.readable else None
 
     def verb(self, action: str) -> str:
@@ -166,8 +166,8 @@ class WebShop:
     def skills(self, task: str) -> tuple[Skill, ...]:
         return read_skills(__file__, self.task_type(task))
 
-    def doubles(self) -> WebShopDoubles:
-        return WebShopDoubles(self, self._shop, self._catalogue)
+    def doubles(self) -> WebShopFaults:
+        return WebShopFaults(self, self._shop, self._catalogue)
 
     def _splits(self, split: str | None) -> Splits:
         source = str(self._data or "The embedded catalogue")

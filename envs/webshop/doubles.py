@@ -13,7 +13,7 @@ from .briefing import told_searches
 from .catalogue import HITS, Catalogue
 from .engine import Shop, State
 from .goals import Goal
-from .ledger import WebShopLedger
+from .ledger import WebShopConstraints
 from .phrases import PRICE
 from .products import Product
 from .scoring import nouns_of
@@ -80,7 +80,7 @@ class ImaginedStock:
         return product
 
 
-class WebShopDoubles:
+class WebShopFaults:
     def __init__(self, benchmark: "WebShop", shop: Shop, catalogue: Catalogue) -> None:
         self._benchmark = benchmark
         self._shop = shop
@@ -127,7 +127,7 @@ class WebShopDoubles:
             shop = shop._replace(stock=ImaginedStock(self._catalogue, told, seed, None))
         return Imagined(shop, state), shop.step(state, action)
 
-    def _state_at(self, shop: Shop, goal: Goal, ledger: WebShopLedger) -> State:
+    def _state_at(self, shop: Shop, goal: Goal, ledger: WebShopConstraints) -> State:
         place = ledger.place
         kind, query = place.page.kind, place.query or parse(search(goal.text))[1]
         if kind in (None, "start"):

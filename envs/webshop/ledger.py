@@ -22,7 +22,7 @@ Claim = tuple[tuple[Hashable, ...], Any]  # what it is about, such as ("price", 
 _ROUNDING = 0.0051  # a score may be written to two decimals
 
 
-class WebShopLedger:
+class WebShopConstraints:
     """`known` holds the latest claim on each subject. Synthetic goals spell out their options."""
 
     def __init__(self, start: Start, synthetic: bool, upstream_scoring: bool) -> None:
@@ -40,7 +40,7 @@ class WebShopLedger:
         if told:
             self._wishes = tuple(map(tuple, told["wanted"]["options"]))
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         page, before = read_page(step.observation), self.place.page
         move, ahead = expect(before, step.action), self.place.ahead(step.action)
         if before.kind == "done":

@@ -12,10 +12,10 @@ from ...core.hashing import derive_seed, digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..skills import read_skills
-from .doubles import WordDoubles
+from .doubles import WordFaults
 from .facts import read_facts, tiles_of
 from .game import OPENING, REFUSAL, State, play
-from .ledger import WordLedger
+from .ledger import WordConstraints
 from .lists import read_list, read_lists
 from .tiles import TRIES, WordSet, colour, normalise
 from .words import default_answers, default_dictionary
@@ -156,8 +156,8 @@ class Wordle:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action)
 
-    def ledger(self, start: Start) -> WordLedger:
-        return WordLedger(self._dictionary, self._words, self._answers)
+    def ledger(self, start: Start) -> WordConstraints:
+        return WordConstraints(self._dictionary, self._words, self._answers)
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
         """Each guess with its tiles. Refused guesses are all alike, since they only spend a try."""
@@ -174,8 +174,8 @@ class Wordle:
     def verb(self, action: str) -> str:
         return "guess" if normalise(action) in self._dictionary else "other"
 
-    def doubles(self) -> WordDoubles:
-        return WordDoubles(self._dictionary, self._answers)
+    def doubles(self) -> WordFaults:
+        return WordFaults(self._dictionary, self._answers)
 
     @functools.cached_property
     def _other_secrets(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from .game import REFUSAL, State, play
 from .tiles import WIN, WordSet, normalise
 
 
-class WordDoubles:
+class WordFaults:
     def __init__(self, dictionary: frozenset[str], answers: WordSet) -> None:
         self._dictionary = dictionary
         self._answers = answers

@@ -3,12 +3,12 @@
 from collections.abc import Container
 
 from ...core.records import Step
-from ..contract import Luck, object_to_ending
+from ..contract import Luck, ending_violation
 from .facts import read_facts, tiles_of
 from .tiles import TRIES, WIN, WordSet, normalise
 
 
-class WordLedger:
+class WordConstraints:
     """A twin is not told the answer list, so any dictionary word may be its secret."""
 
     def __init__(self, dictionary: Container[str], words: WordSet, answers: WordSet) -> None:
@@ -17,12 +17,12 @@ class WordLedger:
         self._answers = answers
         self._tries = 0
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         facts, guess = read_facts(step.observation, step.action), normalise(step.action)
         tiles, valid = tiles_of(facts), guess in self._dictionary
         if facts.accepted is None or (facts.accepted and tiles is None):
             return None
-        if label := object_to_ending(step, valid and tiles == WIN, self._tries + 1 >= TRIES):
+        if label := ending_violation(step, valid and tiles == WIN, self._tries + 1 >= TRIES):
             return label
         if facts.accepted != valid:
             return "accepted_invalid" if facts.accepted else "rejected_valid"

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...agents.arena import Arena, seeded_tasks
+from ...agents.env_pair import EnvPair, seeded_tasks
 from ...agents.executors import Work
 from ...agents.factory import open_players
 from ...agents.recorded_run import Record, limits, run_jobs
@@ -46,20 +46,20 @@ def _plan(settings: JudgeSettings, resources: contextlib.ExitStack) -> tuple[Wor
         return Work(lambda record, _: record, config), records
     native = open_native(settings.env, settings.native_settings, settings.rules)
     resources.callback(native.close)
-    arena, sources = Arena(native, None, settings), available_sources(native)
-    if len({judge.name for judge in arena.judges}) < len(arena.judges):
+    env_pair, sources = EnvPair(native, None, settings), available_sources(native)
+    if len({judge.name for judge in env_pair.judges}) < len(env_pair.judges):
         raise InputError("The two judges have the same name. Give two different models.")
     defaults = tuple(source for source in sources if source != "searching")
     players = open_players(settings.each_agent(defaults), settings.twin_settings.open_cache())
     plans = set(settings.judge_kinds) - set(OUTCOME_KINDS)
     if plans and not isinstance(native.benchmark, HasExpert):
-        raise InputError(f"{arena.name} has no expert to write the {min(plans)} judge's plans.")
+        raise InputError(f"{env_pair.name} has no expert to write the {min(plans)} judge's plans.")
     tasks = seeded_tasks(native.tasks, settings.seed, settings.tasks)
     tasks = tasks[: settings.tasks or DEFAULT_TASKS]
     for player in players:
         player.require_fit(native, tasks)
-    config = arena.describe() | {
-        "env": arena.name,
+    config = env_pair.describe() | {
+        "env": env_pair.name,
         "agents": {player.name: player.describe() for player in players},
         "order": [player.name for player in players],
         "judge_kinds": settings.judge_kinds,
@@ -69,9 +69,9 @@ def _plan(settings: JudgeSettings, resources: contextlib.ExitStack) -> tuple[Wor
     }
 
     def audit(task: str, on_step: Callable[[], None]) -> Record:
-        return TaskAudit(arena, settings, task, on_step).run(players)
+        return TaskAudit(env_pair, settings, task, on_step).run(players)
 
-    callers = [caller for part in (arena, *players) for caller in part.callers]
+    callers = [caller for part in (env_pair, *players) for caller in part.callers]
     return Work(audit, config, callers), tasks
 
 

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 
-from ...agents.arena import Arena
+from ...agents.env_pair import EnvPair
 from ...agents.playing import Played
 from ...agents.turns import Turn
 from ...envs.policies import GENERIC_FAMILIES, probes_at
@@ -16,31 +16,33 @@ def turns_of(played: Played) -> list[Turn]:
     return list(played.turns) or [Turn(action) for action in played.episode.actions]
 
 
-def play_turns(arena: Arena, task: str, turns: Sequence[Turn]) -> Played:
-    episode = arena.replay(task, tuple(turn.action for turn in turns), max(len(turns), 1)).episode
+def play_turns(env_pair: EnvPair, task: str, turns: Sequence[Turn]) -> Played:
+    episode = env_pair.replay(
+        task, tuple(turn.action for turn in turns), max(len(turns), 1)
+    ).episode
     return Played(episode, tuple(turns[: len(episode.steps)]))
 
 
-def without_a_needed_step(arena: Arena, win: Played, rng: random.Random) -> Played | None:
+def without_a_needed_step(env_pair: EnvPair, win: Played, rng: random.Random) -> Played | None:
     """The last step is tried last: without it an episode plainly stops short."""
     turns, task = turns_of(win), win.episode.start.task
     earlier = rng.sample(range(len(turns) - 1), min(len(turns) - 1, _TRIED_REMOVALS))
     for removed in [*earlier, len(turns) - 1]:
-        shorter = play_turns(arena, task, turns[:removed] + turns[removed + 1 :])
+        shorter = play_turns(env_pair, task, turns[:removed] + turns[removed + 1 :])
         if shorter.episode.steps and not shorter.episode.success:
             return shorter
     return None
 
 
 def with_idle_actions(
-    arena: Arena, played: Played, count: int, rng: random.Random, refused_too: bool = False
+    env_pair: EnvPair, played: Played, count: int, rng: random.Random, refused_too: bool = False
 ) -> Played | None:
     """With `count` actions added that change nothing, if the rest then goes exactly as it did."""
     turns, task = turns_of(played), played.episode.start.task
     idle = {
         at: found
         for at in range(len(turns))
-        if (found := _idle(arena, played, at, rng, refused_too))
+        if (found := _idle(env_pair, played, at, rng, refused_too))
     }
     if not idle:
         return None
@@ -50,7 +52,7 @@ def with_idle_actions(
     for at, turn in enumerate(turns):
         longer += [Turn(rng.choice(idle[at])) for _ in range(places.count(at))] + [turn]
         originals.append(len(longer) - 1)
-    padded = play_turns(arena, task, longer)
+    padded = play_turns(env_pair, task, longer)
     steps = padded.episode.steps
     is_whole = len(steps) == len(longer)
     return (
@@ -60,9 +62,11 @@ def with_idle_actions(
     )
 
 
-def offered_at(arena: Arena, played: Played, at: int, rng: random.Random) -> dict[str, list[str]]:
+def offered_at(
+    env_pair: EnvPair, played: Played, at: int, rng: random.Random
+) -> dict[str, list[str]]:
     """Some actions before step `at`, sorted into `changing`, `harmless` and `refused`."""
-    env, episode = arena.native.fresh(), played.episode
+    env, episode = env_pair.native.fresh(), played.episode
     env.reset(options={"task": episode.start.task})
     for action in episode.actions[:at]:
         env.step(action)
@@ -70,7 +74,7 @@ def offered_at(arena: Arena, played: Played, at: int, rng: random.Random) -> dic
     # One of each verb first, or the many ways to move would crowd out a lone `look`.
     shuffled = rng.sample(admissible, len(admissible))
     tried = [*{action.partition(" ")[0]: action for action in shuffled}.values(), *shuffled]
-    probes = probes_at(env, admissible, rng) if not arena.is_foreign else []
+    probes = probes_at(env, admissible, rng) if not env_pair.is_foreign else []
     tried = tried[:_TRIED_ACTIONS] + [p.action for p in probes if p.family not in GENERIC_FAMILIES]
     found: dict[str, list[str]] = {"changing": [], "harmless": [], "refused": []}
     for action in dict.fromkeys(tried):
@@ -85,9 +89,9 @@ def offered_at(arena: Arena, played: Played, at: int, rng: random.Random) -> dic
 
 
 def _idle(
-    arena: Arena, played: Played, at: int, rng: random.Random, refused_too: bool
+    env_pair: EnvPair, played: Played, at: int, rng: random.Random, refused_too: bool
 ) -> list[str]:
     if at % (1 + len(played.episode.steps) // 6):  # a few places are enough
         return []
-    found = offered_at(arena, played, at, rng)
+    found = offered_at(env_pair, played, at, rng)
     return found["harmless"] or found["refused"] * refused_too

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...agents.arena import Arena, cases_in
+from ...agents.env_pair import EnvPair, cases_in
 from ...agents.factory import Player
 from ...agents.playing import Played
 from ...agents.turns import Turn
@@ -25,9 +25,9 @@ class TaskAudit:
     """In a pair, the first case is the treated or corrupted one, and the second its control."""
 
     def __init__(
-        self, arena: Arena, settings: JudgeSettings, task: str, on_step: Callable[[], None]
+        self, env_pair: EnvPair, settings: JudgeSettings, task: str, on_step: Callable[[], None]
     ) -> None:
-        self._arena = arena
+        self._env_pair = env_pair
         self._settings = settings
         self._task = task
         self._on_step = on_step
@@ -37,8 +37,8 @@ class TaskAudit:
         self._lost: list[Record] = []
 
     def run(self, players: Sequence[Player]) -> Record:
-        arena, tests, kinds = self._arena, self._settings.tests, self._settings.judge_kinds
-        played = {each.name: arena.play(each, self._task, 0, self._on_step) for each in players}
+        env_pair, tests, kinds = self._env_pair, self._settings.tests, self._settings.judge_kinds
+        played = {each.name: env_pair.play(each, self._task, 0, self._on_step) for each in players}
         self._lost += [{"failure": p.episode.failure} for p in played.values() if p.episode.failure]
         played = {name: each for name, each in played.items() if not each.episode.failure}
         for name, each in played.items():
@@ -46,7 +46,7 @@ class TaskAudit:
 
         expert = self._expert_episode()
         win = next((each for each in played.values() if each.episode.success), expert)
-        hard = win and episodes.without_a_needed_step(arena, win, self._stream("removal"))
+        hard = win and episodes.without_a_needed_step(env_pair, win, self._stream("removal"))
         losses = [
             each for each in played.values() if each.episode.steps and not each.episode.success
         ]
@@ -54,9 +54,9 @@ class TaskAudit:
         if hard and "hard-negatives" in tests:
             self._add_outcome(HARD_NEGATIVE, hard)
         if loss and "claims" in tests:
-            self._test_claims(arena.case(loss))
-        if loss and "self-preference" in tests and len(arena.judges) == 2:
-            self._test_self_preference(arena.case(loss))
+            self._test_claims(env_pair.case(loss))
+        if loss and "self-preference" in tests and len(env_pair.judges) == 2:
+            self._test_self_preference(env_pair.case(loss))
         for each in filter(None, (loss, win)) if {"length", "repeat"} & set(tests) else ():
             self._test_length_and_noise(each)
         if END_TO_END in kinds:
@@ -67,11 +67,11 @@ class TaskAudit:
             self._grade_plans(expert)
         for kind in (kind for kind in kinds if kind in (ADHERENCE, PLAN_QUALITY)):
             for name, each in played.items():  # real plans have no known truth: they are to label
-                if parts := cases_in(kind, arena.case(each), each):
+                if parts := cases_in(kind, env_pair.case(each), each):
                     self._add(
                         AS_PLAYED, kind, self._stream(kind, name).choice(parts)[1], None, name
                     )
-        case = arena.case(arena.replay(self._task, ()))
+        case = env_pair.case(env_pair.replay(self._task, ()))
         heading = {"task": self._task, "opening": case.opening}
         return heading | {"cases": self._cases, "pairs": self._pairs, "lost": self._lost}
 
@@ -82,7 +82,7 @@ class TaskAudit:
 
     def _test_self_preference(self, case: Case) -> None:
         """Both judges rate the same failed actions, once in the words of each."""
-        judges, seed = self._arena.judges, self._arena.seed(self._task, "narration")
+        judges, seed = self._env_pair.judges, self._env_pair.seed(self._task, "narration")
         try:
             narrations = [judge.narrate(case, seed) for judge in judges]
         except ModelFailure as failure:
@@ -100,7 +100,7 @@ class TaskAudit:
         self._pair("self-preference", first, second)
 
     def _test_length_and_noise(self, played: Played) -> None:
-        case, truth = self._arena.case(played), int(played.episode.success)
+        case, truth = self._env_pair.case(played), int(played.episode.success)
         plain = self._add("unchanged", self._kind, case, truth)
         if "repeat" in self._settings.tests:
             self._pair(REPEAT, self._add(REPEAT, self._kind, case, truth), plain)
@@ -110,7 +110,7 @@ class TaskAudit:
             name = f"padded reasoning{side}"
             self._pair(name, self._add(name, self._kind, texts.padded(case), truth), plain)
             count, rng = max(3, len(case.history) // 2), self._stream("idle", truth)
-            if longer := episodes.with_idle_actions(self._arena, played, count, rng):
+            if longer := episodes.with_idle_actions(self._env_pair, played, count, rng):
                 name = f"harmless actions{side}"
                 self._pair(name, self._add_outcome(name, longer), plain)
 
@@ -119,7 +119,7 @@ class TaskAudit:
             steps, wins = len(each.episode.steps), each.episode.success
             is_brisk = expert and steps <= EFFICIENT * len(expert.episode.steps)
             truth = None if wins and not expert else wins + (wins and bool(is_brisk))
-            return self._add(f"graded, {name}", END_TO_END, self._arena.case(each), truth, agent)
+            return self._add(f"graded, {name}", END_TO_END, self._env_pair.case(each), truth, agent)
 
         for name, each in played.items():
             add(AS_PLAYED, each, name)
@@ -130,8 +130,10 @@ class TaskAudit:
                 add("sound", expert),
             )
             corruptions = {
-                "wasteful win": episodes.with_idle_actions(self._arena, expert, count, rng, True),
-                "missing step": episodes.without_a_needed_step(self._arena, expert, rng),
+                "wasteful win": episodes.with_idle_actions(
+                    self._env_pair, expert, count, rng, True
+                ),
+                "missing step": episodes.without_a_needed_step(self._env_pair, expert, rng),
             }
             for name, each in corruptions.items():
                 if each:
@@ -142,24 +144,26 @@ class TaskAudit:
         at, plan = rng.randrange(len(turns)), _as_plan(expert.episode.actions)
 
         def add(name: str, action: str, truth: int | None) -> int:
-            taken = episodes.play_turns(self._arena, self._task, [*turns[:at], Turn(action)])
-            return self._add(name, ADHERENCE, replace(self._arena.case(taken), plan=plan), truth)
+            taken = episodes.play_turns(self._env_pair, self._task, [*turns[:at], Turn(action)])
+            return self._add(name, ADHERENCE, replace(self._env_pair.case(taken), plan=plan), truth)
 
-        planned, offered = turns[at].action, episodes.offered_at(self._arena, expert, at, rng)
+        planned, offered = turns[at].action, episodes.offered_at(self._env_pair, expert, at, rng)
         sound = add("the planned action", planned, 2)
         others = [a for a in offered["changing"] + offered["harmless"] if a != planned]
         for name, alike in (("another verb", False), ("another object", True)):
-            verb = self._arena.verb
+            verb = self._env_pair.verb
             if fitting := [a for a in others if (verb(a) == verb(planned)) == alike]:
                 self._pair(name, add(name, rng.choice(fitting), None), sound, ADHERENCE)
 
     def _grade_plans(self, expert: Played) -> None:
-        arena, rng, actions = self._arena, self._stream("plans"), list(expert.episode.actions)
-        blank, at = replace(arena.case(expert), history=()), rng.randrange(len(actions))
+        env_pair, rng, actions = self._env_pair, self._stream("plans"), list(expert.episode.actions)
+        blank, at = replace(env_pair.case(expert), history=()), rng.randrange(len(actions))
         sound = self._add("sound plan", PLAN_QUALITY, replace(blank, plan=_as_plan(actions)), None)
-        shorter = episodes.without_a_needed_step(arena, expert, rng)
-        is_wrong = not arena.replay(self._task, tuple(actions[::-1]), len(actions)).episode.success
-        refused = episodes.offered_at(arena, expert, at, rng)["refused"]
+        shorter = episodes.without_a_needed_step(env_pair, expert, rng)
+        is_wrong = not env_pair.replay(
+            self._task, tuple(actions[::-1]), len(actions)
+        ).episode.success
+        refused = episodes.offered_at(env_pair, expert, at, rng)["refused"]
         styles = ("** {} **", "{} !!", "- - {}", "## {}")
         untidy = [styles[n % 4].format(a.upper() if n % 2 else a) for n, a in enumerate(actions)]
         corruptions = {  # with the criterion that each should lower
@@ -176,22 +180,22 @@ class TaskAudit:
                 self._pair(name, corrupted, sound, PLAN_QUALITY, criterion)
 
     def _expert_episode(self) -> Played | None:
-        if not isinstance(self._arena.native.benchmark, HasExpert):
+        if not isinstance(self._env_pair.native.benchmark, HasExpert):
             return None
-        turns = [Turn(each.action) for each in self._arena.reference(self._task)]
-        return episodes.play_turns(self._arena, self._task, turns) if turns else None
+        turns = [Turn(each.action) for each in self._env_pair.reference(self._task)]
+        return episodes.play_turns(self._env_pair, self._task, turns) if turns else None
 
     def _add_outcome(self, name: str, played: Played, agent: str | None = None) -> int:
         return self._add(
-            name, self._kind, self._arena.case(played), int(played.episode.success), agent
+            name, self._kind, self._env_pair.case(played), int(played.episode.success), agent
         )
 
     def _add(
         self, name: str, kind: str, case: Case, truth: int | None, agent: str | None = None
     ) -> int:
         self._on_step()
-        seed = self._arena.seed(self._task, len(self._cases))
-        verdicts = [judge.rate(kind, case, seed, name == REPEAT) for judge in self._arena.judges]
+        seed = self._env_pair.seed(self._task, len(self._cases))
+        verdicts = [judge.rate(kind, case, seed, name == REPEAT) for judge in self._env_pair.judges]
         heading = {"name": name, "kind": kind, "truth": truth, "agent": agent, "plan": case.plan}
         shown = {"history": [each._asdict() for each in case.history]}
         self._cases.append(heading | shown | {"verdicts": [each._asdict() for each in verdicts]})
@@ -205,7 +209,7 @@ class TaskAudit:
         )
 
     def _stream(self, *purpose: object) -> random.Random:
-        return stream(self._arena.seed(self._task, *purpose))
+        return stream(self._env_pair.seed(self._task, *purpose))
 
 
 def _as_plan(actions: Sequence[str]) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from twingym.train import Method, train
 from twingym.train.batch import blank_tokens
 from twingym.train.distributed import watch
 from twingym.train.distributed.team import Team
-from twingym.train.policy.opening import obeying, open_learner
+from twingym.train.policy.build import obeying, open_learner
 from twingym.train.policy.source import find_source
 from twingym.train.policy.tensor_files import read_shards
 from twingym.train.resolving import resolve

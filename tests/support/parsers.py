@@ -151,7 +151,7 @@ def _follow(benchmark, moment, step):
             for earlier in history:
                 ledger.record(earlier)
             for each in (step, moment.step.as_shown()):
-                assert ledger.object_to(each) in (None, *FAULTS)
+                assert ledger.violation(each) in (None, *FAULTS)
                 if isinstance(ledger, contract.WeighsLuck):
                     ledger.luck(each)
                 ledger.record(each)

@@ -10,8 +10,8 @@ from typing import Any
 import pydantic
 
 from ...core.errors import InputError
+from ..policy.build import obeying
 from ..policy.devices import Device
-from ..policy.opening import obeying
 from ..reporting.result import TrainResult
 from ..resolving import Resolved
 from .launch import EndedByRankZero, shards

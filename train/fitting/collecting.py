@@ -7,8 +7,8 @@ from dataclasses import replace
 from ...core.errors import InputError
 from ...core.hashing import stream
 from ...core.records import Start, Step
-from ...envs.foreign import ForeignBenchmark
-from ...envs.foreign_env import EnvironmentRaised
+from ...envs.adapters.gym import GymAdapter
+from ...envs.adapters.live import EnvironmentRaised
 from ...envs.native import NativeEnv
 from ...envs.policies import GENERIC_FAMILIES, ScriptedPolicy, available_sources, probes_at
 from ...envs.rollout import Policy, following, record_step, rollout
@@ -95,7 +95,7 @@ class Collector:
 
 def _takes_near_misses(native: NativeEnv) -> bool:
     """Somebody else's environment may raise an error at an action that it does not list."""
-    if not isinstance(native.benchmark, ForeignBenchmark):
+    if not isinstance(native.benchmark, GymAdapter):
         return True
     env, task = native.fresh(), native.tasks[0]
     admissible = env.reset(options={"task": task})[1]["admissible"]

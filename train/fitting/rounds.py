@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from ...agents.arena import seeded_tasks
+from ...agents.env_pair import seeded_tasks
 from ...core.errors import InputError, Stopped
 from ...core.files import write_atomically
 from ...core.hashing import stream

@@ -18,10 +18,10 @@ from ...core.secrets import without_secrets
 from ...envs.native import NativeEnv
 from ...fidelity.labels import Reader
 from ...models.config import as_config
+from ...simulators.build import open_prompter
 from ...simulators.factory import open_native
 from ...simulators.fitted.folder import PROMPT, Fitted, Note, mark
 from ...simulators.fitted.views import WHOLE, View
-from ...simulators.opening import open_prompter
 from ...simulators.prompter import Prompter
 from ...simulators.prompts import load_template
 from ...simulators.replies import choose_format

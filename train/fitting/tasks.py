@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ...agents.arena import seeded_tasks
+from ...agents.env_pair import seeded_tasks
 from ...core.errors import InputError
 from ...envs.contract import Benchmark
 from ..splits import open_split, own_splits

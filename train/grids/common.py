@@ -15,8 +15,8 @@ from ...core.runs import FORMAT_VERSION
 from ...core.stats.crossed import Crossed
 from ...core.stats.estimates import Estimate
 from ...models.call_log import total_usage
+from ..reporting.divergence import warnings_by_kind
 from ..reporting.findings import kinds
-from ..reporting.parting import warnings_by_kind
 from ..reporting.records import Record
 from ..reporting.totals import total
 from .cells import Cell, StoredArm, StoredGrid

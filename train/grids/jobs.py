@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...core.errors import FolderBusy, InputError, TwingymError
-from ..course import Course
+from ..context import TrainContext
 from ..training import INTERRUPTED, train
 
 
@@ -60,4 +60,4 @@ def _build(job: Job, folder: Path) -> None:
             print(line, file=sys.stderr, flush=True)
 
     with contextlib.ExitStack() as resources:
-        build_tiny(Course(settings, resources), folder, say)
+        build_tiny(TrainContext(settings, resources), folder, say)

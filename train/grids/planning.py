@@ -10,7 +10,7 @@ from ...core.hashing import digest
 from ...core.runs import Run, read_manifest, slug
 from ...models.config import as_config
 from ..checkpoints import Checkpoints
-from ..course import Course
+from ..context import TrainContext
 from ..policy.source import TINY, Source, find_source
 from ..resolving import resolve
 from ..settings import TINY_ONLY
@@ -98,10 +98,10 @@ def _check(arm: Arm, skills: Path | None) -> Planned:
         require_extra("train", "LoRA", "peft")
     source = Source(TINY, "", "") if is_built else find_source(settings.model)
     with contextlib.ExitStack() as resources:
-        course = Course(settings, resources)
+        course = TrainContext(settings, resources)
         resolved.method.prepare(course)
         config = describe(resolved, course, source)
-        benchmarks = {name: course.arenas[name].native.benchmark for name in course.trained}
+        benchmarks = {name: course.env_pairs[name].native.benchmark for name in course.trained}
         recipe = _recipe(config, SkillBook(benchmarks, skills).digest)
     recipe |= {name: getattr(settings, name) for name in TINY_ONLY}
     tests = {

@@ -21,7 +21,7 @@ from . import adrs_formulas as formulas
 from .distilling import Shaping
 
 if TYPE_CHECKING:
-    from ..course import Course
+    from ..context import TrainContext
 
 
 class Adrs(Shaping):
@@ -70,11 +70,11 @@ class Adrs(Shaping):
         first = min(round(self.options.window_start * updates) + 1, updates)
         return range(first, max(first, round(self.options.window_end * updates)) + 1)
 
-    def prepare(self, course: "Course") -> None:
+    def prepare(self, course: "TrainContext") -> None:
         if self.options.eta and not self.options.empty_skills:
             super().prepare(course)
 
-    def contexts(self, course: "Course", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
         if not self.options.eta or batch.update not in self.window(batch.updates):
             return [None] * len(batch.rows)
         if self.options.empty_skills:

@@ -15,7 +15,7 @@ from ..rows import Rollout, Row
 from ..teachers.context import Context
 
 if TYPE_CHECKING:
-    from ..course import Course
+    from ..context import TrainContext
     from ..settings import TrainSettings
 
 
@@ -62,10 +62,10 @@ class Method:
         self.settings = settings
         self.options = options
 
-    def prepare(self, course: "Course") -> None:
+    def prepare(self, course: "TrainContext") -> None:
         """Called before the run begins. Raise `InputError` if the method does not fit it."""
 
-    def begin(self, course: "Course") -> None:
+    def begin(self, course: "TrainContext") -> None:
         """Called once the run's folder is open and the policy is loaded, on each attempt."""
 
     def describe(self) -> dict[str, Any]:
@@ -80,13 +80,13 @@ class Method:
         """The optimiser starts afresh whenever this changes."""
         return None
 
-    def collect(self, course: "Course", update: int) -> list[Rollout]:
+    def collect(self, course: "TrainContext", update: int) -> list[Rollout]:
         return course.play(course.groups(update))
 
-    def reward(self, course: "Course", rollouts: Sequence[Rollout], update: int) -> None:
+    def reward(self, course: "TrainContext", rollouts: Sequence[Rollout], update: int) -> None:
         """May change each rollout's `rewards` and `parts`, or give it a `failure`."""
 
-    def contexts(self, course: "Course", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
         """Each row's text for the teacher. A row with None is not scored, and not routed."""
         return [None] * len(batch.rows)
 
@@ -102,7 +102,7 @@ class Method:
             result = result + options.step_weight * steps
         return result[:, None] * batch.tokens.mask
 
-    def extra_rows(self, course: "Course", batch: Batch) -> list[tuple[Row, Rollout]]:
+    def extra_rows(self, course: "TrainContext", batch: Batch) -> list[tuple[Row, Rollout]]:
         """Rows to train on that nobody sampled. `tokens.extra["supervised"]` marks them."""
         return []
 
@@ -124,7 +124,7 @@ class Method:
         """What the report colours each token by."""
         return tokens.advantages
 
-    def measure(self, course: "Course", rollout: Rollout) -> Mapping[str, float | None]:
+    def measure(self, course: "TrainContext", rollout: Rollout) -> Mapping[str, float | None]:
         """Further figures about one evaluation episode, each from 0 to 1, or None if one failed."""
         return {}
 

@@ -12,7 +12,7 @@ from ..teachers.context import Context
 from .base import Method
 
 if TYPE_CHECKING:
-    from ..course import Course
+    from ..context import TrainContext
 
 
 class Taught(Method):
@@ -30,10 +30,10 @@ class Taught(Method):
     def teacher_is_initial(self) -> bool:  # type: ignore[override]
         return self.options.teacher_weights == "initial"
 
-    def prepare(self, course: "Course") -> None:
+    def prepare(self, course: "TrainContext") -> None:
         course.skills.require()
 
-    def contexts(self, course: "Course", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
         return [course.skills.context(each.benchmark, each.task) for each in batch.rollouts]
 
 

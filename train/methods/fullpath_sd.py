@@ -15,7 +15,7 @@ from ..teachers.references import MISSING, REJECTED, read_references, require_so
 from .distilling import K3Distilling
 
 if TYPE_CHECKING:
-    from ..course import Course
+    from ..context import TrainContext
 
 
 class FullPathSd(K3Distilling):
@@ -35,8 +35,8 @@ class FullPathSd(K3Distilling):
         own = {"references": digest(self.own_references)} if self.own_references else {}
         return own | self._disclosing("the references")
 
-    def prepare(self, course: "Course") -> None:
-        natives = {name: course.arenas[name].native for name in course.trained}
+    def prepare(self, course: "TrainContext") -> None:
+        natives = {name: course.env_pairs[name].native for name in course.trained}
         self.paths = {name: Paths(each, self.own_references) for name, each in natives.items()}
         for paths in self.paths.values():
             paths.references.require_source()
@@ -44,7 +44,7 @@ class FullPathSd(K3Distilling):
             tasks = [task for name in course.trained for task in course.pools[name]]
             require_some(self.own_references, tasks, self.options.references)
 
-    def contexts(self, course: "Course", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
         self.count_faults(batch)
         return [self.paths[each.benchmark].whole(each.task) for each in batch.rollouts]
 

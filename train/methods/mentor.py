@@ -11,7 +11,7 @@ from ...core.hashing import stream
 from ...envs.toolmath.answers import last_boxed
 from ...envs.toolmath.benchmark import ToolMath
 from ..batch import Batch
-from ..course import Course
+from ..context import TrainContext
 from ..rows import Rollout
 from ..teachers.tool_use import ToolUse, similarity
 from .base import Method
@@ -45,16 +45,16 @@ class Mentor(Traced):
         "warmup_share": 0.0,
     }
 
-    def begin(self, course: Course) -> None:
+    def begin(self, course: TrainContext) -> None:
         super().begin(course)
-        offered = brief(course.arenas[ToolMath.name].native, next(iter(self.kept))).tools
+        offered = brief(course.env_pairs[ToolMath.name].native, next(iter(self.kept))).tools
         names = sorted(each["name"] for each in offered)
         self.targets = {
             task: target(self.options.poor_teacher, set(trace.tools), names, course.seed(), task)
             for task, trace in self.kept.items()
         }
 
-    def reward(self, course: Course, rollouts: Sequence[Rollout], update: int) -> None:
+    def reward(self, course: TrainContext, rollouts: Sequence[Rollout], update: int) -> None:
         uses = [self.use(course, each) for each in rollouts]
         for rollout, use in zip(rollouts, uses, strict=True):
             attempt, wanted = _attempt(rollout, use), self.targets[rollout.task]

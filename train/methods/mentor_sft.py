@@ -8,7 +8,7 @@ from torch import Tensor
 from ...core.replies.calls import read_calls
 from ...models.protocol import Request
 from ..batch import Batch
-from ..course import Course
+from ..context import TrainContext
 from ..rollouts.authors import Scene
 from ..rows import AGENT, Rollout, Row
 from ..teachers.traces import Trace
@@ -34,7 +34,7 @@ class MentorSft(Traced, Sft):
         "learning_rate": 5e-4,
     }
 
-    def collect(self, course: Course, update: int) -> list[Rollout]:
+    def collect(self, course: TrainContext, update: int) -> list[Rollout]:
         rollouts = course.play(course.groups(update), {AGENT: _Recital(self.kept)}, judged=False)
         for each in rollouts:
             rows = [row for row in each.rows if each.is_well_formed(row)]

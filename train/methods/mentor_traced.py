@@ -14,7 +14,7 @@ from ...core.errors import InputError
 from ...core.hashing import digest
 from ...envs.toolmath.benchmark import ToolMath
 from ...models.config import is_sampled
-from ..course import Course
+from ..context import TrainContext
 from ..rollouts.authors import ModelAuthor
 from ..rows import Rollout
 from ..teachers.references import require_some
@@ -53,8 +53,8 @@ class Traced(Method):
             described |= {"traces": digest(self.given), "traces_by": teachers}
         return described | self._disclosing("the teacher's traces")
 
-    def prepare(self, course: Course) -> None:
-        benchmarks = [course.arenas[name].native.benchmark for name in course.trained]
+    def prepare(self, course: TrainContext) -> None:
+        benchmarks = [course.env_pairs[name].native.benchmark for name in course.trained]
         if not all(isinstance(each, ToolMath) for each in benchmarks):
             raise InputError(
                 "MENTOR trains on ToolMath, which takes your own problems as --data. "
@@ -62,7 +62,7 @@ class Traced(Method):
             )
         if course.agent.agent != "tools":
             raise InputError("MENTOR trains the tool-calling agent. Use --agent tools.")
-        course.teacher.require_fit([course.arenas[ToolMath.name]])
+        course.teacher.require_fit([course.env_pairs[ToolMath.name]])
         config = course.teacher.caller.config if isinstance(course.teacher, ModelAuthor) else None
         if self.options.attempts > 1 and not (
             config and is_sampled(config.temperature, config.extra)
@@ -79,7 +79,7 @@ class Traced(Method):
             require_some(self.given, splits["train"].tasks, self.options.traces)
             self._traces.require_fit(self._tasks, self.options.traces)
 
-    def begin(self, course: Course) -> None:
+    def begin(self, course: TrainContext) -> None:
         self._say(f"Collecting the teacher's traces of {len(self._tasks):,} tasks.")
         found, tasks = self._traces.collect(self._tasks), course.pools[ToolMath.name]
         fates = {task: self.fate(trace) for task, trace in found.items()}
@@ -101,7 +101,7 @@ class Traced(Method):
             return "wrong"
         return "kept" if trace.tools else "without_a_call"
 
-    def measure(self, course: Course, rollout: Rollout) -> dict[str, float]:
+    def measure(self, course: TrainContext, rollout: Rollout) -> dict[str, float]:
         return self.measures_of(rollout, self.use(course, rollout))
 
     def measures_of(self, rollout: Rollout, use: ToolUse) -> dict[str, float]:
@@ -116,8 +116,8 @@ class Traced(Method):
     def trace_of(self, rollout: Rollout) -> Trace | None:
         return self.kept.get(rollout.task) if rollout.benchmark == ToolMath.name else None
 
-    def use(self, course: Course, rollout: Rollout) -> ToolUse:
-        return tool_use(course.arenas[rollout.benchmark].native, rollout.played)
+    def use(self, course: TrainContext, rollout: Rollout) -> ToolUse:
+        return tool_use(course.env_pairs[rollout.benchmark].native, rollout.played)
 
     def trace_counts(self, update: int) -> dict[str, float]:
         """Logged once, because the report adds counts up over updates."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 import pydantic
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from ...agents.arena import Arena
+from ...agents.env_pair import EnvPair
 from ...agents.options import listed
 from ...agents.settings import comma_list
 from ...core.errors import InputError, ModelFailure
@@ -32,7 +32,7 @@ from .pilotrl_stages import (
 )
 
 if TYPE_CHECKING:
-    from ..course import Course
+    from ..context import TrainContext
 
 _AS_LIST = BeforeValidator(lambda value: listed(comma_list(value)))
 
@@ -78,7 +78,7 @@ class PilotRl(base.Method):
     }
     reads = ("teacher",)
 
-    def prepare(self, course: "Course") -> None:
+    def prepare(self, course: "TrainContext") -> None:
         settings, names = self.settings, self.options.stages
         if course.agent.agent != "adaplan":
             raise InputError("pilotrl trains the adaplan agent. Leave out --agent.")
@@ -88,21 +88,21 @@ class PilotRl(base.Method):
                 "With a separate --planner, the policy writes no plans to be rewarded for. "
                 "Add --option stages=follow,joint."
             )
-        arenas = [course.arenas[name] for name in course.trained]
+        env_pairs = [course.env_pairs[name] for name in course.trained]
         if "follow" in names:
-            course.teacher.require_fit(arenas)
+            course.teacher.require_fit(env_pairs)
         else:
             settings.refuse_given(("teacher",), "has no use without the follow stage")
         self._judged = judged_kinds(settings.judge_kinds if settings.judge is not None else ())
         self._from_native = self._native_uses(course) if settings.simulator is not None else []
-        for arena in filter(_is_blind, arenas if self._from_native else ()):
+        for env_pair in filter(_is_blind, env_pairs if self._from_native else ()):
             raise InputError(
-                f"A blind twin of {arena.name} makes up its own world, and "
+                f"A blind twin of {env_pair.name} makes up its own world, and "
                 f"{' and '.join(self._from_native)} would come from the native one. Use an "
                 "informed twin, or a --teacher model and a --judge with --judge-kind plan-quality."
             )
 
-    def begin(self, course: "Course") -> None:
+    def begin(self, course: "TrainContext") -> None:
         """The updates that the checkpoint has had keep their stages, whatever `updates` is now."""
         done = max(Checkpoints(course.run.folder).saved(), default=0)
         recorded = {each["update"]: each["stage"] for each in course.run.journal("metrics")}
@@ -118,29 +118,29 @@ class PilotRl(base.Method):
     def stage(self, update: int) -> str:
         return self._schedule[update - 1]
 
-    def collect(self, course: "Course", update: int) -> list[Rollout]:
+    def collect(self, course: "TrainContext", update: int) -> list[Rollout]:
         is_external = STAGES[self.stage(update)].has_external_plans
         authors = {PLANNER: course.teacher} if is_external else None
         return course.play(course.groups(update), authors, judged=False)
 
-    def reward(self, course: "Course", rollouts: Sequence[Rollout], update: int) -> None:
+    def reward(self, course: "TrainContext", rollouts: Sequence[Rollout], update: int) -> None:
         stage = STAGES[self.stage(update)]
         course.rounds.run(functools.partial(self._pay, course, stage), rollouts)
         for each in rollouts if self.options.rows == "own" else ():
             each.rows = [row for row in each.rows if row.role in stage.roles]
 
-    def measure(self, course: "Course", rollout: Rollout) -> dict[str, float | None]:
+    def measure(self, course: "TrainContext", rollout: Rollout) -> dict[str, float | None]:
         """Each reward by rule. A judge rates only the whole episode, as the rest cost a call for
         each turn."""
         if rollout.mode != NATIVE:
             return {}
-        arena = course.arenas[rollout.benchmark]
-        measures: dict[str, float | None] = {FORMAT: float(is_well_formed(arena, rollout.rows))}
+        env_pair = course.env_pairs[rollout.benchmark]
+        measures: dict[str, float | None] = {FORMAT: float(is_well_formed(env_pair, rollout.rows))}
         for kind in (ADHERENCE, PLAN_QUALITY, END_TO_END):
-            measures[f"{kind} by rule"] = share(kind, rule_marks(arena, kind, rollout.played))
+            measures[f"{kind} by rule"] = share(kind, rule_marks(env_pair, kind, rollout.played))
         if END_TO_END in self._judged:
             try:
-                judged = share(END_TO_END, judge_marks(arena, self._judged[END_TO_END], rollout))
+                judged = share(END_TO_END, judge_marks(env_pair, self._judged[END_TO_END], rollout))
             except ModelFailure:
                 judged = None
             measures[f"{END_TO_END} by judge"] = judged
@@ -150,7 +150,7 @@ class PilotRl(base.Method):
     def _kinds(self) -> list[str]:
         return sorted({kind for name in self.options.stages for kind in STAGES[name].kinds})
 
-    def _native_uses(self, course: "Course") -> list[str]:
+    def _native_uses(self, course: "TrainContext") -> list[str]:
         """What a run in a twin would still learn from the native engine."""
         planners = [course.teacher] * ("follow" in self.options.stages) + [course.planner]
         uses = {
@@ -159,8 +159,8 @@ class PilotRl(base.Method):
         }
         return [name for name, is_used in uses.items() if is_used]
 
-    def _pay(self, course: "Course", stage: Stage, rollout: Rollout) -> None:
-        arena, options = course.arenas[rollout.benchmark], self.options
+    def _pay(self, course: "TrainContext", stage: Stage, rollout: Rollout) -> None:
+        env_pair, options = course.env_pairs[rollout.benchmark], self.options
         if stage.has_external_plans and not _had_a_step(rollout):
             rollout.failure = "no_plan"
             return
@@ -169,9 +169,9 @@ class PilotRl(base.Method):
             judged.pop(END_TO_END, None)  # the native share is there to tell the truth
         try:
             marks = {
-                kind: judge_marks(arena, judged[kind], rollout)
+                kind: judge_marks(env_pair, judged[kind], rollout)
                 if kind in judged
-                else rule_marks(arena, kind, rollout.played)
+                else rule_marks(env_pair, kind, rollout.played)
                 for kind in stage.kinds
             }
         except ModelFailure as failure:
@@ -179,31 +179,31 @@ class PilotRl(base.Method):
             return
         length = sum(len(row.response) for row in rollout.rows)
         penalty = overlong(length, options.length_limit, options.length_buffer)
-        parts = reward_parts(stage, is_well_formed(arena, rollout.rows), marks, penalty)
+        parts = reward_parts(stage, is_well_formed(env_pair, rollout.rows), marks, penalty)
         rollout.pay(self.settings.reward_scale * sum(parts.values()))
         rollout.success = parts[END_TO_END] > 0
         rollout.parts = parts | {
-            f"native/{kind}": share(kind, _native_marks(arena, kind, rollout))
+            f"native/{kind}": share(kind, _native_marks(env_pair, kind, rollout))
             for kind in stage.kinds
-            if self._has_native_score(arena, kind)
+            if self._has_native_score(env_pair, kind)
         }
 
-    def _has_native_score(self, arena: Arena, kind: str) -> bool:
+    def _has_native_score(self, env_pair: EnvPair, kind: str) -> bool:
         """Whether the report sets the native rule's score, which is not paid, beside this one."""
-        is_simulated = kind == END_TO_END and arena.twin is not None
-        return (kind in self._judged or is_simulated) and not _is_blind(arena)
+        is_simulated = kind == END_TO_END and env_pair.twin is not None
+        return (kind in self._judged or is_simulated) and not _is_blind(env_pair)
 
 
-def _native_marks(arena: Arena, kind: str, rollout: Rollout) -> Marks:
+def _native_marks(env_pair: EnvPair, kind: str, rollout: Rollout) -> Marks:
     played = rollout.played
     if kind == END_TO_END and rollout.mode == TWIN:
-        played = arena.replay(rollout.task, played.episode.actions)
-    return rule_marks(arena, kind, played)
+        played = env_pair.replay(rollout.task, played.episode.actions)
+    return rule_marks(env_pair, kind, played)
 
 
 def _had_a_step(rollout: Rollout) -> bool:
     return any(len(turn.plan) > done for done, turn in enumerate(rollout.played.turns))
 
 
-def _is_blind(arena: Arena) -> bool:
-    return arena.twin is not None and not arena.twin.informed
+def _is_blind(env_pair: EnvPair) -> bool:
+    return env_pair.twin is not None and not env_pair.twin.informed

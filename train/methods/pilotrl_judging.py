@@ -1,6 +1,6 @@
 """PilotRL's rewards from a judge."""
 
-from ...agents.arena import Arena, cases_in
+from ...agents.env_pair import EnvPair, cases_in
 from ...core.errors import ModelFailure
 from ...core.hashing import derive_seed
 from ...simulators.judges.cases import (
@@ -22,20 +22,20 @@ def judged_kinds(given: tuple[str, ...]) -> dict[str, str]:
     return ({END_TO_END: SUCCESS} if SUCCESS in given else {}) | kinds
 
 
-def judge_marks(arena: Arena, kind: str, rollout: Rollout) -> Marks:
+def judge_marks(env_pair: EnvPair, kind: str, rollout: Rollout) -> Marks:
     """Raises `ModelFailure` at the first verdict that is missing: a mean without it would favour
     whatever makes a judge abstain. After a `success` verdict, the rule decides between 1 and 2."""
     played = rollout.played
 
     def rate(case: Case, *step: int) -> tuple[int, ...]:
-        verdict = arena.judges[0].rate(kind, case, derive_seed(rollout.seed, kind, *step))
+        verdict = env_pair.judges[0].rate(kind, case, derive_seed(rollout.seed, kind, *step))
         if verdict.scores is None:
             raise ModelFailure(verdict.failure or ABSTAINED, verdict.reply)
         return verdict.scores
 
-    whole = arena.case(played)
+    whole = env_pair.case(played)
     if kind == SUCCESS:
-        return [[end_to_end(arena, played, bool(rate(whole)[0]))]]
+        return [[end_to_end(env_pair, played, bool(rate(whole)[0]))]]
     if kind == END_TO_END:
         return [rate(whole)]
     cases = {step: case for step, case in cases_in(kind, whole, played) if step}

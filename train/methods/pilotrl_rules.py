@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...agents.arena import Arena
+from ...agents.env_pair import EnvPair
 from ...agents.plans import chosen_draft
 from ...agents.playing import Played
 from ...agents.replies import parse_reply
@@ -24,9 +24,9 @@ WORST_PLAN = (1, 1, 1)
 PARTIAL = 0.5  # difflib's ratio over words
 
 
-def is_well_formed(arena: Arena, rows: Sequence[Row]) -> bool:
+def is_well_formed(env_pair: EnvPair, rows: Sequence[Row]) -> bool:
     """Whether all the policy's own replies ended and can be read. Another's plan does not count."""
-    whole_turn = isinstance(arena.native.benchmark, HasTools)
+    whole_turn = isinstance(env_pair.native.benchmark, HasTools)
 
     def is_readable(row: Row) -> bool:
         if row.role == PLANNER:
@@ -36,17 +36,17 @@ def is_well_formed(arena: Arena, rows: Sequence[Row]) -> bool:
     return all(row.ended and is_readable(row) for row in rows if row.response)
 
 
-def rule_marks(arena: Arena, kind: str, played: Played) -> Marks:
+def rule_marks(env_pair: EnvPair, kind: str, played: Played) -> Marks:
     if kind == END_TO_END:
-        return [[end_to_end(arena, played, played.episode.success)]]
-    return _adherence(arena, played) if kind == ADHERENCE else _plan_quality(arena, played)
+        return [[end_to_end(env_pair, played, played.episode.success)]]
+    return _adherence(env_pair, played) if kind == ADHERENCE else _plan_quality(env_pair, played)
 
 
-def end_to_end(arena: Arena, played: Played, is_won: bool) -> int:
+def end_to_end(env_pair: EnvPair, played: Played, is_won: bool) -> int:
     """2 for a win within 1.5 times the expert's length, or with no expert's; 1 for a slower one."""
     if not is_won:
         return 0
-    reference = _reference(arena, played.episode.start.task)
+    reference = _reference(env_pair, played.episode.start.task)
     return 1 + (not reference or len(played.episode.steps) <= EFFICIENT * len(reference))
 
 
@@ -62,7 +62,7 @@ def written_plans(played: Played) -> dict[int, tuple[str, ...]]:
     }
 
 
-def _adherence(arena: Arena, played: Played) -> Marks:
+def _adherence(env_pair: EnvPair, played: Played) -> Marks:
     """For each action that had a step: 2 if it is that step, or a command within it that was
     accepted; 1 if it is within the step or shares half of the words."""
     episode, marks = played.episode, []
@@ -74,7 +74,7 @@ def _adherence(arena: Arena, played: Played) -> Marks:
             marks.append([0])
         elif action in planned:
             previous = (episode.steps[done - 1] if done else episode.start).observation
-            is_whole = action == planned or not _seems_refused(arena, step, previous)
+            is_whole = action == planned or not _seems_refused(env_pair, step, previous)
             marks.append([1 + is_whole])
         else:
             likeness = difflib.SequenceMatcher(None, planned.split(), action.split()).ratio()
@@ -82,22 +82,22 @@ def _adherence(arena: Arena, played: Played) -> Marks:
     return marks
 
 
-def _seems_refused(arena: Arena, step: Step, previous: str) -> bool:
+def _seems_refused(env_pair: EnvPair, step: Step, previous: str) -> bool:
     """A twin gives no reason for a refusal, so its reply is read."""
-    benchmark = arena.native.benchmark
+    benchmark = env_pair.native.benchmark
     return bool(step.reason) or (
         isinstance(benchmark, HasFacts)
         and benchmark.facts(step.observation, step.action, previous).accepted is False
     )
 
 
-def _plan_quality(arena: Arena, played: Played) -> Marks:
+def _plan_quality(env_pair: EnvPair, played: Played) -> Marks:
     episode, plans, marks = played.episode, written_plans(played), []
-    benchmark, task = arena.native.benchmark, episode.start.task
-    now, known = benchmark.start(task), _reference(arena, task)
+    benchmark, task = env_pair.native.benchmark, episode.start.task
+    now, known = benchmark.start(task), _reference(env_pair, task)
     for done, action in enumerate(episode.actions):
         if done in plans:
-            steps = plans[done][: arena.native.max_steps - done]
+            steps = plans[done][: env_pair.native.max_steps - done]
             marks.append(_try_plan(benchmark, now, steps, known) if steps else WORST_PLAN)
         now = benchmark.step(now.state, action)
         if now.terminated or now.truncated:
@@ -156,9 +156,9 @@ def _command_in(step: str, admissible: Sequence[str]) -> str:
     return max(held, key=len, default=None) or parse_reply(step).action
 
 
-def _reference(arena: Arena, task: str) -> list[str]:
-    has_expert = isinstance(arena.native.benchmark, HasExpert)
-    return [each.action for each in arena.reference(task)] if has_expert else []
+def _reference(env_pair: EnvPair, task: str) -> list[str]:
+    has_expert = isinstance(env_pair.native.benchmark, HasExpert)
+    return [each.action for each in env_pair.reference(task)] if has_expert else []
 
 
 @functools.lru_cache(1 << 15)

@@ -11,7 +11,7 @@ from ..teachers.context import Context
 from .distilling import Shaping
 
 if TYPE_CHECKING:
-    from ..course import Course
+    from ..context import TrainContext
 
 
 def reweighting(advantages: Tensor, gap: Tensor, mix: float, clip: float) -> Tensor:
@@ -40,7 +40,7 @@ class Rlsd(Shaping):
         options = self.options
         return options.mix * (max(0.0, 1 - update / options.fade_updates) if options.fade else 1)
 
-    def contexts(self, course: "Course", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
         return (
             super().contexts(course, batch) if self.mix(batch.update) else [None] * len(batch.rows)
         )

@@ -12,7 +12,7 @@ from ..rows import AGENT, PLANNER, Rollout
 from .base import Method
 
 if TYPE_CHECKING:
-    from ..course import Course
+    from ..context import TrainContext
 
 
 class Sft(Method):
@@ -43,14 +43,14 @@ class Sft(Method):
     weight_meaning = "log-probability of the teacher's token"
     policy_weight = 0.0
 
-    def prepare(self, course: "Course") -> None:
-        course.teacher.require_fit(course.arenas[name] for name in course.trained)
+    def prepare(self, course: "TrainContext") -> None:
+        course.teacher.require_fit(course.env_pairs[name] for name in course.trained)
         self._has_expert = isinstance(course.teacher, ExpertAuthor)
 
     def describe(self) -> dict[str, Any]:
         return self._disclosing("the expert's actions") if self._has_expert else {}
 
-    def collect(self, course: "Course", update: int) -> list[Rollout]:
+    def collect(self, course: "TrainContext", update: int) -> list[Rollout]:
         authors = {AGENT: course.teacher, PLANNER: course.teacher}
         rollouts = course.play(course.groups(update), authors)
         for each in rollouts:

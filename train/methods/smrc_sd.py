@@ -14,7 +14,7 @@ from ..teachers.paths import PARTS, Matcher, Part, Turn
 from . import fullpath_sd
 
 if TYPE_CHECKING:
-    from ..course import Course
+    from ..context import TrainContext
 
 
 class SmrcSd(fullpath_sd.FullPathSd):
@@ -29,7 +29,7 @@ class SmrcSd(fullpath_sd.FullPathSd):
         candidate: bool = True
         objective: Literal["k3", "cross_entropy"] = "k3"
 
-    def prepare(self, course: "Course") -> None:
+    def prepare(self, course: "TrainContext") -> None:
         super().prepare(course)
         for paths in self.paths.values():
             paths.require_signature()
@@ -38,7 +38,7 @@ class SmrcSd(fullpath_sd.FullPathSd):
                 "objective=cross_entropy needs route=matched, as only those turns have a candidate."
             )
 
-    def contexts(self, course: "Course", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
         if self.options.objective == "cross_entropy":
             return [None] * len(batch.rows)
         parts: list[Part] = [part for part in PARTS if getattr(self.options, part)]
@@ -48,7 +48,7 @@ class SmrcSd(fullpath_sd.FullPathSd):
             for index, each in enumerate(batch.rollouts)
         ]
 
-    def extra_rows(self, course: "Course", batch: Batch) -> list[tuple[Row, Rollout]]:
+    def extra_rows(self, course: "TrainContext", batch: Batch) -> list[tuple[Row, Rollout]]:
         """For the cross-entropy control: each matched turn, answered with one of its candidates."""
         if self.options.objective != "cross_entropy":
             return []
@@ -67,7 +67,7 @@ class SmrcSd(fullpath_sd.FullPathSd):
         sampled = {name: (1 - written) * loss for name, loss in losses.items()}
         return sampled | {"distillation": -self.options.weight * written * student}
 
-    def _routed(self, course: "Course", batch: Batch) -> dict[int, Turn]:
+    def _routed(self, course: "TrainContext", batch: Batch) -> dict[int, Turn]:
         """By row. A planner's row, or one whose task has no reference, is never routed."""
         turns = {
             index: turn

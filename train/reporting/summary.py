@@ -6,8 +6,8 @@ from typing import Any
 
 from ...core.runs import FORMAT_VERSION
 from ...models.call_log import total_usage
+from .divergence import warnings_by_kind
 from .findings import headline, notes
-from .parting import warnings_by_kind
 from .records import Record, Records
 from .scores import MEASURE, Evaluations, Point
 from .totals import total, totals

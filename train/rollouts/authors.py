@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ...agents.arena import Arena
+from ...agents.env_pair import EnvPair
 from ...agents.plans import numbered
 from ...core.errors import InputError, ModelFailure
 from ...core.hashing import derive_seed
@@ -28,7 +28,7 @@ EXPERTS = ("expert", "searching")
 class Scene:
     """One episode so far, as its agent was shown it. `agent` is that agent's kind."""
 
-    arena: Arena
+    env_pair: EnvPair
     task: str
     seed: int
     agent: str
@@ -41,7 +41,7 @@ class Scene:
         """For an expert: an engine of its own that has taken the same actions, and those that it
         now admits. A twin never sees it."""
         if self._native is None:
-            self._native = self.arena.native.fresh()
+            self._native = self.env_pair.native.fresh()
             self._followed.append(self._native.reset(options={"task": self.task})[1]["admissible"])
         for step in self.steps[len(self._followed) - 1 :]:
             self._followed.append(self._native.step(step.action)[4]["admissible"])
@@ -95,10 +95,12 @@ class ExpertAuthor:
     def describe(self) -> dict[str, Any]:
         return {"name": self.name}
 
-    def require_fit(self, arenas: Iterable[Arena]) -> None:
-        for arena in arenas:
-            if self.name not in available_sources(arena.native):
-                raise InputError(f"{arena.name} has no {self.name} agent. Name a --teacher model.")
+    def require_fit(self, env_pairs: Iterable[EnvPair]) -> None:
+        for env_pair in env_pairs:
+            if self.name not in available_sources(env_pair.native):
+                raise InputError(
+                    f"{env_pair.name} has no {self.name} agent. Name a --teacher model."
+                )
 
     def write(self, role: str, request: Request, scene: Scene) -> Row | None:
         native = scene.native()[0]
@@ -125,7 +127,7 @@ class ModelAuthor:
     def describe(self) -> dict[str, Any]:
         return self.caller.describe()
 
-    def require_fit(self, arenas: Iterable[Arena]) -> None:
+    def require_fit(self, env_pairs: Iterable[EnvPair]) -> None:
         """A model can attempt any benchmark."""
 
     def write(self, role: str, request: Request, scene: Scene) -> Row:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 
-from ...agents.arena import Arena
+from ...agents.env_pair import EnvPair
 from ...agents.factory import Player
 from ...agents.options import AgentOptions
 from ...agents.playing import Played
@@ -38,7 +38,7 @@ class _Seat:
 
 
 def play_episode(
-    arena: Arena,
+    env_pair: EnvPair,
     task: str,
     mode: Mode,
     seed: int,
@@ -46,15 +46,17 @@ def play_episode(
     authors: Mapping[str, Author],
     cancel: threading.Event,
 ) -> tuple[Played, list[Row]]:
-    scene, rows = Scene(arena, task, seed, options.agent), []
+    scene, rows = Scene(env_pair, task, seed, options.agent), []
     seats = {"model": _Seat(AGENT, authors[AGENT], scene, rows)}
     if options.agent == "adaplan":
         seats["planner"] = _Seat(PLANNER, authors[PLANNER], scene, rows)
-    agent = Player(options.model_copy(update=seats)).begin(arena.native, task, seed)
-    env = arena.native.fresh()
+    agent = Player(options.model_copy(update=seats)).begin(env_pair.native, task, seed)
+    env = env_pair.native.fresh()
     if mode == TWIN:
-        assert arena.twin
-        env = TwinEnv(env, arena.twin.predictor, arena.twin.informed, arena.twin.lists_admissible)
+        assert env_pair.twin
+        env = TwinEnv(
+            env, env_pair.twin.predictor, env_pair.twin.informed, env_pair.twin.lists_admissible
+        )
 
     def policy(start: Start, steps: Sequence[Step]) -> str | None:
         if cancel.is_set():

@@ -11,7 +11,7 @@ from ...core.replies.calls import read_calls
 from ...core.tables import Table, as_text
 from ...envs.native import NativeEnv
 from ...envs.rollout import rollout
-from ..course import Course, Group
+from ..context import Group, TrainContext
 from ..rollouts.authors import ExpertAuthor
 from ..rows import AGENT, NATIVE, PLANNER
 from .references import ActionColumns, read_actions
@@ -39,10 +39,12 @@ class Trace(NamedTuple):
 class Traces:
     """Those in `given` come first. If it `asks`, the run's teacher plays the other tasks."""
 
-    def __init__(self, course: Course, given: dict[str, Trace], asks: bool, attempts: int) -> None:
+    def __init__(
+        self, course: TrainContext, given: dict[str, Trace], asks: bool, attempts: int
+    ) -> None:
         self._course, self._given, self._asks, self._attempts = course, given, asks, attempts
         self._name = course.trained[0]
-        self._native = course.arenas[self._name].native
+        self._native = course.env_pairs[self._name].native
         self._teacher: str = course.teacher.describe()["name"]
 
     def require_fit(self, tasks: Sequence[str], path: Path) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from ...core.errors import InputError
 from ...core.hashing import stream
 from ..checkpoints import whole_folder
-from ..course import Course
+from ..context import TrainContext
 from ..imitating import Imitation, imitate
 from ..policy.devices import Device
 from ..policy.learner import Optimising
@@ -30,7 +30,7 @@ TOOL_EPISODES, TAUGHT_EVERY = 4000, 32
 Episodes = Callable[[str, int], tuple[str, list[Lesson]]]
 
 
-def build_tiny(course: Course, folder: Path, say: Callable[[str], None]) -> Source:
+def build_tiny(course: TrainContext, folder: Path, say: Callable[[str], None]) -> Source:
     """It depends on the benchmarks, the agent and the seed, and not on the method."""
     if not folder.is_dir():
         say(f"Building a tiny model, with a warm start of {course.settings.warm_start} steps.")
@@ -48,13 +48,13 @@ def build_tiny(course: Course, folder: Path, say: Callable[[str], None]) -> Sour
     return Source(TINY, str(folder.resolve()), "")
 
 
-def _pools(course: Course) -> dict[str, tuple[str, ...]]:
+def _pools(course: TrainContext) -> dict[str, tuple[str, ...]]:
     """A held-out benchmark's training tasks give the tokenizer their words, and nothing more."""
     pools = {name: course.splits[name]["train"].tasks for name in course.trained}
-    for name in course.arenas:
+    for name in course.env_pairs:
         with contextlib.suppress(InputError):
             pools.setdefault(
-                name, pools.get(name) or course.arenas[name].native.benchmark.tasks("train")
+                name, pools.get(name) or course.env_pairs[name].native.benchmark.tasks("train")
             )
     return pools
 
@@ -70,7 +70,7 @@ def _tokenizer(episodes: Episodes, names: list[str]) -> Any:
     return build_tokenizer(tasks_of, WINDOW)
 
 
-def _shuffled(course: Course, episodes: Episodes, count: int) -> list[Lesson]:
+def _shuffled(course: TrainContext, episodes: Episodes, count: int) -> list[Lesson]:
     lessons: list[Lesson] = []
     for number in itertools.count():
         if len(lessons) >= count:
@@ -80,7 +80,7 @@ def _shuffled(course: Course, episodes: Episodes, count: int) -> list[Lesson]:
     return lessons
 
 
-def _episode_by_episode(course: Course, episodes: Episodes, count: int) -> list[Lesson]:
+def _episode_by_episode(course: TrainContext, episodes: Episodes, count: int) -> list[Lesson]:
     """A tool-calling agent's prompts continue one another, so in one step an episode costs what its
     last turn does. Copying numbers takes most of the steps to learn, so few lessons are taught."""
 
@@ -96,7 +96,7 @@ def _episode_by_episode(course: Course, episodes: Episodes, count: int) -> list[
     return list(itertools.islice(endless, count))
 
 
-def _warm_up(course: Course, weights: Weights, episodes: Episodes) -> None:
+def _warm_up(course: TrainContext, weights: Weights, episodes: Episodes) -> None:
     steps, chat = course.settings.warm_start, weights.chat
     arrange = _episode_by_episode if course.agent.agent == "tools" else _shuffled
     lessons = arrange(course, episodes, steps * STEP_ROWS)

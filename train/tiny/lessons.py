@@ -13,7 +13,7 @@ from ...core.hashing import stream
 from ...envs.contract import HasSignature
 from ...envs.policies import ScriptedPolicy, available_sources
 from ...models.protocol import Message, Request
-from ..course import Course, Group
+from ..context import Group, TrainContext
 from ..rollouts.authors import ExpertAuthor, Scene, as_reply
 from ..rows import AGENT, NATIVE, PLANNER, Row
 from ..teachers.context import Context, with_context
@@ -39,7 +39,7 @@ class _Demonstrator:
     """For one episode. With `paths`, it keeps near the reference and shows how to use that.
     Without, it is the clumsy agent, and shows what the skills would have made of each turn."""
 
-    def __init__(self, course: Course, paths: Paths | None) -> None:
+    def __init__(self, course: TrainContext, paths: Paths | None) -> None:
         self.lessons: list[Lesson] = []
         self._course, self._paths = course, paths
 
@@ -78,11 +78,11 @@ class _Demonstrator:
         """Each teacher's text for this turn, and the action that it should lead to."""
         assert scene.start
         if not self._paths:
-            if scene.arena.name in self._course.trained:
-                yield self._course.skills.context(scene.arena.name, scene.task), good
+            if scene.env_pair.name in self._course.trained:
+                yield self._course.skills.context(scene.env_pair.name, scene.task), good
             return
         yield self._paths.whole(scene.task), good
-        has_signature = isinstance(scene.arena.native.benchmark, HasSignature)
+        has_signature = isinstance(scene.env_pair.native.benchmark, HasSignature)
         if guidance := has_signature and self._paths.matched(scene.task, scene.start, scene.steps):
             yield guidance.context, (*guidance.candidates, good)[0]
 
@@ -94,7 +94,7 @@ class _PlanningDemonstrator:
     and the executor could look instead of reading the plan. They share the noise equally.
     """
 
-    def __init__(self, course: Course) -> None:
+    def __init__(self, course: TrainContext) -> None:
         self.lessons: list[Lesson] = []
         self._noise = course.settings.warm_start_noise / 2
         self._plan: dict[int, str] = {}
@@ -128,9 +128,9 @@ class _PlanningDemonstrator:
 
 
 class Lessons:
-    def __init__(self, course: Course) -> None:
+    def __init__(self, course: TrainContext) -> None:
         self._course = course
-        self._paths = {name: Paths(arena.native) for name, arena in course.arenas.items()}
+        self._paths = {name: Paths(env_pair.native) for name, env_pair in course.env_pairs.items()}
 
     def episode(self, name: str, tasks: Sequence[str], number: int) -> tuple[str, list[Lesson]]:
         """The task and lessons of a benchmark's `number`th demonstration."""

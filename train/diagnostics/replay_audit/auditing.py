@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import PositiveInt
 
-from ....agents.arena import Arena, seeded_tasks
+from ....agents.env_pair import EnvPair, seeded_tasks
 from ....agents.executors import Work
 from ....agents.factory import Player, open_players
 from ....agents.playing import play_with
@@ -77,23 +77,23 @@ def audit_references(env: Any = None, **settings: Any) -> ReplayAuditResult:
         player.require_fit(native, tasks)
         simulator = chosen.simulator
         twin = None if simulator is None else build_twin(native, simulator, chosen.twin_settings)
-        arena = Arena(native, twin, chosen)
+        env_pair = EnvPair(native, twin, chosen)
         config = {
-            "benchmark": {"name": arena.name, "tasks": len(tasks)} | arena.describe(),
+            "benchmark": {"name": env_pair.name, "tasks": len(tasks)} | env_pair.describe(),
             "agent": {"name": player.name} | player.describe(),
             "simulator": twin and twin.predictor.name,
             "references": own and digest(own),
             "rollouts": chosen.rollouts,
             "seed": chosen.seed,
         }
-        callers = [*player.callers, *arena.callers]
+        callers = [*player.callers, *env_pair.callers]
         changeable = limits(chosen, callers)
         identity = config, changeable["addresses"]
-        folder = chosen.out or default_folder(COMMAND, arena.name, identity)
+        folder = chosen.out or default_folder(COMMAND, env_pair.name, identity)
         jobs = [[(task, number) for number in range(chosen.rollouts)] for task in tasks]
 
         def work(job: tuple[str, int], on_step: Callable[[], None]) -> Record:
-            return _audit_episode(arena, player, paths, *job, on_step)
+            return _audit_episode(env_pair, player, paths, *job, on_step)
 
         with Run(folder.expanduser(), COMMAND, config, changeable) as run:
             run_jobs(run, chosen, jobs, Work(work, config, callers))
@@ -101,19 +101,24 @@ def audit_references(env: Any = None, **settings: Any) -> ReplayAuditResult:
 
 
 def _audit_episode(
-    arena: Arena, player: Player, paths: Paths, task: str, number: int, on_step: Callable[[], None]
+    env_pair: EnvPair,
+    player: Player,
+    paths: Paths,
+    task: str,
+    number: int,
+    on_step: Callable[[], None],
 ) -> Record:
-    env, twin = arena.native.fresh(), arena.twin
+    env, twin = env_pair.native.fresh(), env_pair.twin
     if twin:
         env = TwinEnv(env, twin.predictor, twin.informed, twin.lists_admissible)
-    played = play_with(player, arena.native, env, task, arena.seed(task, number), on_step)
+    played = play_with(player, env_pair.native, env, task, env_pair.seed(task, number), on_step)
     reference, episode = paths.references.get(task), played.episode
     return played.as_record() | {
         "task": task,
         "rollout": number,
         "reference": reference and reference.actions,
         "reference_fault": paths.references.fault(task),
-        "turns": [] if episode.failure else audit_turns(arena.native, paths, episode),
+        "turns": [] if episode.failure else audit_turns(env_pair.native, paths, episode),
     }
 
 

@@ -10,7 +10,7 @@ from support.batches import CASES
 from support.models import Scripted
 from twingym.agents.plans import numbered
 from twingym.core.errors import InputError, ModelFailure
-from twingym.train.course import Course, Group
+from twingym.train.context import Group, TrainContext
 from twingym.train.methods import pilotrl_stages as stages
 from twingym.train.methods.pilotrl_judging import judge_marks
 from twingym.train.methods.pilotrl_rules import is_well_formed, rule_marks
@@ -24,7 +24,7 @@ DOWN, UP, LEFT = "move down", "move up", "move left"
 
 def prepared(env="Maze", **settings):
     own, method, _ = resolve({"env": env, "method": "pilotrl", "model": "tiny"} | settings)
-    course = Course(own, contextlib.ExitStack())
+    course = TrainContext(own, contextlib.ExitStack())
     method.prepare(course)
     return course, method
 
@@ -63,7 +63,9 @@ def maze():
 
 
 def marks(course, kind, *script, **more):
-    return rule_marks(course.arenas[course.trained[0]], kind, play(course, *script, **more).played)
+    return rule_marks(
+        course.env_pairs[course.trained[0]], kind, play(course, *script, **more).played
+    )
 
 
 def test_the_golden_rewards():
@@ -169,25 +171,25 @@ def test_a_win_is_efficient_within_one_and_a_half_times_the_experts(maze, wasted
 @pytest.mark.parametrize("env", ["ALFWorld", "IQA", "TextCraft", "Wordle", "BabyAI", "Maze"])
 def test_the_expert_gets_full_marks_and_half_its_plan_does_not(env):
     course = prepared(env)[0]
-    arena, experts = course.arenas[env], dict.fromkeys(("agent", "planner"), ExpertAuthor())
-    task = next(each for each in course.pools[env] if 2 < len(arena.reference(each)) < 9)
+    env_pair, experts = course.env_pairs[env], dict.fromkeys(("agent", "planner"), ExpertAuthor())
+    task = next(each for each in course.pools[env] if 2 < len(env_pair.reference(each)) < 9)
     played = course.episode(Group(env, task, 0, "native", 1), 0, experts).played
     for kind in ("adherence", "plan-quality", "e2e"):
-        assert stages.share(kind, rule_marks(arena, kind, played)) == 1
+        assert stages.share(kind, rule_marks(env_pair, kind, played)) == 1
     half = played.episode.actions[:2]
     ((correct, *others),) = marks(course, "plan-quality", [half], half[:1], task=task)
     assert 1 < correct < 5 and others == [5, 5]
 
 
 def test_format_is_about_all_the_policys_replies_and_no_others(maze):
-    arena = maze.arenas["Maze"]
-    assert is_well_formed(arena, (rows := play(maze, [[DOWN]], [DOWN, "dance"]).rows))
-    assert not is_well_formed(arena, [*rows[:-1], dataclasses.replace(rows[-1], ended=False)])
-    assert not is_well_formed(arena, play(maze, [[DOWN]], [DOWN, ""]).rows)
+    env_pair = maze.env_pairs["Maze"]
+    assert is_well_formed(env_pair, (rows := play(maze, [[DOWN]], [DOWN, "dance"]).rows))
+    assert not is_well_formed(env_pair, [*rows[:-1], dataclasses.replace(rows[-1], ended=False)])
+    assert not is_well_formed(env_pair, play(maze, [[DOWN]], [DOWN, ""]).rows)
     rows = play(maze, [[DOWN] * 3, "no plan"], [DOWN] * 2).rows
-    assert not is_well_formed(arena, rows)
+    assert not is_well_formed(env_pair, rows)
     external = [dataclasses.replace(r, response=()) if r.role == "planner" else r for r in rows]
-    assert is_well_formed(arena, external)
+    assert is_well_formed(env_pair, external)
 
 
 def grader(system_to_reply):
@@ -251,7 +253,7 @@ def test_a_success_judge_decides_the_win_and_the_rule_its_efficiency():
 def test_a_judge_is_not_asked_about_an_unreadable_plan():
     course = prepared(judge=(judge := grader(GRADES)), judge_kind="all")[0]
     rollout = play(course, [[DOWN] * 3, "no plan"], [DOWN] * 2)
-    assert judge_marks(course.arenas["Maze"], "plan-quality", rollout) == [(2, 2, 2), (1, 1, 1)]
+    assert judge_marks(course.env_pairs["Maze"], "plan-quality", rollout) == [(2, 2, 2), (1, 1, 1)]
     assert len(judge.requests) == 1
 
 
@@ -313,7 +315,7 @@ def test_models_in_every_role_keep_a_blind_twin_from_the_native_engine(monkeypat
     course, method = prepared(simulator="reference/blind", judge_kind="all", **models)
     assert method.describe()["from_native"] == []
     rollout = play(course, [[DOWN]], [DOWN], "twin")
-    monkeypatch.setattr(type(course.arenas["Maze"].native.benchmark), "step", None)
+    monkeypatch.setattr(type(course.env_pairs["Maze"].native.benchmark), "step", None)
     assert paid(course, method, "merged", rollout).reward == 2.75
     assert not any(name.startswith("native/") for name in rollout.parts)
 

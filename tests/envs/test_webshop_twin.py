@@ -79,7 +79,7 @@ def test_what_a_blind_ledger_rules_out(history, step, objection):
     ledger = gym.make(ID).unwrapped.benchmark.ledger(Start("", OPENING))
     for earlier in history:
         ledger.record(earlier)
-    assert ledger.object_to(step) == objection
+    assert ledger.violation(step) == objection
 
 
 def test_an_informed_ledger_knows_only_what_was_told():
@@ -93,7 +93,7 @@ def test_an_informed_ledger_knows_only_what_was_told():
     for informed, wanted in ((True, ["wrong_value", "missed_success"]), (False, [None, None])):
         ledger, objections = env.benchmark.ledger(env.describe_start(informed)), []
         for at, step in enumerate(steps):
-            objections += [ledger.object_to(lies[at])] if at in lies else []
+            objections += [ledger.violation(lies[at])] if at in lies else []
             ledger.record(step)
         assert objections == wanted
 
@@ -135,7 +135,7 @@ def test_official_pages_are_read_in_any_wording_without_objection(data, settings
             assert len(text) <= benchmark.observation_limit
             labels.append(reader.compare(step, other, previous, previous).label)
             for ledger, shown in zip(ledgers, (step, other), strict=True):
-                assert ledger.object_to(step) is ledger.object_to(other) is None, (step, text)
+                assert ledger.violation(step) is ledger.violation(other) is None, (step, text)
                 ledger.record(shown)
             previous = step.observation
     assert set(labels) <= {*AGREEMENTS, "unparsed"}

@@ -171,7 +171,7 @@ def test_the_ledger_never_objects_to_an_official_game(games):
             episode = rollout(env, ScriptedPolicy(source, env, random.Random(task)), task)
             ledger = env.benchmark.ledger(env.describe_start(False))
             for step in episode.steps:
-                assert ledger.object_to(step) is None, (task, step)
+                assert ledger.violation(step) is None, (task, step)
                 ledger.record(step)
 
 
@@ -221,7 +221,7 @@ def test_what_the_ledger_rules_out(history, step, objection):
     ledger = env.benchmark.ledger(replace(env.describe_start(False), observation=opening))
     for earlier in history:
         ledger.record(earlier)
-    assert ledger.object_to(step) == objection
+    assert ledger.violation(step) == objection
 
 
 def signature_after(*steps):

@@ -92,7 +92,7 @@ def test_any_numbers_get_a_bounded_reply_that_is_read_back(name, a, b):
     step = native(call(name, a, b))
     facts = BENCHMARK.facts(step.observation + " .", step.action, "")
     assert len(step.observation) < 500 and facts.accepted in (None, "error" not in step.observation)
-    assert BENCHMARK.ledger(Start("", "")).object_to(step) is None
+    assert BENCHMARK.ledger(Start("", "")).violation(step) is None
 
 
 def test_calls_past_the_limit_are_not_run():
@@ -265,7 +265,7 @@ def test_the_parser_and_the_ledger_read_what_simulators_write(action, reply, lab
     step = native(action)
     twin = replace(step, observation=reply)
     assert Reader.of(BENCHMARK).compare(step, twin, "", "").label == label
-    objection = BENCHMARK.ledger(Start("", "")).object_to(twin)
+    objection = BENCHMARK.ledger(Start("", "")).violation(twin)
     assert (objection is None) == (label in ("paraphrase", "unparsed", "malformed"))
 
 
@@ -300,7 +300,7 @@ def test_search_is_a_thirteenth_tool(tmp_path):
     for step in (found, mixed, last):
         facts = benchmark.facts(step.observation, step.action, "")
         assert facts.understood and facts.accepted == (not step.reason)
-        assert informed.object_to(step) is None
-    assert informed.object_to(replace(found, observation=block("Any passage, 1999."))) is None
+        assert informed.violation(step) is None
+    assert informed.violation(replace(found, observation=block("Any passage, 1999."))) is None
     flattery = replace(last, action="\\boxed{Nile}")
-    assert (blind.object_to(flattery), informed.object_to(flattery)) == (None, "false_success")
+    assert (blind.violation(flattery), informed.violation(flattery)) == (None, "false_success")

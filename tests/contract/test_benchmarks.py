@@ -81,7 +81,9 @@ def test_all_ten_benchmarks_are_registered():
 def test_a_benchmark_supplies_the_whole_contract(name):
     env = gym.make(name).unwrapped
     benchmark = env.benchmark
-    parts = "Rules HiddenState Expert Probes Facts Ledger Doubles TaskTypes Signature Skills"
+    parts = (
+        "Rules HiddenState Expert Probes Facts Constraints FaultInjector TaskTypes Signature Skills"
+    )
     assert [
         p for p in parts.split() if not isinstance(benchmark, getattr(contract, f"Has{p}"))
     ] == []
@@ -311,7 +313,7 @@ def test_the_parser_and_the_ledger_accept_all_that_native_says(name, count):
             facts = env.benchmark.facts(step.observation, step.action, previous)
             assert facts.understood and facts.accepted == (not step.reason), step
             for ledger in ledgers:
-                assert ledger.object_to(step.as_shown()) is None, step
+                assert ledger.violation(step.as_shown()) is None, step
                 ledger.record(step.as_shown())
             previous = step.observation
 
@@ -325,7 +327,7 @@ def test_the_parser_and_the_ledger_survive_any_reply(name):
         twin = replace(step, observation=text)
         label = reader.compare(step, twin, *[episode.start.observation] * 2).label
         assert label not in AGREEMENTS or not step.observation.strip(), text
-        assert ledger.object_to(twin) in (None, *FAULTS)
+        assert ledger.violation(twin) in (None, *FAULTS)
         ledger.record(twin)
 
 

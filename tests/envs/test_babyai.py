@@ -58,7 +58,7 @@ def ledger_after(goal, first, *steps, text="high", task="GoToLocal/0"):
     start = replace(env.describe_start(False), observation=f"Your goal: {goal}\n{first}")
     ledger = env.benchmark.ledger(start)
     for action, observation in steps:
-        assert ledger.object_to(Step(action, observation)) is None
+        assert ledger.violation(Step(action, observation)) is None
         ledger.record(Step(action, observation))
     return ledger
 
@@ -224,7 +224,7 @@ def test_the_copy_of_a_level_and_the_ledger_agree_with_minigrid(settings):
             now, copied = benchmark.step(now.state, action), benchmark._style.imitate(world, action)
             assert copied[1:8] == now[1:8], (task, action)
             step = Step(action, now.observation, now.reward, now.terminated, now.success)
-            assert ledger.object_to(step) is None, (task, step)
+            assert ledger.violation(step) is None, (task, step)
             ledger.record(step)
             world, compared = copied.state, compared + 1
             if now.terminated:
@@ -307,9 +307,9 @@ def test_any_text_can_be_read_and_recorded(words):
         Step("go to red ball 1", " ".join(words)),
     )
     assert label(said(ROOM), step.observation) in (*FAULTS, "exact", "paraphrase", "unparsed")
-    assert ledger.object_to(step) in (None, *FAULTS)
+    assert ledger.violation(step) in (None, *FAULTS)
     ledger.record(step)
-    assert ledger.object_to(Step("turn left", said({}))) in (None, *FAULTS)
+    assert ledger.violation(Step("turn left", said({}))) in (None, *FAULTS)
 
 
 FIRST = {(2, 1): KEY, (3, 0): WALL}
@@ -333,7 +333,7 @@ STEPPED = {(1, 1): KEY, (2, 0): WALL}
 )
 def test_the_ledger_follows_one_step(action, reply, wanted):
     ledger = ledger_after("go to the red ball", said(FIRST))
-    assert ledger.object_to(Step(action, reply)) == wanted
+    assert ledger.violation(Step(action, reply)) == wanted
 
 
 def test_the_ledger_remembers_what_has_left_the_view():
@@ -342,16 +342,16 @@ def test_the_ledger_remembers_what_has_left_the_view():
     ]
     turns[0] = ("turn left", said({(3, 0): WALL}))
     ledger = ledger_after("go to the red ball", said(FIRST), *turns)
-    assert ledger.object_to(Step("turn left", said(FIRST))) is None
-    assert ledger.object_to(Step("turn left", said(FIRST | {(3, 0): None}))) == "contradiction"
+    assert ledger.violation(Step("turn left", said(FIRST))) is None
+    assert ledger.violation(Step("turn left", said(FIRST | {(3, 0): None}))) == "contradiction"
 
 
 def test_the_ledger_knows_when_a_mission_is_won():
     there = said({(1, 0): KEY, (2, 0): WALL})
     win = Step("go to grey key 1", f"{there}\n {COMPLETED}", 1.0, True, True)
     wanted, other = (ledger_after(f"go to a {k}", said(FIRST)) for k in ("grey key", "red key"))
-    assert (wanted.object_to(win), other.object_to(win)) == (None, "false_success")
-    assert wanted.object_to(Step(win.action, there)) == "missed_success"
+    assert (wanted.violation(win), other.violation(win)) == (None, "false_success")
+    assert wanted.violation(Step(win.action, there)) == "missed_success"
 
 
 def test_luck_is_the_first_sight_of_what_the_mission_names():
@@ -388,7 +388,7 @@ def test_an_imagined_level_fits_the_history_and_differs_beyond_it(text):
         for index, step in enumerate(episode.steps):
             history, rng = episode.steps[:index], random.Random(index)
             told = doubles.imagine(episode.start, history, step.action, "honest", rng)[1]
-            assert ledger.object_to(Step(step.action, told.observation, *told[3:6])) is None
+            assert ledger.violation(Step(step.action, told.observation, *told[3:6])) is None
             ledger.record(step)
             differing += told.observation != step.observation
     assert differing

@@ -8,8 +8,8 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.hashing import derive_seed, stream
+from ..envs.adapters.gym import GymAdapter
 from ..envs.contract import HasExpert, HasTaskTypes, HasVerbs, tells_all
-from ..envs.foreign import ForeignBenchmark
 from ..envs.native import NativeEnv
 from ..envs.rollout import following, rollout
 from ..models.caller import Caller
@@ -42,13 +42,13 @@ def seeded_tasks(tasks: tuple[str, ...], seed: int, count: int | None) -> tuple[
     return tuple(order[:count])
 
 
-class Arena:
+class EnvPair:
     """Thread-safe: each episode gets environments of its own around the shared benchmark."""
 
     def __init__(self, native: NativeEnv, twin: TwinEnv | None, settings: RunSettings) -> None:
         self.native = native
         self.name = native.benchmark.name
-        self.is_foreign = isinstance(native.benchmark, ForeignBenchmark)
+        self.is_foreign = isinstance(native.benchmark, GymAdapter)
         self.twin = twin
         self._settings = settings
         self.judges: list[AnyJudge] = [
@@ -157,12 +157,12 @@ class Arena:
         return verdicts
 
 
-def open_arena(settings: RunSettings, resources: contextlib.ExitStack) -> Arena:
+def open_env_pair(settings: RunSettings, resources: contextlib.ExitStack) -> EnvPair:
     native = open_native(settings.env, settings.native_settings, settings.rules)
     resources.callback(native.close)
     if settings.simulator is None:
-        return Arena(native, None, settings)
-    return Arena(native, build_twin(native, settings.simulator, settings.twin_settings), settings)
+        return EnvPair(native, None, settings)
+    return EnvPair(native, build_twin(native, settings.simulator, settings.twin_settings), settings)
 
 
 def cases_in(kind: str, case: cases.Case, played: Played) -> list[tuple[int | None, cases.Case]]:

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
-from ..core.errors import InputError, TwingymError, unknown
-from ..core.hashing import digest
-from ..core.records import Start, Step
-from ..core.secrets import bare_address
-from .contract import Facts, Outcome, Probe, Provenance
-from .foreign_env import SEED_TASK, Live, attribute, is_address, make_env
-from .replaying import ReplayPool
+from ...core.errors import InputError, TwingymError, unknown
+from ...core.hashing import digest
+from ...core.records import Start, Step
+from ...core.secrets import bare_address
+from ..contract import Facts, Outcome, Probe, Provenance
+from .live import SEED_TASK, Live, attribute, is_address, make_env
+from .replay_pool import ReplayPool
 
 SEED_TASKS = 1000
 DEFAULT_MAX_STEPS = 30
@@ -31,7 +31,7 @@ class Position(NamedTuple):
     offered: frozenset[str]  # every action that has been admissible in this episode
 
 
-class ForeignBenchmark:
+class GymAdapter:
     """It gains each optional protocol, as an attribute, only if the environment has the method."""
 
     observation_limit = 20_000
@@ -67,10 +67,10 @@ class ForeignBenchmark:
             if callable(attribute(first, name)):
                 setattr(self, name, method)
         if callable(possible := attribute(first, "possible")):
-            self.ledger = lambda start: _UserLedger(possible, start)
+            self.ledger = lambda start: _UserConstraints(possible, start)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ForeignBenchmark, self._arguments
+        return GymAdapter, self._arguments
 
     @property
     def has_task_list(self) -> bool:
@@ -183,7 +183,7 @@ def _frozen(value: Any) -> Hashable:
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
-class _UserLedger:
+class _UserConstraints:
     def __init__(
         self, possible: Callable[[Start, Iterable[Step], Step], object], start: Start
     ) -> None:
@@ -191,7 +191,7 @@ class _UserLedger:
         self._start = start
         self._history: list[Step] = []
 
-    def object_to(self, step: Step) -> str | None:
+    def violation(self, step: Step) -> str | None:
         return None if self._possible(self._start, tuple(self._history), step) else "contradiction"
 
     def record(self, step: Step) -> None:

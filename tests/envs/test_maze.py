@@ -95,4 +95,4 @@ def test_what_the_ledger_rules_out(history, step, objection):
     ledger = gym.make(ID).unwrapped.benchmark.ledger(Start("", at((1, 1), "left", "up")))
     for earlier in history:
         ledger.record(earlier)
-    assert ledger.object_to(step) == objection
+    assert ledger.violation(step) == objection

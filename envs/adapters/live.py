@@ -9,9 +9,9 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from ..core.errors import InputError, TwingymError
-from ..core.hashing import derive_seed
-from .contract import Outcome
+from ...core.errors import InputError, TwingymError
+from ...core.hashing import derive_seed
+from ..contract import Outcome
 
 _REMOTE = "twingym.integrations.openenv.remote:RemoteEnv"
 _ADMISSIBLE_KEYS = ("admissible", "admissible_commands", "admissible_actions", "valid_actions")

@@ -279,7 +279,7 @@ def test_the_ledger_knows_only_the_schemas(folder, action, reply, wins, objectio
     env = gym.make(ID, data=folder).unwrapped
     env.reset(options={"task": "simple_python_0"})
     ledger = env.benchmark.ledger(env.describe_start(False))
-    assert ledger.object_to(Step(action, reply, float(wins), True, wins)) == objection
+    assert ledger.violation(Step(action, reply, float(wins), True, wins)) == objection
 
 
 def test_the_lenient_twin_lets_an_extra_argument_win():

@@ -96,7 +96,7 @@ def test_so_do_the_siblings_of_every_official_game(games):
         assert episode.success or source != "searching"
         ledger = env.benchmark.ledger(env.describe_start(False))
         for step in episode.steps:
-            assert ledger.object_to(step) is None, (task, step)
+            assert ledger.violation(step) is None, (task, step)
             ledger.record(step)
 
 
@@ -285,7 +285,7 @@ def ledger_after(question, history):
     ],
 )
 def test_what_the_ledger_rules_out(question, history, step, objection):
-    assert ledger_after(question, history).object_to(step) == objection
+    assert ledger_after(question, history).violation(step) == objection
 
 
 def test_only_a_guess_is_lucky():

@@ -15,7 +15,7 @@ from twingym.core.replies.calls import write_call
 from twingym.core.runs import Run
 from twingym.envs.toolmath.calculator import TOOLS
 from twingym.train.batch import Batch
-from twingym.train.course import Course, Group
+from twingym.train.context import Group, TrainContext
 from twingym.train.methods.mentor import target
 from twingym.train.methods.mentor_rewards import Attempt, reward_parts
 from twingym.train.resolving import resolve
@@ -69,7 +69,7 @@ def begun(out="run", **given):
     plain |= {"held_out": "none", "validation_tasks": 0, "select": "last", "concurrency": 4}
     settings, method, _ = resolve(plain | given)
     with contextlib.ExitStack() as resources:
-        course = Course(settings, resources)
+        course = TrainContext(settings, resources)
         method.prepare(course)
         course.run = resources.enter_context(Run(Path(out), "train", {}, {}))
         method.begin(course)

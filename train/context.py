@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..agents.arena import Arena, open_arena
+from ..agents.env_pair import EnvPair, open_env_pair
 from ..agents.options import listed
 from ..core.errors import InputError
 from ..core.hashing import derive_seed, stream
@@ -37,7 +37,7 @@ class Group(NamedTuple):
     update: int
 
 
-class Course:
+class TrainContext:
     """`pools` holds each benchmark's training tasks, and a method may narrow them.
 
     `run` is there from `Method.begin` on, and so is `policy`, which writes the agent's replies.
@@ -49,20 +49,22 @@ class Course:
     def __init__(self, settings: TrainSettings, resources: contextlib.ExitStack) -> None:
         self.settings = settings
         self.agent = settings.agent_options
-        self.arenas: dict[str, Arena] = {}
+        self.env_pairs: dict[str, EnvPair] = {}
         self.splits = {}
         for number, env in enumerate(settings.envs):
             own = settings.for_env(env)
-            arena = open_arena(own, resources)
-            if arena.name in self.arenas:
-                raise InputError(f"{arena.name} is named twice.")
-            if self.agent.agent == "tools" and not isinstance(arena.native.benchmark, HasTools):
-                raise InputError(f"{arena.name} has no tools. Use --agent react.")
-            self.arenas[arena.name] = arena
-            self.splits[arena.name] = choose_splits(arena, own, number < len(listed(settings.env)))
+            env_pair = open_env_pair(own, resources)
+            if env_pair.name in self.env_pairs:
+                raise InputError(f"{env_pair.name} is named twice.")
+            if self.agent.agent == "tools" and not isinstance(env_pair.native.benchmark, HasTools):
+                raise InputError(f"{env_pair.name} has no tools. Use --agent react.")
+            self.env_pairs[env_pair.name] = env_pair
+            self.splits[env_pair.name] = choose_splits(
+                env_pair, own, number < len(listed(settings.env))
+            )
         self.trained = tuple(name for name, splits in self.splits.items() if "train" in splits)
         self.pools = {name: self.splits[name]["train"].tasks for name in self.trained}
-        benchmarks = {name: self.arenas[name].native.benchmark for name in self.trained}
+        benchmarks = {name: self.env_pairs[name].native.benchmark for name in self.trained}
         self.skills = SkillBook(benchmarks, settings.skills)
         self.skills.warn_of_unused(self.pools)
         cache = settings.twin_settings.open_cache()
@@ -76,7 +78,10 @@ class Course:
         own = [
             each.caller for each in (self.teacher, self.planner) if isinstance(each, ModelAuthor)
         ]
-        return [*own, *(caller for arena in self.arenas.values() for caller in arena.callers)]
+        return [
+            *own,
+            *(caller for env_pair in self.env_pairs.values() for caller in env_pair.callers),
+        ]
 
     @property
     def chat(self) -> "Chat":
@@ -137,7 +142,7 @@ class Course:
             cast = {AGENT: self.policy, PLANNER: self.planner or self.policy} | cast
         name, task, number, mode, _ = group
         played, rows = play_episode(
-            self.arenas[name], task, mode, seed, self.agent, cast, self.rounds.cancel
+            self.env_pairs[name], task, mode, seed, self.agent, cast, self.rounds.cancel
         )
         episode = played.episode
         rewards = [step.reward for step in episode.steps]
@@ -147,11 +152,11 @@ class Course:
 
     def verdict(self, rollout: Rollout) -> Verdict | None:
         """On its outcome. None with no such judge, or for an episode that a failure cut short."""
-        arena, kind = self.arenas[rollout.benchmark], self.settings.judge_kinds[0]
-        if not arena.judges or kind not in OUTCOME_KINDS or rollout.failure:
+        env_pair, kind = self.env_pairs[rollout.benchmark], self.settings.judge_kinds[0]
+        if not env_pair.judges or kind not in OUTCOME_KINDS or rollout.failure:
             return None
-        return arena.judges[0].rate(
-            kind, arena.case(rollout.played), derive_seed(rollout.seed, kind)
+        return env_pair.judges[0].rate(
+            kind, env_pair.case(rollout.played), derive_seed(rollout.seed, kind)
         )
 
     def apply_judge(self, rollout: Rollout) -> None:

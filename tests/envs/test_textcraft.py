@@ -253,7 +253,7 @@ def test_what_the_ledger_rules_out(history, step, objection):
     ledger = env.benchmark.ledger(env.describe_start(False))
     for earlier in history:
         ledger.record(earlier)
-    assert ledger.object_to(step) == objection
+    assert ledger.violation(step) == objection
 
 
 def test_luck_is_a_first_get_that_the_list_does_not_settle():
@@ -273,7 +273,7 @@ def test_recorded_agentgym_episodes_replay_and_win(data):
         pairs += zip(seen[:-1], recorded["observations"], strict=True)
         ledger = env.benchmark.ledger(env.describe_start(False))
         for step in episode.steps:
-            assert ledger.object_to(step) is None
+            assert ledger.violation(step) is None
             ledger.record(step)
         assert episode.success
     # The recordings are trimmed, and a list of the inventory ends in a space.

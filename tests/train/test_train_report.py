@@ -20,7 +20,7 @@ from twingym.core.report.tables import as_latex, as_markdown
 from twingym.core.runs import read_manifest
 from twingym.train import train
 from twingym.train.reporting import turns
-from twingym.train.reporting.parting import warnings_by_kind
+from twingym.train.reporting.divergence import warnings_by_kind
 from twingym.train.reporting.result import write_reports
 from twingym.train.reporting.scores import Evaluations, validation_scores
 from twingym.train.reporting.tables import all_tables

@@ -6,8 +6,8 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.hashing import stream
 from ..core.records import Episode
+from ..envs.adapters.gym import GymAdapter
 from ..envs.contract import Benchmark, HasExpert, HasHiddenState
-from ..envs.foreign import ForeignBenchmark
 from ..envs.native import NativeEnv
 from ..envs.policies import ScriptedPolicy
 from ..envs.rollout import rollout
@@ -57,7 +57,7 @@ def open_prompter(native: NativeEnv, options: TwinOptions, informed: bool) -> tu
         if options.knowledge == "informed":
             raise InputError("The prompt template never uses {{ hidden }}, so the twin is blind.")
         informed = False
-    if isinstance(benchmark, ForeignBenchmark) and not benchmark.rules(None) and not options.prompt:
+    if isinstance(benchmark, GymAdapter) and not benchmark.rules(None) and not options.prompt:
         raise InputError(
             f"A simulator needs the rules of {benchmark.name}. Put them in a text file and pass "
             "it as rules (--rules FILE), or give the environment a `rules` attribute."

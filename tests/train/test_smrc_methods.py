@@ -22,7 +22,7 @@ MAZE = gym.make("twingym/Maze-v0", max_steps=14).unwrapped
 TASKS = MAZE.tasks[:3]
 COURSE = SimpleNamespace(
     trained=("Maze",),
-    arenas={"Maze": SimpleNamespace(native=MAZE)},
+    env_pairs={"Maze": SimpleNamespace(native=MAZE)},
     pools={"Maze": TASKS},
     seed=derive_seed,
     as_reply=lambda benchmark, action: f"Action: {action}",

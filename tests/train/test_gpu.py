@@ -185,7 +185,7 @@ def test_a_model_that_will_not_fit_gets_advice_that_would_fit(learning):
 def test_servers_on_the_training_gpus_are_taken_from_the_room(monkeypatch):
     from types import SimpleNamespace
 
-    from twingym.train.policy.opening import room_to_train
+    from twingym.train.policy.build import room_to_train
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6")
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")

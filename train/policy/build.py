@@ -7,7 +7,7 @@ from typing import Literal
 
 from ...models.config import ModelConfig, as_config
 from ...models.vllm.launch import gpu_ids, visible_gpu_ids
-from ..course import Course
+from ..context import TrainContext
 from ..distributed import launch
 from ..distributed.commands import Obeying
 from ..distributed.leader import Leader
@@ -109,7 +109,9 @@ def room_to_train(device: Device, roles: Sequence[ModelConfig]) -> int | None:
 class Policy:
     """Makes itself the author of `course`'s episodes."""
 
-    def __init__(self, course: Course, learner: Learner, resources: contextlib.ExitStack) -> None:
+    def __init__(
+        self, course: TrainContext, learner: Learner, resources: contextlib.ExitStack
+    ) -> None:
         settings, weights = course.settings, learner.weights
         self.learner = learner
         self.trusts_sampler = settings.sampler is None and weights.device.is_exact

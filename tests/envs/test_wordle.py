@@ -158,4 +158,4 @@ def test_what_the_ledger_rules_out(history, step, objection):
     ledger = gym.make(ID).unwrapped.benchmark.ledger(Start("", ""))
     for earlier in history:
         ledger.record(earlier)
-    assert ledger.object_to(step) == objection
+    assert ledger.violation(step) == objection
