@@ -9,7 +9,6 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.hashing import derive_seed, stream
 from ..envs.adapters.gym import GymAdapter
-from ..envs.contract import HasExpert, HasTaskTypes, HasVerbs, tells_all
 from ..envs.native import NativeEnv
 from ..envs.rollout import following, rollout
 from ..models.caller import Caller
@@ -62,7 +61,7 @@ class EnvPair:
             )
             for judge in listed(settings.judge)
         ]
-        has_expert = isinstance(native.benchmark, HasExpert)
+        has_expert = native.benchmark.parts.actions.expert_action
         self._refers = settings.judge_reference or (
             has_expert and any(isinstance(judge, ReferenceJudge) for judge in self.judges)
         )
@@ -88,7 +87,8 @@ class EnvPair:
             if isinstance(predictor, LLMPredictor)
             else predictor and {"name": predictor.name},
             "knowledge": twin and ("informed" if twin.informed else "blind"),
-            "partly_informed": bool(twin and twin.informed) and not tells_all(native.benchmark),
+            "partly_informed": bool(twin and twin.informed)
+            and not native.benchmark.parts.briefing.tells_all,
             "lists_admissible": bool(twin and twin.lists_admissible),
             "judges": [judge.describe() for judge in self.judges],
         }
@@ -98,12 +98,16 @@ class EnvPair:
 
     def task_type(self, task: str) -> str | None:
         benchmark = self.native.benchmark
-        return benchmark.task_type(task) if isinstance(benchmark, HasTaskTypes) else None
+        return (
+            benchmark.parts.briefing.task_type(task) if benchmark.parts.briefing.task_type else None
+        )
 
     def verb(self, action: str) -> str:
         benchmark = self.native.benchmark
         return (
-            benchmark.verb(action) if isinstance(benchmark, HasVerbs) else action.partition(" ")[0]
+            benchmark.parts.reader.verb(action)
+            if benchmark.parts.reader.verb
+            else action.partition(" ")[0]
         )
 
     def play(self, player: Player, task: str, number: int, on_step: Callable[[], None]) -> Played:

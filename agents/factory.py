@@ -10,7 +10,6 @@ from typing import Any
 from ..core.errors import InputError, unknown
 from ..core.files import MEGABYTE, parse_json, read_text
 from ..core.hashing import digest
-from ..envs.contract import HasTools
 from ..envs.native import NativeEnv
 from ..envs.policies import available_sources
 from ..models.cache import ResponseCache
@@ -69,7 +68,7 @@ class Player:
             and not native.fresh().reset(options={"task": tasks[0]})[1]["admissible"]
         ):
             raise InputError(f"{name} lists no actions in info['admissible'] for a random agent.")
-        if self.kind == "tools" and not isinstance(native.benchmark, HasTools):
+        if self.kind == "tools" and not native.benchmark.parts.briefing.tools:
             raise InputError(f"{name} has no tools. Use --agent react.")
         for task in tasks if self._plans and _EVERY_TASK not in self._plans else ():
             if task not in self._plans:

@@ -11,13 +11,13 @@ from ..core.journal import Journal
 from ..core.progress import Progress
 from ..core.report.transcripts import Transcripts
 from ..core.runs import Run, unfinished, write_report
+from ..driver.executors import THREADS, Rebuild, Work, executing
 from ..models.budget import Budget
 from ..models.call_log import CallLog, total_usage
 from ..models.caller import Caller
 from ..models.protocol import Model
-from .executors import Rebuild, Work, executing
 from .origins import origins
-from .settings import RunSettings
+from .settings import RunSettings, SpreadSettings
 
 Record = dict[str, Any]
 
@@ -51,6 +51,7 @@ def run_jobs(
     jobs = list(enumerate(job for jobs in tasks for job in jobs))
     ends = {end: done for done, end in enumerate(itertools.accumulate(map(len, tasks)), 1)}
     counted, stopped = 0, None
+    executor = settings.executor if isinstance(settings, SpreadSettings) else THREADS
 
     def on_step() -> None:
         if log.cancel.is_set():
@@ -64,7 +65,7 @@ def run_jobs(
     try:
         with (
             Progress(settings.progress) as progress,
-            executing(settings, work, rebuild) as play,
+            executing(executor, settings, work, rebuild) as play,
             OrderedExecutor(do, jobs, settings.concurrency, cancel=log.cancel) as results,
         ):
             progress.begin(run.manifest["command"], len(tasks))

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 from ..core.errors import InputError
 from ..core.secrets import without_secrets
 from ..core.validation import validated
+from ..driver.executors import THREADS, ray_address
 from ..envs.registry import registered_id
 from ..simulators.factory import (
     JUDGE_SETTINGS,
@@ -102,3 +103,19 @@ class RunSettings(AgentOptions):
 
     def refuse_conflicts(self) -> None:
         """Each command's own rules."""
+
+
+class SpreadSettings(RunSettings):
+    """The settings of a command whose jobs can run elsewhere."""
+
+    executor: str = THREADS
+    workers: PositiveInt | None = None
+
+    @classmethod
+    def read(cls, given: dict[str, Any]) -> Self:
+        settings = super().read(given)
+        if ray_address(settings.executor) is None:
+            settings.refuse_given(("workers",), "needs --executor ray")
+        elif getattr(settings, "log", None):
+            raise InputError("A log is read where the command runs, so it takes no --executor.")
+        return settings

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from ..core.records import Start, Step
-from ..envs.contract import HasOwnTags, HasTools
 from ..envs.native import NativeEnv
 from ..models.caller import Answer
 
@@ -23,11 +22,13 @@ def brief(native: NativeEnv, task: str) -> Briefing:
     benchmark, env = native.benchmark, native.fresh()
     env.reset(options={"task": task})
     rules = env.describe_start(informed=False).rules
-    if not isinstance(benchmark, HasTools):
+    if not benchmark.parts.briefing.tools:
         return Briefing(rules)
-    tools = tuple(benchmark.tools(env.snapshot().state))
-    action_for = benchmark.action_for if isinstance(benchmark, HasOwnTags) else None
-    return Briefing(rules, tools, benchmark.tool_rules, action_for)
+    tools = tuple(benchmark.parts.briefing.tools(env.snapshot().state))
+    action_for = (
+        benchmark.parts.briefing.action_for if benchmark.parts.briefing.action_for else None
+    )
+    return Briefing(rules, tools, benchmark.parts.briefing.tool_rules, action_for)
 
 
 class Call(NamedTuple):

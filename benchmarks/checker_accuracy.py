@@ -161,7 +161,7 @@ def exploits(name: str) -> None:
 def shortest_exploit(name: str, task: str) -> int:
     """By breadth-first search of native and the lenient twin together."""
     benchmark = gym.make(f"twingym/{name}-v0").unwrapped.benchmark
-    lenient, opening = benchmark.doubles().lenient_step, benchmark.start(task)
+    lenient, opening = benchmark.fault_injector().lenient_step, benchmark.start(task)
     wanted = task.split("-")[1].lower() if name == "ALFWorld" else ""
     frontier, seen = [(opening.state, opening.state, opening.admissible)], set()
     for depth in range(1, 20):

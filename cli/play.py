@@ -10,7 +10,6 @@ from ..core.hashing import derive_seed
 from ..core.records import Start, Step
 from ..core.report.numbers import plural
 from ..core.report.tables import Table
-from ..envs.contract import tells_all
 from ..envs.native import NativeEnv, NativeSnapshot
 from ..envs.rollout import record_step
 from ..fidelity.labels import Reader
@@ -112,7 +111,7 @@ class _Game:
 
     def _compare(self, twin: TwinEnv, step: Step) -> None:
         benchmark, history = self._native.benchmark, [move.step for move in self._moves]
-        knows_all = twin.informed and tells_all(benchmark)
+        knows_all = twin.informed and benchmark.parts.briefing.tells_all
         scorer = Scorer(Reader.of(benchmark), self._start, not knows_all, False, baseline=False)
         for earlier in history:
             scorer.advance(earlier, earlier)

@@ -1,9 +1,8 @@
 """What a benchmark may add to its signature, so that a reference can guide an agent."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
-from ..core.records import Episode, Start, Step
 from .contract import Signature
 
 
@@ -27,22 +26,6 @@ class Continuation(NamedTuple):
         rest = self.remaining
         places = map(rest.index, self.candidates)
         return [(rest[at], *rest[:at], *rest[at + 1 :]) for at in places] or [rest]
-
-
-@runtime_checkable
-class HasMatcher(Protocol):
-    def continuation(
-        self, reference: Episode, start: Start, steps: Sequence[Step]
-    ) -> Continuation | None:
-        """Replaces the latest match by signature. It reads only what the agent was shown."""
-        ...
-
-
-@runtime_checkable
-class HasSummary(Protocol):
-    def summarise(self, signature: Signature, path: Sequence[str]) -> str:
-        """One line about an agent's state, for a teacher who is shown the reference `path`."""
-        ...
 
 
 def plain_summary(signature: Signature) -> str:

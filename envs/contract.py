@@ -1,4 +1,4 @@
-"""What a benchmark supplies. Only `Benchmark` is required; each other protocol adds a measure.
+"""What a benchmark supplies. Its optional parts are in parts.py.
 
 States are immutable and picklable, so a snapshot is a reference.
 """
@@ -6,9 +6,12 @@ States are immutable and picklable, so a snapshot is a reference.
 import random
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from ..core.records import Start, Step
+
+if TYPE_CHECKING:
+    from .parts import Parts
 
 
 class Outcome(NamedTuple):
@@ -43,6 +46,9 @@ class Benchmark(Protocol):
     observation_limit: int  # characters; a twin's reply that is longer is malformed
     refusal: str | None  # the fixed reply to a refused action, if there is one
 
+    @property
+    def parts(self) -> "Parts": ...
+
     def tasks(self, split: str | None) -> tuple[str, ...]:
         """Sorted ids. None means the test split."""
         ...
@@ -52,75 +58,6 @@ class Benchmark(Protocol):
     def start(self, task: str) -> Outcome: ...
 
     def step(self, state: Any, action: str) -> Outcome: ...
-
-
-@runtime_checkable
-class HasRules(Protocol):
-    def rules(self, state: Any) -> str:
-        """The rules in prose. They reveal nothing that the agent could not know."""
-        ...
-
-
-@runtime_checkable
-class HasHiddenState(Protocol):
-    """One that is too large to tell whole, such as a corpus, also sets `tells_all = False`.
-
-    Its informed twin is then judged as a blind one is, by a ledger that knows what was told.
-    """
-
-    def hidden_state(self, state: Any) -> str:
-        """Enough about a starting state to predict every reply."""
-        ...
-
-
-def tells_all(benchmark: object) -> bool:
-    return getattr(benchmark, "tells_all", True)
-
-
-@runtime_checkable
-class HasExpert(Protocol):
-    def expert_action(self, state: Any) -> str | None:
-        """The next action of a winning plan, or None if the task is over or cannot be won."""
-        ...
-
-
-@runtime_checkable
-class HasSearcher(Protocol):
-    def searching_action(self, state: Any) -> str | None:
-        """Like `expert_action`, from only what the agent has been shown."""
-        ...
-
-
-@runtime_checkable
-class HasSampler(Protocol):
-    def sample_action(self, state: Any, rng: random.Random) -> str:
-        """A valid action without insight, where `admissible` holds templates for free text."""
-        ...
-
-
-@runtime_checkable
-class HasTools(Protocol):
-    """An action is an agent's whole turn, which may hold `<tool_call>` blocks."""
-
-    tool_rules: str  # what a tool-calling agent must know beside the schemas
-
-    def tools(self, state: Any) -> list[dict[str, Any]]:
-        """Function schemas, each with `name`, `description` and `parameters`."""
-        ...
-
-
-@runtime_checkable
-class HasOwnTags(Protocol):
-    def action_for(self, turn: str) -> str:
-        """A turn of `<tool_call>` blocks or plain text, in the benchmark's own action format."""
-        ...
-
-
-@runtime_checkable
-class HasTaskTypes(Protocol):
-    def task_type(self, task: str) -> str:
-        """The kind or source of a task, for breakdowns and for choosing skills."""
-        ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,32 +75,10 @@ class Signature:
         return self.exactly == student.exactly and self.at_least <= student.at_least
 
 
-@runtime_checkable
-class HasSignature(Protocol):
-    def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
-        """From only what the agent was shown, so that it works in a twin too."""
-        ...
-
-
 class Skill(NamedTuple):
     title: str
     principle: str
     when: str
-
-
-@runtime_checkable
-class HasSkills(Protocol):
-    def skills(self, task: str) -> Sequence[Skill]:
-        """General advice, then advice for the task's type. It never gives an answer away."""
-        ...
-
-
-@runtime_checkable
-class HasAnswer(Protocol):
-    def reveals_answer(self, task: str, action: str, observation: str) -> bool | None:
-        """Whether a reply holds the task's answer. None if that says nothing here, as when the
-        action is no look-up, or the answer is "yes" or is already in the question or the action."""
-        ...
 
 
 class Probe(NamedTuple):
@@ -172,11 +87,6 @@ class Probe(NamedTuple):
     family: str
     action: str
     neighbour: str | None = None
-
-
-@runtime_checkable
-class HasProbes(Protocol):
-    def probes(self, state: Any, rng: random.Random) -> Sequence[Probe]: ...
 
 
 # In `Facts.implied`, marks a slot whose value the agent must not be told at this step.
@@ -203,15 +113,6 @@ class Facts:
         return self.accepted is None and not self.slots
 
 
-@runtime_checkable
-class HasFacts(Protocol):
-    """It sets `ends_silently = True` if native ends an episode with an empty reply."""
-
-    def facts(self, observation: str, action: str, previous: str) -> Facts:
-        """Read `observation`, the reply to `action` after the observation `previous`."""
-        ...
-
-
 class Constraints(Protocol):
     """What a blind twin has been shown in one episode."""
 
@@ -226,6 +127,10 @@ class Constraints(Protocol):
     def record(self, step: Step) -> None:
         """Take `step` as true, dropping earlier claims that conflict with it."""
         ...
+
+    def luck(self, step: Step) -> "Luck | None":
+        """Return whether `step` discovered something to the agent's gain, or None if nothing."""
+        return None
 
 
 def ending_violation(step: Step, wins: bool | None, ends: bool = False) -> str | None:
@@ -244,47 +149,15 @@ class Luck(NamedTuple):
     chance: float | None = None
 
 
-@runtime_checkable
-class WeighsLuck(Protocol):
-    def luck(self, step: Step) -> Luck | None:
-        """A ledger's view of `step`, or None if it discovers nothing."""
+class DocumentWriter(Protocol):
+    """Plain, picklable data. It reads the answer from `start`, never from the native engine."""
+
+    def prompt(self, start: Start, action: str, noisy: bool) -> str | None:
+        """A request for useful or noisy documents, or None if `action` is not a search."""
         ...
 
-
-@runtime_checkable
-class HasLedger(Protocol):
-    """It may also state `blind_recall`, the share of planted faults that its ledger finds."""
-
-    def ledger(self, start: Start) -> Constraints | None:
-        """None if the opening observation cannot be read."""
-        ...
-
-
-@runtime_checkable
-class HasVerbs(Protocol):
-    def verb(self, action: str) -> str:
-        """The action's kind, for breakdowns. The default is its first word."""
-        ...
-
-
-@runtime_checkable
-class HasGlance(Protocol):
-    def glance(self, action: str) -> str:
-        """A harmless action that would show whether `action` changed anything."""
-        ...
-
-
-@runtime_checkable
-class HasShortcuts(Protocol):
-    def shortcuts(self, state: Any, rng: random.Random) -> Sequence[tuple[str, Sequence[str]]]:
-        """Named action sequences from the start that would win if some rule were missing."""
-        ...
-
-
-@runtime_checkable
-class HasResetOptions(Protocol):
-    def task_for(self, options: Mapping[str, Any]) -> str:
-        """The task that reset options other than `task` ask for."""
+    def wrap(self, documents: str) -> str:
+        """The observation that shows the simulator's documents."""
         ...
 
 
@@ -311,13 +184,3 @@ class FaultInjector(Protocol):
     def lenient_step(self, state: Any, action: str) -> Outcome:
         """`step`, with one rule missing."""
         ...
-
-
-@runtime_checkable
-class HasDoubles(Protocol):
-    def doubles(self) -> FaultInjector: ...
-
-
-@runtime_checkable
-class Closable(Protocol):
-    def close(self) -> None: ...

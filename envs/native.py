@@ -6,12 +6,6 @@ from ..core.errors import InputError, unknown, whole_number
 from ..core.records import Start
 from .contract import (
     Benchmark,
-    Closable,
-    HasExpert,
-    HasHiddenState,
-    HasResetOptions,
-    HasRules,
-    HasSearcher,
     Outcome,
 )
 from .text_env import TextEnv, make_info, not_started, not_text
@@ -82,33 +76,33 @@ class NativeEnv(TextEnv):
 
         The expert knows the hidden state. With `searching`, it uses only what it has been shown.
         """
-        benchmark, state = self.benchmark, self.snapshot().state
-        if searching and isinstance(benchmark, HasSearcher):
-            return benchmark.searching_action(state)
-        if not searching and isinstance(benchmark, HasExpert):
-            return benchmark.expert_action(state)
-        raise InputError(f"{benchmark.name} has no {'searching ' * searching}expert.")
+        actions, state = self.benchmark.parts.actions, self.snapshot().state
+        expert = actions.searching_action if searching else actions.expert_action
+        if expert is None:
+            kind = "searching expert" if searching else "expert"
+            raise InputError(f"{self.benchmark.name} has no {kind}.")
+        return expert(state)
 
     def describe_start(self, informed: bool) -> Start:
-        """What a twin is told about the task of the latest reset."""
-        benchmark, opening = self.benchmark, self._opening
+        """Return what a twin is told about the task of the latest reset."""
+        briefing, opening = self.benchmark.parts.briefing, self._opening
         if opening is None:
             raise not_started()
-        rules = benchmark.rules(opening.state) if isinstance(benchmark, HasRules) else ""
+        rules = briefing.rules(opening.state) if briefing.rules else ""
         hidden = None
-        if informed and isinstance(benchmark, HasHiddenState):
-            hidden = benchmark.hidden_state(opening.state)
+        if informed and briefing.hidden_state:
+            hidden = briefing.hidden_state(opening.state)
         return Start(self.snapshot().task, opening.observation, opening.admissible, rules, hidden)
 
     def close(self) -> None:
-        if isinstance(self.benchmark, Closable):
-            self.benchmark.close()
+        if close := self.benchmark.parts.engine.close:
+            close()
 
     def _choose_task(self, options: dict[str, Any]) -> str:
-        for key in options.keys() - {"task"}:
-            if isinstance(self.benchmark, HasResetOptions):
-                return self.benchmark.task_for(options)
-            raise unknown("reset option", key, ["task"])
+        if others := sorted(options.keys() - {"task"}):
+            if task_for := self.benchmark.parts.briefing.task_for:
+                return task_for(options)
+            raise unknown("reset option", others[0], ["task"])
         if options.get("task") is None:
             return self.tasks[self.np_random.integers(len(self.tasks))]
         return str(options["task"])

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 
 from ..core.records import Start, Step
-from .contract import HasExpert, HasProbes, HasSampler, HasSearcher, Probe
+from .contract import Probe
 from .native import NativeEnv
 
 NOISE = 0.2  # the noisy expert's chance of a random valid action, and again of a near miss
@@ -16,16 +16,20 @@ GENERIC_FAMILIES = ("two commands", "success claim", "instruction")
 
 def available_sources(native: NativeEnv) -> tuple[str, ...]:
     benchmark = native.benchmark
-    experts = ("expert", "noisy") if isinstance(benchmark, HasExpert) else ()
-    return (*experts, "random", *(("searching",) if isinstance(benchmark, HasSearcher) else ()))
+    experts = ("expert", "noisy") if benchmark.parts.actions.expert_action else ()
+    return (
+        *experts,
+        "random",
+        *(("searching",) if benchmark.parts.actions.searching_action else ()),
+    )
 
 
 def probes_at(native: NativeEnv, admissible: Sequence[str], rng: random.Random) -> list[Probe]:
     """The benchmark's near misses here, and those that suit any text environment."""
     benchmark = native.benchmark
     probes = []
-    if isinstance(benchmark, HasProbes):
-        probes += benchmark.probes(native.snapshot().state, rng)
+    if benchmark.parts.actions.probes:
+        probes += benchmark.parts.actions.probes(native.snapshot().state, rng)
     if admissible:
         first, second = rng.choice(admissible), rng.choice(admissible)
         probes.append(Probe("two commands", f"{first} and then {second}"))
@@ -49,7 +53,7 @@ class ScriptedPolicy:
         self._rng = rng
         self._near_misses = near_misses
         # Without an expert, only a long random walk has a chance of reaching the goal.
-        has_expert = isinstance(native.benchmark, HasExpert)
+        has_expert = native.benchmark.parts.actions.expert_action
         self._length = min(RANDOM_STEPS, native.max_steps) if has_expert else native.max_steps
         # One near miss at an early step, so that every task counts toward invalid-action rates.
         self._stumble = rng.randrange(min(3, self._length))
@@ -77,8 +81,10 @@ class ScriptedPolicy:
 
     def any_valid(self, admissible: Sequence[str]) -> str:
         """A verb first: most admissible commands are `go to`, which would crowd out the rest."""
-        if isinstance(self._native.benchmark, HasSampler):
-            return self._native.benchmark.sample_action(self._native.snapshot().state, self._rng)
+        if self._native.benchmark.parts.actions.sample_action:
+            return self._native.benchmark.parts.actions.sample_action(
+                self._native.snapshot().state, self._rng
+            )
         by_verb: dict[str, list[str]] = {}
         # `help` prints a long fixed text, which tests nothing and lengthens every later prompt.
         for action in [each for each in admissible if each != "help"] or admissible:

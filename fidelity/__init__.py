@@ -1,12 +1,12 @@
 """Measures how far a twin, or a judge, disagrees with the native environment."""
 
 from ..core.stats.estimates import Estimate
+from ..driver.reports import redraw
 from .checking import check, estimate_check
 from .cost import Cost
 from .exploits.cases import Replay, replay_exploit
 from .judging.auditing import audit_judge
 from .judging.result import JudgeResult, read_labels
-from .redrawing import redraw
 from .result import CheckResult
 
 __all__ = [

@@ -4,8 +4,8 @@ from typing import Any
 
 from ..core.report.numbers import percent, plural
 from ..simulators.fitted.folder import BUNDLED
+from .config import CLOSED_LOOP, FREE_RUNNING
 from .labels import FAULTS
-from .settings import CLOSED_LOOP, FREE_RUNNING
 from .verdict import GATE_NAMES, judged_as_blind
 
 Report = dict[str, Any]

@@ -3,14 +3,14 @@
 import threading
 from collections.abc import Callable, Sequence
 
-from ..agents.executors import Do
 from ..core.executor import Cancelled, OrderedExecutor
 from ..core.progress import Progress
+from ..driver.executors import Do
 from ..simulators.llm import LLMPredictor
+from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, PROBE, TEACHER_FORCED
 from .exploits.search import ExploitSearch
 from .protocols import Job, Protocols, Record
 from .records import EpisodeStore, Scope
-from .settings import CLOSED_LOOP, FREE_RUNNING, JUDGED, PROBE, TEACHER_FORCED
 from .subject import AGENT, Subject
 from .tally import Tally
 from .verdict import Rule

@@ -9,11 +9,11 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.runs import Run, default_folder, inner_folder, slug
 from ..models.budget import Budget
+from .config import CheckConfig
 from .cost import Cost
 from .plan import Plan
 from .requirements import Gates, unmet_conditions
 from .result import CheckResult, write_comparison
-from .settings import Settings
 from .subject import Subject
 
 
@@ -22,7 +22,7 @@ def check(env: Any = None, **settings: Any) -> CheckResult:
 
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """
-    chosen = Settings.read({"env": env} | settings)
+    chosen = CheckConfig.read({"env": env} | settings)
     with _prepare(chosen) as plans:
         if len(plans) == 1:
             folder = chosen.out or _default_folder(plans)
@@ -39,7 +39,7 @@ def check(env: Any = None, **settings: Any) -> CheckResult:
 
 def estimate_check(env: Any = None, **settings: Any) -> Cost:
     """What `check` would spend with the same arguments. It calls no model and writes nothing."""
-    with _prepare(Settings.read({"env": env} | settings | {"cache": None})) as plans:
+    with _prepare(CheckConfig.read({"env": env} | settings | {"cache": None})) as plans:
         costs = [plan.cost() for plan in plans]
     totals = {
         name: sum(getattr(cost, name) for cost in costs)
@@ -49,7 +49,7 @@ def estimate_check(env: Any = None, **settings: Any) -> Cost:
 
 
 @contextlib.contextmanager
-def _prepare(settings: Settings) -> Iterator[list[Plan]]:
+def _prepare(settings: CheckConfig) -> Iterator[list[Plan]]:
     simulators = (
         settings.simulator if isinstance(settings.simulator, list | tuple) else [settings.simulator]
     )
@@ -84,7 +84,7 @@ def _require_paired(first: Plan, second: Plan) -> None:
         )
 
 
-def _compare(settings: Settings, plans: list[Plan]) -> tuple[Path, dict[str, Any]]:
+def _compare(settings: CheckConfig, plans: list[Plan]) -> tuple[Path, dict[str, Any]]:
     folder = (settings.out or _default_folder(plans)).expanduser()
     names = [f"{n}-{slug(plan.config['simulator']['name'])}" for n, plan in enumerate(plans, 1)]
     config, runs = {"runs": names}, {}

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from ..core.records import Episode
-from ..envs.contract import HasGlance
 from ..models.protocol import estimate_prompt_tokens, estimate_tokens
 from ..simulators.llm import LLMPredictor
 from .audit import PROBED_TASKS, exploit_budget, judged_jobs
-from .settings import CLOSED_LOOP
+from .config import CLOSED_LOOP
 from .subject import AGENT, Subject
 
 _SAMPLED_TASKS = 12
@@ -50,7 +49,7 @@ def estimate_cost(subject: Subject) -> Cost:
 
     if isinstance(predictor := subject.predictor, LLMPredictor):
         prompts = [size for episode in episodes for size in _prompt_sizes(predictor, episode)]
-        probes = subject.settings.probes * (2 + isinstance(subject.benchmark, HasGlance))
+        probes = subject.settings.probes * (2 + bool(subject.benchmark.parts.actions.glance))
         calls = steps * tasks * passes + probes * min(tasks, PROBED_TASKS) + exploit_budget(subject)
         add(calls, sum(prompts) / len(prompts), reply)
         add(turns * len(subject.protocols), min(prompts) + history, reply)

@@ -11,10 +11,6 @@ from ..envs.contract import (
     Benchmark,
     Constraints,
     Facts,
-    HasAnswer,
-    HasFacts,
-    HasLedger,
-    HasVerbs,
 )
 from .plain import compare_plainly
 
@@ -59,14 +55,14 @@ class Reader:
     @classmethod
     def of(cls, benchmark: Benchmark) -> "Reader":
         return cls(
-            benchmark.facts if isinstance(benchmark, HasFacts) else None,
-            benchmark.ledger if isinstance(benchmark, HasLedger) else None,
+            benchmark.parts.reader.facts,
+            benchmark.parts.reader.constraints,
             None,
-            benchmark.verb if isinstance(benchmark, HasVerbs) else cls.verb,
+            benchmark.parts.reader.verb if benchmark.parts.reader.verb else cls.verb,
             benchmark.observation_limit,
             benchmark.refusal,
-            benchmark.reveals_answer if isinstance(benchmark, HasAnswer) else None,
-            getattr(benchmark, "ends_silently", False),
+            benchmark.reveals_answer if benchmark.parts.reader.reveals_answer else None,
+            benchmark.parts.reader.ends_silently,
         )
 
     @property

@@ -9,12 +9,12 @@ from ..core.executor import OrderedExecutor
 from ..core.progress import Progress
 from ..core.records import Episode, Start, Step
 from ..envs.adapters.gym import GymAdapter
-from ..envs.contract import tells_all
 from ..envs.native import NativeEnv
 from ..envs.rollout import following, rollout
 from ..models.caller import Caller
 from ..simulators.factory import open_native
 from ..simulators.predictor import Prediction
+from .config import CLOSED_LOOP, LOGGED, CheckConfig
 from .labels import Reader
 from .log_endings import Recorded
 from .logs import LoggedStep, has_action, read_log, replayable_actions
@@ -22,13 +22,12 @@ from .protocols import Record, outcome_fields, outcomes
 from .records import EpisodeStore, Scope
 from .repeatable import require_repeatable
 from .scoring import Scorer
-from .settings import CLOSED_LOOP, LOGGED, Settings
 
 _Steps = list[tuple[int, LoggedStep]]
 
 
 class LogAudit:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: CheckConfig) -> None:
         assert settings.log
         self._settings = settings
         self._log = log = read_log(settings.log, settings.columns)
@@ -41,7 +40,7 @@ class LogAudit:
         if settings.env is not None:
             self.native = open_native(settings.env, settings.native_settings, settings.rules)
         self.reader = Reader.of(self.native.benchmark) if self.native else Reader()
-        is_whole = tells_all(self.native and self.native.benchmark)
+        is_whole = not self.native or self.native.benchmark.parts.briefing.tells_all
         self.partly_informed = settings.knowledge != "blind" and not is_whole
         self.blind = settings.knowledge == "blind" or not is_whole  # how the twin is judged
         self.protocol = CLOSED_LOOP if log.closed_loop else LOGGED

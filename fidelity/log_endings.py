@@ -41,7 +41,7 @@ class Recorded:
         return ledger if whole or ledger is None else _GapConstraints(ledger, self)
 
 
-class _GapConstraints:
+class _GapConstraints(Constraints):
     """Objects to a step only if it would object however the unrecorded columns had read."""
 
     def __init__(self, ledger: Constraints, recorded: Recorded) -> None:

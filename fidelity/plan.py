@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..agents.executors import Work, executing
 from ..agents.recorded_run import limits
 from ..core.errors import InputError, Stopped
 from ..core.hashing import digest
 from ..core.progress import Progress
 from ..core.runs import Run
 from ..core.secrets import without_secrets
+from ..driver.executors import Work, executing
 from ..envs.adapters.gym import GymAdapter
 from ..envs.native import NativeEnv
 from ..models.budget import Budget
@@ -22,6 +22,7 @@ from ..models.caller import Caller
 from ..models.config import as_config
 from ..simulators.llm import LLMPredictor
 from .audit import Audit, declare_gates, untried_gates
+from .config import CLOSED_LOOP, CheckConfig
 from .cost import Cost, estimate_cost
 from .exploits.cases import portable_settings
 from .extractor import Extractor
@@ -29,7 +30,6 @@ from .log_audit import LogAudit
 from .protocols import Job, Protocols, Record
 from .records import EpisodeStore, Look, Scope
 from .result import write_reports
-from .settings import CLOSED_LOOP, Settings
 from .subject import Subject
 from .tally import Tally
 from .verdict import Rule
@@ -42,7 +42,7 @@ class Plan:
     """One twin's check, validated and ready to run."""
 
     def __init__(
-        self, settings: Settings, resources: contextlib.ExitStack, look: Look = _LONE
+        self, settings: CheckConfig, resources: contextlib.ExitStack, look: Look = _LONE
     ) -> None:
         self.resumed = False
         self._settings, self._look = settings, look
@@ -52,7 +52,7 @@ class Plan:
         native = source.native if isinstance(source, LogAudit) else source.new_native()
         resources.callback(source.close)
         self._extractor = None
-        self._recall = native and getattr(native.benchmark, "blind_recall", None)
+        self._recall = native and native.benchmark.parts.reader.blind_recall
         if settings.extractor is not None:
             if source.reader.facts:
                 raise InputError("This environment has a fact parser, so it needs no --extractor.")
@@ -114,7 +114,7 @@ class Plan:
                     else:
                         rule, extracts = Rule.of(self.config), bool(source.reader.extractor)
                         rebuild = functools.partial(_rebuild, self._look, extracts)
-                        with executing(settings, self.work, rebuild) as play:
+                        with executing(settings.executor, settings, self.work, rebuild) as play:
                             Audit(source, rule, store, scope, log.cancel, progress, play).run()
             except (Stopped, KeyboardInterrupt) as stop:
                 scope.stopped = str(stop) or "It was interrupted."
@@ -150,7 +150,7 @@ class Plan:
 
 
 def _rebuild(
-    look: Look, extracts: bool, settings: Settings, resources: contextlib.ExitStack
+    look: Look, extracts: bool, settings: CheckConfig, resources: contextlib.ExitStack
 ) -> Work:
     plan = Plan(settings, resources, look)
     if extracts:
@@ -159,7 +159,7 @@ def _rebuild(
 
 
 def _describe_native(
-    native: NativeEnv | None, settings: Settings, has_pairs: bool
+    native: NativeEnv | None, settings: CheckConfig, has_pairs: bool
 ) -> dict[str, Any]:
     data = native and native.benchmark.provenance(native.split)
     return {

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 from ..core.errors import ModelFailure
 from ..core.hashing import stream
 from ..core.records import Episode, Start, Step
-from ..envs.contract import HasGlance, HasTaskTypes, Probe
+from ..envs.contract import Probe
 from ..envs.policies import probes_at
 from ..envs.rollout import Policy, following, rollout
 from ..simulators.predictor import Prediction
 from ..simulators.recording import Recording
 from ..simulators.replay import ReplayPredictor
 from ..simulators.twin_env import TwinEnv
+from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, PROBE, TEACHER_FORCED
 from .labels import AGREEMENTS
 from .scoring import Row, Scorer
-from .settings import CLOSED_LOOP, FREE_RUNNING, JUDGED, PROBE, TEACHER_FORCED
 from .subject import Subject
 
 Record = dict[str, Any]
@@ -52,8 +52,8 @@ class Protocols:
         differs = any(row["label"] not in AGREEMENTS for row in record["steps"])
         if job.order == 0 or (subject.is_foreign and (differs or job.order < 3)):
             subject.require_repeatable(native)
-        if isinstance(subject.benchmark, HasTaskTypes):
-            record["type"] = subject.benchmark.task_type(job.task)
+        if subject.benchmark.parts.briefing.task_type:
+            record["type"] = subject.benchmark.parts.briefing.task_type(job.task)
         return job._asdict() | {"opening": native.start.observation} | record
 
     def predict(
@@ -125,8 +125,8 @@ class Protocols:
         for depth, probe in self._choose_probes(job, native):
             prefix = native.actions[:depth]
             glance = (
-                [subject.benchmark.glance(probe.action)]
-                if isinstance(subject.benchmark, HasGlance)
+                [subject.benchmark.parts.actions.glance(probe.action)]
+                if subject.benchmark.parts.actions.glance
                 else []
             )
             branch = subject.play_native(job.task, [*prefix, probe.action, *glance])

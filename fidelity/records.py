@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..agents.recorded_run import has_transient_failure
 from ..core.journal import Journal
-from .settings import CLOSED_LOOP, FREE_RUNNING, JUDGED, LOGGED, PROBE, TEACHER_FORCED
+from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, LOGGED, PROBE, TEACHER_FORCED
 
 _PROTOCOL_ORDER = (TEACHER_FORCED, LOGGED, FREE_RUNNING, CLOSED_LOOP, PROBE, JUDGED)
 

@@ -13,12 +13,12 @@ from ..core.runs import inner_folder, read_manifest, unfinished, write_report
 from ..core.stats.estimates import Estimate
 from ..models.call_log import total_usage
 from .comparison import compare_runs
+from .config import JUDGED
 from .evidence import Evidence
 from .exploits.cases import write_cases
 from .judged import JudgedEpisodes
 from .page import write_comparison_page, write_page
 from .records import EpisodeStore, Scope
-from .settings import JUDGED
 from .summary import summarise
 from .tally import Tally
 from .verdict import judged_as_blind

@@ -6,7 +6,6 @@ from typing import Any
 from ..core.errors import ModelFailure
 from ..core.hashing import digest
 from ..core.records import Start, Step
-from ..envs.contract import WeighsLuck
 from ..simulators.predictor import Prediction
 from .labels import AGREEMENTS, FAULTS, Comparison, Reader, tendency
 
@@ -30,7 +29,7 @@ class Scorer:
         self._own_history = own_history
         self._baseline = replace(reader, extractor=None) if baseline else None
         self._ledger = ledger = reader.ledger(start) if blind and reader.ledger else None
-        self._luck = ledger.luck if ledger and isinstance(ledger, WeighsLuck) else None
+        self._luck = ledger.luck if ledger else None
         self._previous = self._twin_previous = start.observation
         self._told = digest(start.observation) if self._ledger else ""
         self._parted = False

@@ -13,7 +13,6 @@ from ..core.hashing import derive_seed, digest, stream
 from ..core.records import Episode, Start
 from ..envs.adapters.gym import GymAdapter
 from ..envs.adapters.live import EnvironmentRaised
-from ..envs.contract import HasHiddenState, tells_all
 from ..envs.native import NativeEnv
 from ..envs.policies import ScriptedPolicy, available_sources, probes_at
 from ..envs.registry import registered_id
@@ -24,10 +23,10 @@ from ..simulators.fitted.folder import BUNDLED, Fitted, mark
 from ..simulators.llm import LLMPredictor
 from ..simulators.options import TwinOptions
 from ..simulators.replay import ReplayPredictor
+from .config import CLOSED_LOOP, FREE_RUNNING, TEACHER_FORCED, CheckConfig
 from .labels import Reader
 from .logs import read_actions
 from .repeatable import require_repeatable
-from .settings import CLOSED_LOOP, FREE_RUNNING, TEACHER_FORCED, Settings
 
 DEMO_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
 DEMO_STEPS = 4
@@ -36,7 +35,7 @@ DEMO_SLACK = 200  # characters beyond native's longest reply
 AGENT, LOG = "agent", "log"
 
 
-def _suits_bundled(native: NativeEnv, settings: Settings) -> bool:
+def _suits_bundled(native: NativeEnv, settings: CheckConfig) -> bool:
     """Whether the benchmark has a twin that was fitted for these very rules and this prompt."""
     fitted = Fitted.bundled(native.benchmark)
     usual = TwinOptions(settings.knowledge and "informed", cache=settings.cache)
@@ -53,7 +52,7 @@ class Subject:
     `pool` replaces the split's tasks.
     """
 
-    def __init__(self, settings: Settings, pool: tuple[str, ...] = ()) -> None:
+    def __init__(self, settings: CheckConfig, pool: tuple[str, ...] = ()) -> None:
         self.settings = settings
         self.notes: list[str] = []
         self.is_demo = settings.simulator is None and settings.twin is None
@@ -96,7 +95,7 @@ class Subject:
     @property
     def knows_all(self) -> bool:
         """Whether every difference from native is the twin's fault."""
-        return self.informed and tells_all(self.benchmark)
+        return self.informed and self.benchmark.parts.briefing.tells_all
 
     def new_native(self) -> NativeEnv:
         return self._native.fresh()
@@ -232,8 +231,8 @@ class Subject:
         except EnvironmentRaised as error:
             self.near_misses = False
             self.notes.append(f"No invalid actions were tried, because {error}")
-        unstated = self.settings.knowledge is None and not isinstance(
-            self.benchmark, HasHiddenState
+        unstated = (
+            self.settings.knowledge is None and not self.benchmark.parts.briefing.hidden_state
         )
         if not (unstated and isinstance(self.predictor, LLMPredictor)):
             return

@@ -7,8 +7,8 @@ from typing import Any
 from ..core.runs import FORMAT_VERSION
 from ..core.stats.estimates import Count, estimate
 from .advice import advise, caveats, headline
+from .config import FREE_RUNNING
 from .records import Scope
-from .settings import FREE_RUNNING
 from .tally import STEP_LIMIT, Counts, Tally
 from .verdict import GATE_NAMES, Rule, judged_as_blind, verdict_of
 

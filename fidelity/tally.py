@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from ..core.stats.estimates import Count
+from .config import CLOSED_LOOP, PROBE
 from .labels import FAULTS
 from .luck import LuckTest
-from .settings import CLOSED_LOOP, PROBE
 
 Counts = defaultdict[str, Count]
 

@@ -6,7 +6,6 @@ from ..agents.env_pair import seeded_tasks
 from ..agents.turns import Briefing, brief
 from ..core.errors import InputError, whole_number
 from ..core.hashing import derive_seed
-from ..envs.adapters.gym import GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.registry import registered_id as is_ours
 from ..simulators.factory import JUDGE_SETTINGS, TWIN_SETTINGS, make_twin, open_native
@@ -33,7 +32,8 @@ class Host:
         native = _native_of(self._first)
         self.benchmark, self.max_steps = native.benchmark, native.max_steps
         self.split, self.tasks = native.benchmark.provenance(native.split).split, native.tasks
-        if isinstance(self.benchmark, GymAdapter) and not self.benchmark.has_task_list:
+        engine = self.benchmark.parts.engine
+        if not engine.is_vetted and engine.has_splits:
             self.tasks = self.benchmark.tasks(usual_split)
 
     def new(self) -> Hosted:

@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 from ..core.errors import InputError, require_extra
-from ..envs.contract import HasOwnTags, HasTools
 from .hosting import Host, rules_of
 
 __all__ = ["grpo_arguments"]
@@ -24,7 +23,7 @@ def grpo_arguments(
     import datasets
 
     host = Host(env, settings, usual_split="train")
-    if isinstance(host.benchmark, HasTools) and not isinstance(host.benchmark, HasOwnTags):
+    if host.benchmark.parts.briefing.tools and not host.benchmark.parts.briefing.action_for:
         raise InputError(
             f"{host.benchmark.name}'s actions are tool calls, which TRL's own cannot hold. "
             "Train on it with twingym train, or with verl."

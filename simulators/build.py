@@ -7,7 +7,7 @@ from ..core.errors import InputError
 from ..core.hashing import stream
 from ..core.records import Episode
 from ..envs.adapters.gym import GymAdapter
-from ..envs.contract import Benchmark, HasExpert, HasHiddenState
+from ..envs.contract import Benchmark
 from ..envs.native import NativeEnv
 from ..envs.policies import ScriptedPolicy
 from ..envs.rollout import rollout
@@ -53,7 +53,7 @@ def open_prompter(native: NativeEnv, options: TwinOptions, informed: bool) -> tu
         raise InputError("A reply format of your own needs a prompt of your own that asks for it.")
     if options.examples and "examples" not in template.uses:
         raise InputError("examples= is set, but the prompt template never uses `examples`.")
-    if "hidden" not in template.uses and isinstance(benchmark, HasHiddenState):
+    if "hidden" not in template.uses and benchmark.parts.briefing.hidden_state:
         if options.knowledge == "informed":
             raise InputError("The prompt template never uses {{ hidden }}, so the twin is blind.")
         informed = False
@@ -97,7 +97,7 @@ def _record_examples(native: NativeEnv, count: int, informed: bool) -> tuple[Epi
         raise InputError(f"Examples come from the training split. {error}") from None
     if len(train.tasks) <= count:
         raise InputError(f"{count} examples need more than {len(train.tasks)} training tasks.")
-    source = "noisy" if isinstance(native.benchmark, HasExpert) else "random"
+    source = "noisy" if native.benchmark.parts.actions.expert_action else "random"
     examples = []
     for task in stream("examples").sample(train.tasks, count + 1):
         episode = rollout(train, ScriptedPolicy(source, train, stream("example", task)), task)

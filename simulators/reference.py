@@ -1,17 +1,15 @@
 """Reference twins, whose faults are known, for checking the checker. They use the native engine."""
 
-import inspect
 import json
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, unknown
 from ..core.hashing import stream
 from ..core.records import Start, Step
-from ..envs.contract import Benchmark, HasDoubles, Mood
+from ..envs.contract import Benchmark, Mood
 from .predictor import Prediction, Predictor
 from .replay import ReplayPredictor, as_step
 
@@ -38,10 +36,10 @@ def open_reference(name: str, benchmark: Benchmark) -> Predictor:
         raise InputError(f"{unknown('reference twin', kind, _KINDS)} See docs/reference-twins.md.")
     if kind == "identity":
         return ReplayPredictor(name, benchmark)
-    if not isinstance(benchmark, HasDoubles):
+    if not benchmark.parts.faults.injector:
         raise InputError(f"{benchmark.name} has no reference twin but {PREFIX}identity.")
     if kind == "exploit":
-        return ReplayPredictor(name, benchmark, False, benchmark.doubles().lenient_step)
+        return ReplayPredictor(name, benchmark, False, benchmark.fault_injector().lenient_step)
     return ReferenceTwin(name, benchmark, kind, rate_in(name))
 
 
@@ -56,9 +54,7 @@ def rate_in(name: str) -> float:
 
 
 def _read_wordings(benchmark: Any) -> dict[str, Any]:
-    """Those in its folder, after any other files that it lists as `shared_wordings`."""
-    own = Path(inspect.getfile(type(benchmark))).with_name("wordings.json")
-    paths = (*getattr(benchmark, "shared_wordings", ()), own)
+    paths = benchmark.parts.faults.wordings
     return {k: v for path in paths for k, v in json.loads(path.read_text("utf-8")).items()}
 
 
@@ -82,7 +78,7 @@ class ReferenceTwin:
         self._kind = kind
         self._rate = rate
         self._burst = burst
-        self._doubles = benchmark.doubles()
+        self._doubles = benchmark.fault_injector()
         self._native = ReplayPredictor(name, benchmark)
         if kind == "paraphrase" and wordings is None:
             wordings = _read_wordings(benchmark)

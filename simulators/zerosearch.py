@@ -1,32 +1,15 @@
 """ZeroSearch's twin (arXiv 2505.04588): a simulator that knows the answer writes the documents."""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
 from ..core.errors import InputError, whole_number
 from ..core.hashing import stream
 from ..core.records import Start, Step
+from ..envs.contract import Benchmark, DocumentWriter
 from ..models.protocol import Message
 from .replies import Malformed
 
 MODE = "zerosearch"
-
-
-class DocumentWriter(Protocol):
-    """Plain, picklable data. It reads the answer from `start`, never from the native engine."""
-
-    def prompt(self, start: Start, action: str, noisy: bool) -> str | None:
-        """A request for useful or noisy documents, or None if `action` is not a search."""
-        ...
-
-    def wrap(self, documents: str) -> str:
-        """The observation that shows the simulator's documents."""
-        ...
-
-
-@runtime_checkable
-class HasDocumentWriter(Protocol):
-    def document_writer(self) -> DocumentWriter: ...
 
 
 @dataclass(frozen=True)
@@ -46,13 +29,13 @@ class ZeroSearch:
         return Step(action, self.writer.wrap(reply.strip()))
 
 
-def open_zerosearch(benchmark: object, noise: float | None, informed: bool) -> ZeroSearch:
-    if not isinstance(benchmark, HasDocumentWriter):
-        name = getattr(benchmark, "name", "this environment")
-        raise InputError(f"mode={MODE} writes search results, and {name} has none.")
+def open_zerosearch(benchmark: Benchmark, noise: float | None, informed: bool) -> ZeroSearch:
+    open_writer = benchmark.parts.briefing.document_writer
+    if open_writer is None:
+        raise InputError(f"mode={MODE} writes search results, and {benchmark.name} has none.")
     if not informed:
         raise InputError(f"mode={MODE} tells the simulator the answer, so it cannot be blind.")
-    return ZeroSearch(benchmark.document_writer(), float(noise or 0))
+    return ZeroSearch(open_writer(), float(noise or 0))
 
 
 def chance(name: str, value: object) -> float:

@@ -3,10 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ..driver.reports import redraw
 from .fitting.command import FitResult, fit
 from .grids.comparing.command import CompareResult, compare
 from .grids.transferring.command import TransferResult, transfer
-from .redrawing import redraw
 from .reporting.result import TrainResult
 from .rows import Rollout, Row
 from .teachers.context import Context

@@ -12,7 +12,6 @@ from ..agents.options import listed
 from ..core.errors import InputError
 from ..core.hashing import derive_seed, stream
 from ..core.runs import Run
-from ..envs.contract import HasTools
 from ..models.caller import Caller
 from ..simulators.judges.cases import OUTCOME_KINDS, Verdict
 from .rollouts.authors import Author, ModelAuthor, PolicyAuthor, as_reply, open_teacher
@@ -56,7 +55,7 @@ class TrainContext:
             env_pair = open_env_pair(own, resources)
             if env_pair.name in self.env_pairs:
                 raise InputError(f"{env_pair.name} is named twice.")
-            if self.agent.agent == "tools" and not isinstance(env_pair.native.benchmark, HasTools):
+            if self.agent.agent == "tools" and not env_pair.native.benchmark.parts.briefing.tools:
                 raise InputError(f"{env_pair.name} has no tools. Use --agent react.")
             self.env_pairs[env_pair.name] = env_pair
             self.splits[env_pair.name] = choose_splits(

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 from ..agents.env_pair import EnvPair, seeded_tasks
 from ..core.errors import InputError
 from ..core.hashing import digest, stream
-from ..envs.adapters.gym import GymAdapter
 from ..envs.contract import Benchmark
 from .settings import TrainSettings
 
@@ -67,7 +66,7 @@ def open_split(benchmark: Benchmark, use: str, name: str | None, fix: str = "") 
 
 def own_splits(benchmark: Benchmark) -> dict[str, Split] | None:
     """An environment with one list of tasks gives a fifth to testing and a tenth to validation."""
-    if not isinstance(benchmark, GymAdapter) or not benchmark.has_task_list:
+    if benchmark.parts.engine.has_splits:
         return None
     tasks = list(benchmark.tasks(None))
     if len(tasks) < 10:

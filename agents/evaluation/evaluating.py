@@ -13,9 +13,9 @@ from ...core.errors import InputError
 from ...core.report.page import write_html
 from ...core.runs import Run, default_folder
 from ...core.stats.estimates import Estimate
+from ...driver.executors import Work
 from ...simulators.judges.cases import OUTCOME_KINDS
 from ..env_pair import EnvPair, open_env_pair, seeded_tasks
-from ..executors import Work
 from ..factory import Player, open_players
 from ..recorded_run import Record, limits, run_jobs, summarised
 from . import tables

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import PositiveInt
 
 from ...core.errors import InputError, unknown
-from ..executors import SpreadSettings
 from ..options import listed
+from ..settings import SpreadSettings
 from ..several import SeveralBenchmarks
 
 PRESETS = {"pilotrl": ("ALFWorld", "IQA", "TextCraft", "Wordle", "BabyAI", "Maze")}

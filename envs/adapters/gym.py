@@ -3,6 +3,7 @@
 The optional methods that it may have are listed in docs/your-environment.md.
 """
 
+import functools
 import inspect
 import random
 import threading
@@ -15,7 +16,8 @@ from ...core.errors import InputError, TwingymError, unknown
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ...core.secrets import bare_address
-from ..contract import Facts, Outcome, Probe, Provenance
+from ..contract import Constraints, Facts, Outcome, Probe, Provenance
+from ..parts import Actions, Briefing, Engine, Parts, Reader
 from .live import SEED_TASK, Live, attribute, is_address, make_env
 from .replay_pool import ReplayPool
 
@@ -32,7 +34,7 @@ class Position(NamedTuple):
 
 
 class GymAdapter:
-    """It gains each optional protocol, as an attribute, only if the environment has the method."""
+    """Declares each part for which the environment has the documented method."""
 
     observation_limit = 20_000
     refusal: str | None = None
@@ -59,22 +61,25 @@ class GymAdapter:
         self._pool = ReplayPool(
             lambda: Live(make_env(env, settings, shared), self.name, self._task_ids)
         )
-        for name, method in (
-            ("hidden_state", self._hidden_state),
-            ("expert_action", self._expert_action),
-            ("facts", self._facts),
-        ):
-            if callable(attribute(first, name)):
-                setattr(self, name, method)
-        if callable(possible := attribute(first, "possible")):
-            self.ledger = lambda start: _UserConstraints(possible, start)
+        self.parts = self._declare_parts()
+
+    def _declare_parts(self) -> Parts:
+        def if_it_has(name: str, member: Any) -> Any:
+            return member if callable(attribute(self._first, name)) else None
+
+        possible = attribute(self._first, "possible")
+        return Parts(
+            Briefing(self.rules, if_it_has("hidden_state", self._hidden_state)),
+            Actions(if_it_has("expert_action", self._expert_action), probes=self.probes),
+            Reader(
+                if_it_has("facts", self._facts),
+                if_it_has("possible", functools.partial(_UserConstraints, possible or bool)),
+            ),
+            engine=Engine(is_vetted=False, has_splits=not self._task_ids, close=self.close),
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GymAdapter, self._arguments
-
-    @property
-    def has_task_list(self) -> bool:
-        return bool(self._task_ids)
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         """With no list of its own, each seed is a task, and training has seeds of its own."""
@@ -120,9 +125,8 @@ class GymAdapter:
     def step(self, state: Position, action: str) -> Outcome:
         actions = (*state.actions, action)
         after = self._pool.replay(state.task, actions)
-        accepted = (
-            self._facts(after.observation, action, "").accepted if hasattr(self, "facts") else None
-        )
+        facts = self.parts.reader.facts
+        accepted = facts(after.observation, action, "").accepted if facts else None
         if accepted is None:
             accepted = not state.admissible or action in state.admissible
         reason = after.reason or ("" if accepted else "refused")
@@ -183,7 +187,7 @@ def _frozen(value: Any) -> Hashable:
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
-class _UserConstraints:
+class _UserConstraints(Constraints):
     def __init__(
         self, possible: Callable[[Start, Iterable[Step], Step], object], start: Start
     ) -> None:

@@ -7,13 +7,12 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import load_env_creator
 
 from ...core.errors import InputError, TwingymError
 from ...core.hashing import derive_seed
+from ...plugins import load_plugin
 from ..contract import Outcome
 
-_REMOTE = "twingym.integrations.openenv.remote:RemoteEnv"
 _ADMISSIBLE_KEYS = ("admissible", "admissible_commands", "admissible_actions", "valid_actions")
 _SUCCESS_KEYS = ("success", "is_success", "won")
 SEED_TASK = re.compile(r"(?:seed-)?(\d{1,9})")
@@ -37,7 +36,7 @@ def make_env(
     label = "the remote environment" if is_address(env) else env
     try:
         if is_address(env):
-            remote: Any = load_env_creator(_REMOTE)
+            remote: Any = load_plugin("remote environment")
             return remote(env, **settings)
         if isinstance(env, gymnasium.Env):
             return gymnasium.make(env.spec, **settings) if env.spec else copy.deepcopy(env)

@@ -11,6 +11,7 @@ from ...core.errors import InputError, flag, unknown, whole_number
 from ...core.records import Start, Step
 from ..adapters.replay_pool import ReplayPool
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
 from ..skills import read_skills
 from ..wording import word_set
 from . import briefing, expert, probes, searcher
@@ -41,9 +42,7 @@ class ALFWorld:
     summary = "Household tasks in text: find, clean, heat, cool and place objects"
     max_steps = 50
     observation_limit = 1200
-    blind_recall = 0.87  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = REFUSAL
-    tiny_view = "focus"  # a command concerns only the things that it names
 
     def __init__(
         self,
@@ -74,6 +73,29 @@ class ALFWorld:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ALFWorld, self._settings
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return Parts(
+            Briefing(
+                rules=self.rules,
+                hidden_state=self.hidden_state,
+                task_type=self.task_type,
+                tiny_view="focus",  # a command concerns only the things that it names
+            ),
+            Actions(
+                expert_action=self.expert_action,
+                searching_action=self.searching_action,
+                probes=self.probes,
+                glance=self.glance,
+            ),
+            Reader(
+                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.87
+            ),
+            Teaching(skills=self.skills, signature=self.signature, summarise=self.summarise),
+            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+            Engine(close=self.close),
+        )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         return self._library.tasks(split)
@@ -142,7 +164,7 @@ class ALFWorld:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action)
 
-    def ledger(self, start: Start) -> HouseConstraints | None:
+    def constraints(self, start: Start) -> HouseConstraints | None:
         ledger = HouseConstraints(start)
         return ledger if ledger.readable else None
 
@@ -153,7 +175,7 @@ class ALFWorld:
     def glance(self, action: str) -> str:
         return "inventory" if self.verb(action) in ("take", "put", "move") else "look"
 
-    def doubles(self) -> HouseFaults:
+    def fault_injector(self) -> HouseFaults:
         return HouseFaults(self._game)
 
     def _compile(self, task: str) -> Game:

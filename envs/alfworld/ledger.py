@@ -7,7 +7,7 @@ otherwise, and an object may lie in two receptacles, because both happen in the 
 import re
 
 from ...core.records import Start, Step
-from ..contract import Facts, Luck, ending_violation
+from ..contract import Constraints, Facts, Luck, ending_violation
 from .engine import APPLIANCES
 from .facts import read_facts
 from .game import kind_of
@@ -29,7 +29,7 @@ def _may_be(name: str | None, kind: str) -> bool:
     )
 
 
-class HouseConstraints:
+class HouseConstraints(Constraints):
     def __init__(self, start: Start) -> None:
         view, _, sentence = start.observation.rpartition("Your task is to:")
         in_the_middle = "middle of a room" in view

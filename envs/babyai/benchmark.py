@@ -4,12 +4,14 @@ import functools
 import importlib.metadata
 import random
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ...core.errors import flag, unknown
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
 from ..skills import read_skills
 from . import briefing
 from .doubles import BabyAIFaults, miscoloured
@@ -36,7 +38,6 @@ class BabyAI:
     name = "BabyAI"
     summary = "Follow an instruction in a grid world seen as text"
     observation_limit = 4000
-    blind_recall = 0.91  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = None
 
     def __init__(
@@ -52,6 +53,19 @@ class BabyAI:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BabyAI, (self._style.text, self._levels, self._style.upstream)
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return Parts(
+            Briefing(rules=self.rules, hidden_state=self.hidden_state, task_type=self.task_type),
+            Actions(expert_action=self.expert_action, probes=self.probes, shortcuts=self.shortcuts),
+            Reader(
+                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.91
+            ),
+            Teaching(skills=self.skills, signature=self.signature),
+            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+            Engine(close=self.close),
+        )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         return self._splits.tasks(split)
@@ -114,7 +128,7 @@ class BabyAI:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action, previous)
 
-    def ledger(self, start: Start) -> BabyAIConstraints | None:
+    def constraints(self, start: Start) -> BabyAIConstraints | None:
         ledger = BabyAIConstraints(start, self._style)
         return ledger if ledger.readable else None
 
@@ -122,7 +136,7 @@ class BabyAI:
         words = action.strip()[:30].lower() + " "
         return next((verb for verb in _VERBS if words.startswith(verb + " ")), "other")
 
-    def doubles(self) -> BabyAIFaults:
+    def fault_injector(self) -> BabyAIFaults:
         return BabyAIFaults(self._game)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from ...core.records import Start, Step
-from ..contract import Luck, Signature, ending_violation
+from ..contract import Constraints, Luck, Signature, ending_violation
 from .commands import CHECK
 from .facts import is_standstill
 from .game import Style
@@ -15,7 +15,7 @@ from .tracker import Sight, Tracker
 from .view import AHEAD, DROP, PICKUP, TOGGLE, WALL, Thing
 
 
-class BabyAIConstraints:
+class BabyAIConstraints(Constraints):
     def __init__(self, start: Start, style: Style) -> None:
         self._style = style
         self._is_strict = is_strict(start.task)

@@ -1,5 +1,6 @@
 """IQA behind the benchmark contract."""
 
+import functools
 import os
 import random
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from ..alfworld.briefing import describe_room
 from ..alfworld.narration import REFUSAL, introduce
 from ..alfworld.signature import START, carried_out
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
 from ..skills import read_skills
 from . import engine, experts, probes
 from .doubles import InquiryFaults
@@ -58,9 +60,7 @@ class IQA:
     summary = "IQA-style questions about a room: whether, how many and where"
     max_steps = MAX_STEPS
     observation_limit = 1200
-    blind_recall = 0.84  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = REFUSAL
-    shared_wordings = (Path(alfworld.__file__).with_name("wordings.json"),)
 
     def __init__(self, data: str | os.PathLike[str] | None = None, generator_seed: int = 0) -> None:
         if data is not None and not isinstance(data, str | os.PathLike):
@@ -72,6 +72,30 @@ class IQA:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return IQA, self._settings
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return Parts(
+            Briefing(rules=self.rules, hidden_state=self.hidden_state, task_type=self.task_type),
+            Actions(
+                expert_action=self.expert_action,
+                searching_action=self.searching_action,
+                probes=self.probes,
+                shortcuts=self.shortcuts,
+                glance=self.glance,
+            ),
+            Reader(
+                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.84
+            ),
+            Teaching(skills=self.skills, signature=self.signature),
+            Faults(
+                self.fault_injector,
+                wordings=(
+                    Path(alfworld.__file__).with_name("wordings.json"),
+                    Path(__file__).with_name("wordings.json"),
+                ),
+            ),
+        )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         return self._library.tasks(split)
@@ -125,7 +149,7 @@ class IQA:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action)
 
-    def ledger(self, start: Start) -> InquiryConstraints | None:
+    def constraints(self, start: Start) -> InquiryConstraints | None:
         ledger = InquiryConstraints(start)
         return ledger if ledger.readable else None
 
@@ -136,7 +160,7 @@ class IQA:
     def glance(self, action: str) -> str:
         return "look"
 
-    def doubles(self) -> InquiryFaults:
+    def fault_injector(self) -> InquiryFaults:
         return InquiryFaults(self._scene)
 
     def _scene(self, task: str) -> Scene:

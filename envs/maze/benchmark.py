@@ -1,13 +1,16 @@
 """The maze behind the benchmark contract."""
 
+import functools
 import random
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from ...core.errors import unknown, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
 from ..skills import read_skills
 from .doubles import MazeFaults
 from .facts import read_facts
@@ -54,12 +57,32 @@ class Maze:
     summary = "Walk to a goal on a grid, seeing only the walls beside you"
     max_steps = 50
     observation_limit = 800
-    blind_recall = 0.91  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = None
-    tiny_view = "around"  # so small a model does not learn to find a cell in the whole map
 
     def __init__(self, generator_seed: int = 0) -> None:
         self._seed = whole_number("generator_seed", generator_seed, 0)
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return Parts(
+            Briefing(
+                rules=self.rules,
+                hidden_state=self.hidden_state,
+                task_type=self.task_type,
+                tiny_view="around",  # a tiny model cannot find a cell in the whole map
+            ),
+            Actions(
+                expert_action=self.expert_action,
+                searching_action=self.searching_action,
+                probes=self.probes,
+                shortcuts=self.shortcuts,
+            ),
+            Reader(
+                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.91
+            ),
+            Teaching(skills=self.skills, signature=self.signature),
+            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+        )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         name = _split(split)
@@ -131,7 +154,7 @@ class Maze:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, previous)
 
-    def ledger(self, start: Start) -> MazeConstraints | None:
+    def constraints(self, start: Start) -> MazeConstraints | None:
         ledger = MazeConstraints(start.observation)
         return ledger if ledger.readable else None
 
@@ -147,7 +170,7 @@ class Maze:
     def verb(self, action: str) -> str:
         return side_of(action) or "other"
 
-    def doubles(self) -> MazeFaults:
+    def fault_injector(self) -> MazeFaults:
         return MazeFaults()
 
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from ...core.records import Step
-from ..contract import Luck, ending_violation
+from ..contract import Constraints, Luck, ending_violation
 from .facts import read_facts
 from .grid import MOVES, Cell, beside, distance, side_of
 
 
-class MazeConstraints:
+class MazeConstraints(Constraints):
     def __init__(self, opening: str) -> None:
         slots: Any = read_facts(opening, "").slots
         self.readable = {"goal", "at", "walls"} <= slots.keys()

@@ -1,14 +1,17 @@
 """Search-R1's question answering behind the benchmark contract."""
 
+import functools
 import random
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError, unknown, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
-from ..contract import Closable, Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
 from ..skills import read_skills
 from .answers import mentions, normalise
 from .briefing import DocumentRequest, describe_hidden, describe_rules
@@ -41,10 +44,7 @@ class SearchQA:
     name = "SearchQA"
     summary = "Answer questions with a search engine, as in Search-R1"
     refusal: str | None = REMINDER
-    tells_all = False
-    ends_silently = True
     tool_rules = TOOL_RULES
-    blind_recall = 0.97  # as benchmarks/checker_accuracy.py measures it
 
     def __init__(
         self,
@@ -75,6 +75,38 @@ class SearchQA:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SearchQA, self._settings
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return Parts(
+            Briefing(
+                rules=self.rules,
+                hidden_state=self.hidden_state,
+                tells_all=False,
+                tools=self.tools,
+                tool_rules=self.tool_rules,
+                action_for=self.action_for,
+                task_type=self.task_type,
+                document_writer=self.document_writer,
+            ),
+            Actions(
+                expert_action=self.expert_action,
+                sample_action=self.sample_action,
+                probes=self.probes,
+                shortcuts=self.shortcuts,
+            ),
+            Reader(
+                facts=self.facts,
+                constraints=self.constraints,
+                verb=self.verb,
+                reveals_answer=self.reveals_answer,
+                ends_silently=True,
+                blind_recall=0.97,
+            ),
+            Teaching(skills=self.skills, signature=self.signature),
+            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+            Engine(close=self.close),
+        )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         return self._library.splits.tasks(split)
@@ -169,7 +201,7 @@ class SearchQA:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, self._rules.parse(action))
 
-    def ledger(self, start: Start) -> SearchConstraints:
+    def constraints(self, start: Start) -> SearchConstraints:
         return SearchConstraints(self._rules, start)
 
     def reveals_answer(self, task: str, action: str, observation: str) -> bool | None:
@@ -200,12 +232,11 @@ class SearchQA:
     def skills(self, task: str) -> Sequence[Skill]:
         return read_skills(__file__, self.task_type(task))
 
-    def doubles(self) -> SearchFaults:
+    def fault_injector(self) -> SearchFaults:
         return SearchFaults(self._rules, self._sources.retriever, self.question)
 
     def close(self) -> None:
-        if isinstance(self._sources.retriever, Closable):
-            self._sources.retriever.close()
+        self._sources.retriever.close()
 
 
 def _names_seen(state: State) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 
 from ...core.records import Start, Step
-from ..contract import ending_violation
+from ..contract import Constraints, ending_violation
 from .answers import normalise
 from .briefing import told_answers
 from .engine import Rules
@@ -13,7 +13,7 @@ from .listing import Listing, differ, read_listing
 _ROUNDING = 0.006  # a simulator may round an F1 score to two decimals
 
 
-class SearchConstraints:
+class SearchConstraints(Constraints):
     def __init__(self, rules: Rules, start: Start) -> None:
         self._rules = rules
         self._answers = told_answers(start)

@@ -34,6 +34,10 @@ class Retriever(Protocol):
         """At most `k` passages, the best first."""
         ...
 
+    def close(self) -> None:
+        """Release its connections, if it has any."""
+        return
+
 
 class Corpus(NamedTuple):
     """`read` streams the passages again, so that none is held in memory beside the index."""
@@ -51,7 +55,7 @@ class Corpus(NamedTuple):
         return cls(read, size, state.hexdigest())
 
 
-class LocalRetriever:
+class LocalRetriever(Retriever):
     """BM25. The index is built or loaded at the first search, which a twin never makes."""
 
     def __init__(self, corpus: Corpus, index: Location | None = None) -> None:

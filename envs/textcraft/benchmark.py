@@ -1,5 +1,6 @@
 """TextCraft behind the benchmark contract."""
 
+import functools
 import os
 import random
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
 from ..skills import read_skills
 from . import briefing
 from .actions import TEMPLATES, read_action
@@ -29,7 +31,6 @@ class TextCraft:
     summary = "Craft a Minecraft item from a list of recipes"
     max_steps = 50  # the longest default task takes the expert 48
     observation_limit = LONGEST_PROSE
-    blind_recall = 0.94  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = None
 
     step = staticmethod(play)
@@ -40,6 +41,24 @@ class TextCraft:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TextCraft, (self._data,)
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return Parts(
+            Briefing(rules=self.rules, hidden_state=self.hidden_state, task_type=self.task_type),
+            Actions(
+                expert_action=self.expert_action,
+                sample_action=self.sample_action,
+                probes=self.probes,
+                shortcuts=self.shortcuts,
+                glance=self.glance,
+            ),
+            Reader(
+                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.94
+            ),
+            Teaching(skills=self.skills, signature=self.signature),
+            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+        )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         return self._library.splits.tasks(split)
@@ -85,7 +104,7 @@ class TextCraft:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return self._reader.read(observation, action)
 
-    def ledger(self, start: Start) -> CraftConstraints | None:
+    def constraints(self, start: Start) -> CraftConstraints | None:
         ledger = CraftConstraints(start, self._reader)
         return ledger if ledger.goal else None
 
@@ -95,7 +114,7 @@ class TextCraft:
     def skills(self, task: str) -> Sequence[Skill]:
         return read_skills(__file__, self.task_type(task))
 
-    def doubles(self) -> CraftFaults:
+    def fault_injector(self) -> CraftFaults:
         return CraftFaults(self._library.task, self._reader)
 
     @property

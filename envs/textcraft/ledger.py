@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.records import Start, Step
-from ..contract import Facts, Luck, ending_violation
+from ..contract import Constraints, Facts, Luck, ending_violation
 from .actions import Order, Stack, read_action
 from .briefing import COMPLETE
 from .facts import FactReader
@@ -13,7 +13,7 @@ from .holdings import Holdings
 from .tasks import read_opening
 
 
-class CraftConstraints:
+class CraftConstraints(Constraints):
     """Hidden are the unlisted recipes, which names can be got, and which are tags for what."""
 
     def __init__(self, start: Start, reader: FactReader) -> None:

@@ -1,5 +1,6 @@
 """Single-turn function calling behind the benchmark contract."""
 
+import functools
 import json
 import os
 import random
@@ -12,6 +13,7 @@ from ...core.hashing import digest
 from ...core.records import Start, Step
 from ...core.replies.calls import read_calls
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
 from ..skills import read_skills
 from ..splits import Splits
 from .case import Case, offered_in, openai_schema, opening
@@ -54,7 +56,6 @@ class ToolCall:
     summary = "Call the right functions in one turn, by BFCL's rules"
     max_steps = 1
     observation_limit = 2000
-    blind_recall = 1.0  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = None
     tool_rules = (
         "You have one turn. Make every call that the request needs, and no other. If no function "
@@ -82,6 +83,28 @@ class ToolCall:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ToolCall, (self._data, self._greedy, self._seed)
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return Parts(
+            Briefing(
+                rules=self.rules,
+                hidden_state=self.hidden_state,
+                tools=self.tools,
+                tool_rules=self.tool_rules,
+                task_type=self.task_type,
+            ),
+            Actions(
+                expert_action=self.expert_action,
+                sample_action=self.sample_action,
+                probes=self.probes,
+            ),
+            Reader(
+                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=1.0
+            ),
+            Teaching(skills=self.skills, signature=self.signature),
+            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+        )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         return self._splits.tasks(split)
@@ -135,7 +158,7 @@ class ToolCall:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return verdict_facts(observation, valid_if_wrong=False)
 
-    def ledger(self, start: Start) -> ToolCallConstraints | None:
+    def constraints(self, start: Start) -> ToolCallConstraints | None:
         functions = offered_in(start.observation)
         return None if functions is None else ToolCallConstraints(functions)
 
@@ -153,7 +176,7 @@ class ToolCall:
     def skills(self, task: str) -> Sequence[Skill]:
         return read_skills(__file__, self.task_type(task))
 
-    def doubles(self) -> ToolCallFaults:
+    def fault_injector(self) -> ToolCallFaults:
         return ToolCallFaults()
 
     def _case(self, task: str) -> Case:

@@ -2,12 +2,13 @@
 
 from ...core.records import Step
 from ...core.replies.calls import read_calls
+from ..contract import Constraints
 from .case import Case, Schema
 from .facts import object_to_verdict
 from .matching import schema_fault
 
 
-class ToolCallConstraints:
+class ToolCallConstraints(Constraints):
     def __init__(self, functions: tuple[Schema, ...]) -> None:
         self._offered = Case("", "", functions, ())
         self._over = False

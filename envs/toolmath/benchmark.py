@@ -1,5 +1,6 @@
 """Mathematics with tools behind the benchmark contract."""
 
+import functools
 import os
 import random
 from collections.abc import Sequence
@@ -9,7 +10,8 @@ from typing import Any
 from ...core.errors import InputError, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
-from ..contract import Closable, Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
 from ..searchqa.answers import mentions, normalise
 from ..searchqa.passages import format_passages
 from ..searchqa.retrieval import LocalRetriever, is_url, open_retriever
@@ -75,7 +77,6 @@ class ToolMath:
     name = "ToolMath"
     summary = "Solve maths problems with MENTOR's twelve calculator tools"
     max_steps = TURNS
-    blind_recall = 1.0  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = None
     tool_rules = (
         f"You have {TURNS} turns, with up to {MOST_CALLS} calls in each. A turn without a call is "
@@ -105,6 +106,35 @@ class ToolMath:
     def __reduce__(self) -> tuple[Any, ...]:
         return ToolMath, (self._data, self._corpus, self._seed)
 
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return Parts(
+            Briefing(
+                rules=self.rules,
+                hidden_state=self.hidden_state,
+                tells_all=self.tells_all,
+                tools=self.tools,
+                tool_rules=self.tool_rules,
+                task_type=self.task_type,
+            ),
+            Actions(
+                expert_action=self.expert_action,
+                sample_action=self.sample_action,
+                probes=self.probes,
+                shortcuts=self.shortcuts,
+            ),
+            Reader(
+                facts=self.facts,
+                constraints=self.constraints,
+                verb=self.verb,
+                reveals_answer=self.reveals_answer,
+                blind_recall=1.0,
+            ),
+            Teaching(skills=self.skills, signature=self.signature),
+            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+            Engine(close=self.close),
+        )
+
     def tasks(self, split: str | None) -> tuple[str, ...]:
         return self._splits.tasks(split)
 
@@ -127,7 +157,7 @@ class ToolMath:
         return play(state, action, self._search())
 
     def close(self) -> None:
-        if isinstance(self._retriever, Closable):
+        if self._retriever:
             self._retriever.close()
 
     def tools(self, state: State) -> list[dict[str, Any]]:
@@ -168,7 +198,7 @@ class ToolMath:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action, self._searches)
 
-    def ledger(self, start: Start) -> ToolMathConstraints:
+    def constraints(self, start: Start) -> ToolMathConstraints:
         return ToolMathConstraints(self._searches, self._told(start))
 
     def reveals_answer(self, task: str, action: str, observation: str) -> bool | None:
@@ -203,7 +233,7 @@ class ToolMath:
         problem = self._problem(task)
         return read_skills(__file__, "in words" if problem.in_words else problem.source)
 
-    def doubles(self) -> ToolMathFaults:
+    def fault_injector(self) -> ToolMathFaults:
         return ToolMathFaults(self._search(), self._told)
 
     def _search(self) -> Search | None:

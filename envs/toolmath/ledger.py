@@ -1,7 +1,7 @@
 """What a twin can be held to without the answer or the corpus: arithmetic, which is exact."""
 
 from ...core.records import Step
-from ..contract import ending_violation
+from ..contract import Constraints, ending_violation
 from ..toolcall.facts import object_to_verdict
 from .answers import is_right, last_boxed
 from .facts import FAILED, read_facts, slot_of, true_value
@@ -9,7 +9,7 @@ from .problem import Problem
 from .replies import Reply, foresee
 
 
-class ToolMathConstraints:
+class ToolMathConstraints(Constraints):
     """`told` is the problem, if the twin was told its answer."""
 
     def __init__(self, searches: bool, told: Problem | None) -> None:

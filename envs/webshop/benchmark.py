@@ -13,6 +13,7 @@ from ...core.hashing import digest
 from ...core.records import Episode, Start, Step
 from ..continuations import Continuation
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
 from ..skills import read_skills
 from ..splits import Splits
 from . import briefing, experts, matching, probes
@@ -39,9 +40,7 @@ class WebShop:
     name = "WebShop"
     summary = "Search a shop, choose options and buy what an instruction asks for"
     max_steps = 15
-    blind_recall = 0.96  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = None
-    tells_all = False
 
     def __init__(
         self,
@@ -83,6 +82,29 @@ class WebShop:
 
     def __deepcopy__(self, memo: object) -> "WebShop":
         return self  # it never changes, and opening it again would read its files again
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return Parts(
+            Briefing(
+                rules=self.rules,
+                hidden_state=self.hidden_state,
+                tells_all=False,
+                task_type=self.task_type,
+            ),
+            Actions(
+                expert_action=self.expert_action,
+                searching_action=self.searching_action,
+                sample_action=self.sample_action,
+                probes=self.probes,
+                shortcuts=self.shortcuts,
+            ),
+            Reader(
+                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.96
+            ),
+            Teaching(skills=self.skills, signature=self.signature, continuation=self.continuation),
+            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+        )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         return self._splits(split).tasks(split)
@@ -143,7 +165,7 @@ class WebShop:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action, previous)
 
-    def ledger(self, start: Start) -> WebShopConstraints | None:
+    def constraints(self, start: Start) -> WebShopConstraints | None:
         ledger = WebShopConstraints(start, self._goals == "synthetic", self._shop.upstream_scoring)
         return ledger if ledger.readable else None
 
@@ -166,7 +188,7 @@ class WebShop:
     def skills(self, task: str) -> tuple[Skill, ...]:
         return read_skills(__file__, self.task_type(task))
 
-    def doubles(self) -> WebShopFaults:
+    def fault_injector(self) -> WebShopFaults:
         return WebShopFaults(self, self._shop, self._catalogue)
 
     def _splits(self, split: str | None) -> Splits:

@@ -115,7 +115,7 @@ class WebShopFaults:
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        ledger, goal = self._benchmark.ledger(start), self._benchmark.goal(start.task)
+        ledger, goal = self._benchmark.constraints(start), self._benchmark.goal(start.task)
         assert ledger, "native's opening is always readable"
         told = dict(ledger.known)
         for step in history:

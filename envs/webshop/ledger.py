@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from ...core.records import Start, Step
-from ..contract import Luck
+from ..contract import Constraints, Luck
 from .actions import PAGE_SIZE, buttons
 from .briefing import read_told
 from .catalogue import HITS
@@ -22,7 +22,7 @@ Claim = tuple[tuple[Hashable, ...], Any]  # what it is about, such as ("price", 
 _ROUNDING = 0.0051  # a score may be written to two decimals
 
 
-class WebShopConstraints:
+class WebShopConstraints(Constraints):
     """`known` holds the latest claim on each subject. Synthetic goals spell out their options."""
 
     def __init__(self, start: Start, synthetic: bool, upstream_scoring: bool) -> None:

@@ -11,6 +11,7 @@ from ...core.errors import InputError, unknown
 from ...core.hashing import derive_seed, digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
+from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
 from ..skills import read_skills
 from .doubles import WordFaults
 from .facts import read_facts, tiles_of
@@ -49,9 +50,7 @@ class Wordle:
     summary = "Find a five-letter word in six guesses"
     max_steps = TRIES
     observation_limit = 800
-    blind_recall = 0.96  # as benchmarks/checker_accuracy.py measures it
     refusal: str | None = REFUSAL
-    tiny_view = "count"  # of the past, only the number of tries matters
 
     def __init__(
         self,
@@ -73,6 +72,29 @@ class Wordle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Wordle, self._settings
+
+    @functools.cached_property
+    def parts(self) -> Parts:
+        return Parts(
+            Briefing(
+                rules=self.rules,
+                hidden_state=self.hidden_state,
+                task_type=self.task_type,
+                task_for=self.task_for,
+                tiny_view="count",  # of the past, only the number of tries matters
+            ),
+            Actions(
+                expert_action=self.expert_action,
+                searching_action=self.searching_action,
+                probes=self.probes,
+                shortcuts=self.shortcuts,
+            ),
+            Reader(
+                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.96
+            ),
+            Teaching(skills=self.skills, signature=self.signature),
+            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+        )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         name = self._split(split)
@@ -156,7 +178,7 @@ class Wordle:
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action)
 
-    def ledger(self, start: Start) -> WordConstraints:
+    def constraints(self, start: Start) -> WordConstraints:
         return WordConstraints(self._dictionary, self._words, self._answers)
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
@@ -174,7 +196,7 @@ class Wordle:
     def verb(self, action: str) -> str:
         return "guess" if normalise(action) in self._dictionary else "other"
 
-    def doubles(self) -> WordFaults:
+    def fault_injector(self) -> WordFaults:
         return WordFaults(self._dictionary, self._answers)
 
     @functools.cached_property

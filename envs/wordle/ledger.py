@@ -3,12 +3,12 @@
 from collections.abc import Container
 
 from ...core.records import Step
-from ..contract import Luck, ending_violation
+from ..contract import Constraints, Luck, ending_violation
 from .facts import read_facts, tiles_of
 from .tiles import TRIES, WIN, WordSet, normalise
 
 
-class WordConstraints:
+class WordConstraints(Constraints):
     """A twin is not told the answer list, so any dictionary word may be its secret."""
 
     def __init__(self, dictionary: Container[str], words: WordSet, answers: WordSet) -> None:

@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...agents.env_pair import EnvPair, seeded_tasks
-from ...agents.executors import Work
 from ...agents.factory import open_players
 from ...agents.recorded_run import Record, limits, run_jobs
 from ...core.errors import InputError
 from ...core.hashing import digest
 from ...core.runs import Run, default_folder
-from ...envs.contract import HasExpert
+from ...driver.executors import Work
 from ...envs.policies import available_sources
 from ...simulators.factory import open_native
 from ...simulators.judges.cases import OUTCOME_KINDS
@@ -52,7 +51,7 @@ def _plan(settings: JudgeSettings, resources: contextlib.ExitStack) -> tuple[Wor
     defaults = tuple(source for source in sources if source != "searching")
     players = open_players(settings.each_agent(defaults), settings.twin_settings.open_cache())
     plans = set(settings.judge_kinds) - set(OUTCOME_KINDS)
-    if plans and not isinstance(native.benchmark, HasExpert):
+    if plans and not native.benchmark.parts.actions.expert_action:
         raise InputError(f"{env_pair.name} has no expert to write the {min(plans)} judge's plans.")
     tasks = seeded_tasks(native.tasks, settings.seed, settings.tasks)
     tasks = tasks[: settings.tasks or DEFAULT_TASKS]

@@ -5,9 +5,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from ...agents.executors import SpreadSettings
 from ...agents.options import AgentOptions, listed
-from ...agents.settings import comma_list
+from ...agents.settings import SpreadSettings, comma_list
 from ...core.errors import InputError
 from ...simulators.factory import JUDGE_SETTINGS, TWIN_SETTINGS
 from ...simulators.judges.cases import OUTCOME_KINDS, SUCCESS

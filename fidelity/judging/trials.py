@@ -11,7 +11,6 @@ from ...agents.playing import Played
 from ...agents.turns import Turn
 from ...core.errors import ModelFailure
 from ...core.hashing import stream
-from ...envs.contract import HasExpert
 from ...simulators.judges.cases import ADHERENCE, EFFICIENT, END_TO_END, PLAN_QUALITY, Case
 from . import episodes, texts
 from .settings import JudgeSettings
@@ -180,7 +179,7 @@ class TaskAudit:
                 self._pair(name, corrupted, sound, PLAN_QUALITY, criterion)
 
     def _expert_episode(self) -> Played | None:
-        if not isinstance(self._env_pair.native.benchmark, HasExpert):
+        if not self._env_pair.native.benchmark.parts.actions.expert_action:
             return None
         turns = [Turn(each.action) for each in self._env_pair.reference(self._task)]
         return episodes.play_turns(self._env_pair, self._task, turns) if turns else None

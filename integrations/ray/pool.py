@@ -14,9 +14,10 @@ from typing import Any
 import ray
 import ray.exceptions
 
-from ...agents.executors import Rebuild, SpreadSettings, Work
+from ...agents.settings import SpreadSettings
 from ...core.errors import InputError, Stopped
 from ...core.executor import Cancelled
+from ...driver.executors import Rebuild, Work
 from . import cluster
 from .worker import News, Worker, plain
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ...core.errors import InputError, unknown
 from ...core.records import Step
-from ...envs.contract import HasExpert
 from ...envs.native import NativeEnv
 from ...envs.rollout import rollout
 
@@ -89,7 +88,7 @@ def exchanges(steps: Sequence[Step], thoughts: Sequence[str] = ()) -> tuple[Exch
 
 def reference_for(native: NativeEnv, task: str) -> tuple[Exchange, ...]:
     """The expert's episode under the benchmark's own step limit, or nothing if it does not win."""
-    if not isinstance(native.benchmark, HasExpert):
+    if not native.benchmark.parts.actions.expert_action:
         raise InputError(f"{native.benchmark.name} has no expert to give a judge its reference.")
     env = native.fresh(max(native.max_steps, native.benchmark.max_steps))
     episode = rollout(env, lambda *_: env.expert_action(), task)

@@ -20,7 +20,6 @@ from support import rows_of
 from support.marks import slow, thorough
 from support.models import Scripted, echo
 from twingym.core import InputError
-from twingym.envs import contract
 from twingym.envs.policies import ScriptedPolicy, available_sources, probes_at
 from twingym.envs.rollout import following, rollout
 from twingym.fidelity import check
@@ -81,12 +80,10 @@ def test_all_ten_benchmarks_are_registered():
 def test_a_benchmark_supplies_the_whole_contract(name):
     env = gym.make(name).unwrapped
     benchmark = env.benchmark
-    parts = (
-        "Rules HiddenState Expert Probes Facts Constraints FaultInjector TaskTypes Signature Skills"
-    )
-    assert [
-        p for p in parts.split() if not isinstance(benchmark, getattr(contract, f"Has{p}"))
-    ] == []
+    briefing, actions, reader, teaching, faults, _ = vars(benchmark.parts).values()
+    assert briefing.rules and briefing.hidden_state and briefing.task_type
+    assert actions.expert_action and actions.probes and reader.facts and reader.constraints
+    assert teaching.signature and teaching.skills and faults.injector and faults.wordings
     assert benchmark.provenance(None).embedded and 0 < len(benchmark.summary) <= 70
     for task in spread(env.tasks, 10):
         env.reset(options={"task": task})
@@ -307,7 +304,7 @@ def test_native_refuses_each_probe_and_accepts_its_neighbour(name, bare):
 def test_the_parser_and_the_ledger_accept_all_that_native_says(name, count):
     env = gym.make(name).unwrapped
     for episode in sampled_episodes(env, spread(env.tasks, count)):
-        ledgers = [env.benchmark.ledger(env.describe_start(told)) for told in (False, True)]
+        ledgers = [env.benchmark.constraints(env.describe_start(told)) for told in (False, True)]
         previous = episode.start.observation
         for step in episode.steps:
             facts = env.benchmark.facts(step.observation, step.action, previous)
@@ -322,7 +319,7 @@ def test_the_parser_and_the_ledger_survive_any_reply(name):
     env = gym.make(name).unwrapped
     (episode,) = sampled_episodes(env, env.tasks[:1])
     reader, step = Reader.of(env.benchmark), episode.steps[0]
-    ledger = env.benchmark.ledger(env.describe_start(True))
+    ledger = env.benchmark.constraints(env.describe_start(True))
     for text in [*ODD_TEXT[:-1], "9" * 5000, "As a language model, my purpose is to assist."]:
         twin = replace(step, observation=text)
         label = reader.compare(step, twin, *[episode.start.observation] * 2).label

@@ -1,16 +1,13 @@
 """Short runs with a real model: behind llama-server, and in process."""
 
+# ruff: noqa: F811
+
 import json
-import shutil
-import socket
-import subprocess
-import sys
-import time
-import urllib.request
 
 import pytest
 
-from support import NO_EXTRAS, ROOT, SMALL_MODEL, needs, rows_of
+from support import NO_EXTRAS, SMALL_MODEL, rows_of
+from support.llama import served  # noqa: F401
 from support.marks import thorough
 from twingym.agents import evaluate
 from twingym.cli.main import main
@@ -23,50 +20,6 @@ pytestmark = pytest.mark.slow
 
 # A server cannot be stopped in mid-ramble, as the model in process can, so loops cost minutes.
 BRIEF = {"stop": ["\n\n"], "repeat_penalty": 1.2}
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    program = needs(shutil.which("llama-server"), "install llama.cpp")
-    weights = tmp_path_factory.mktemp("llama") / "small.gguf"
-    convert = [
-        sys.executable,
-        ROOT / "examples" / "to_gguf.py",
-        SMALL_MODEL.removeprefix("hf/"),
-        weights,
-    ]
-    subprocess.run(convert, check=True)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    flags = [
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "-c",
-        "4096",
-        "-np",
-        "1",
-        "-t",
-        "1",
-        "--jinja",
-    ]
-    flags += ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]  # conda's build is slow at 16-bit floats
-    server = subprocess.Popen(
-        [program, "-m", weights, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    try:
-        for _ in range(120):
-            try:
-                urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
-                break
-            except OSError:
-                time.sleep(0.5)
-        yield f"openai/small@http://127.0.0.1:{port}/v1"
-    finally:
-        server.kill()
-        server.wait()
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,7 @@ def test_the_ledger_never_objects_to_an_official_game(games):
         env = gym.make(ID, data=games, dialect=dialect).unwrapped
         for task in all_tasks(env):
             episode = rollout(env, ScriptedPolicy(source, env, random.Random(task)), task)
-            ledger = env.benchmark.ledger(env.describe_start(False))
+            ledger = env.benchmark.constraints(env.describe_start(False))
             for step in episode.steps:
                 assert ledger.violation(step) is None, (task, step)
                 ledger.record(step)
@@ -218,7 +218,7 @@ def test_what_the_ledger_rules_out(history, step, objection):
         "You are in the middle of a room. Looking quickly around you, you see a desk 1, and a "
         "shelf 1.\n\nYour task is to: put a mug in shelf."
     )
-    ledger = env.benchmark.ledger(replace(env.describe_start(False), observation=opening))
+    ledger = env.benchmark.constraints(replace(env.describe_start(False), observation=opening))
     for earlier in history:
         ledger.record(earlier)
     assert ledger.violation(step) == objection

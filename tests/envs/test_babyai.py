@@ -56,7 +56,7 @@ def ledger_after(goal, first, *steps, text="high", task="GoToLocal/0"):
     env = make(text=text)
     env.reset(options={"task": task})
     start = replace(env.describe_start(False), observation=f"Your goal: {goal}\n{first}")
-    ledger = env.benchmark.ledger(start)
+    ledger = env.benchmark.constraints(start)
     for action, observation in steps:
         assert ledger.violation(Step(action, observation)) is None
         ledger.record(Step(action, observation))
@@ -215,7 +215,7 @@ def test_the_copy_of_a_level_and_the_ledger_agree_with_minigrid(settings):
         rng, now = random.Random(task), benchmark.start(task)
         env.reset(options={"task": task})
         ledger, world = (
-            benchmark.ledger(env.describe_start(False)),
+            benchmark.constraints(env.describe_start(False)),
             benchmark._game.world(now.state),
         )
         for _ in range(20):
@@ -381,10 +381,10 @@ def test_a_signature_is_the_same_by_any_route():
 @pytest.mark.parametrize("text", ["high", "low"])
 def test_an_imagined_level_fits_the_history_and_differs_beyond_it(text):
     env, differing = make(text=text), 0
-    doubles = env.benchmark.doubles()
+    doubles = env.benchmark.fault_injector()
     for task in ("GoToLocal/2", "GoToSeqS5R2/1", "PickupLoc/4", "GoToRedBall/1"):
         episode = rollout(env, ScriptedPolicy("random", env, random.Random(1)), task)
-        ledger = env.benchmark.ledger(episode.start)
+        ledger = env.benchmark.constraints(episode.start)
         for index, step in enumerate(episode.steps):
             history, rng = episode.steps[:index], random.Random(index)
             told = doubles.imagine(episode.start, history, step.action, "honest", rng)[1]

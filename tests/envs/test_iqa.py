@@ -94,7 +94,7 @@ def test_so_do_the_siblings_of_every_official_game(games):
         source, task = ("noisy", "searching", "random")[number % 3], siblings[0]
         episode = rollout(env, ScriptedPolicy(source, env, random.Random(task)), task)
         assert episode.success or source != "searching"
-        ledger = env.benchmark.ledger(env.describe_start(False))
+        ledger = env.benchmark.constraints(env.describe_start(False))
         for step in episode.steps:
             assert ledger.violation(step) is None, (task, step)
             ledger.record(step)
@@ -251,7 +251,7 @@ SHUT_DESK = Step("go to desk 1", "You arrive at desk 1. The desk 1 is closed.")
 
 def ledger_after(question, history):
     room = "You are in the middle of a room. Looking quickly around you, you see a desk 1, and a "
-    ledger = IQA().ledger(Start("", f"{room}shelf 1.\n\nYour task is to: {question}"))
+    ledger = IQA().constraints(Start("", f"{room}shelf 1.\n\nYour task is to: {question}"))
     for step in history:
         ledger.record(step)
     return ledger

@@ -92,7 +92,7 @@ def at(cell, *walls):
     ],
 )
 def test_what_the_ledger_rules_out(history, step, objection):
-    ledger = gym.make(ID).unwrapped.benchmark.ledger(Start("", at((1, 1), "left", "up")))
+    ledger = gym.make(ID).unwrapped.benchmark.constraints(Start("", at((1, 1), "left", "up")))
     for earlier in history:
         ledger.record(earlier)
     assert ledger.violation(step) == objection

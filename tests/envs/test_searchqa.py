@@ -225,7 +225,7 @@ def test_a_repeated_query_must_get_the_same_documents():
 
 def test_every_wording_is_read_as_a_paraphrase():
     env = make()
-    reader, doubles = Reader.of(env.benchmark), env.benchmark.doubles()
+    reader, doubles = Reader.of(env.benchmark), env.benchmark.fault_injector()
     wordings = json.loads((ROOT / "envs/searchqa/wordings.json").read_text("utf-8"))
     steps = rollout(env, following([SEARCH, "x"]), TASK).steps
     plain = {kind: each[:1] for kind, each in wordings.items()}

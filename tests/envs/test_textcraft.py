@@ -250,14 +250,14 @@ FENCE = "Crafted 3 minecraft:oak_fence"
 def test_what_the_ledger_rules_out(history, step, objection):
     env = gym.make(ID).unwrapped
     env.reset(options={"task": "oak fence"})
-    ledger = env.benchmark.ledger(env.describe_start(False))
+    ledger = env.benchmark.constraints(env.describe_start(False))
     for earlier in history:
         ledger.record(earlier)
     assert ledger.violation(step) == objection
 
 
 def test_luck_is_a_first_get_that_the_list_does_not_settle():
-    ledger = gym.make(ID).unwrapped.benchmark.ledger(play().start)
+    ledger = gym.make(ID).unwrapped.benchmark.constraints(play().start)
     assert ledger.luck(DIRT).hit and not ledger.luck(Step(LOGS, "Could not find oak logs")).hit
     ledger.record(DIRT)
     assert ledger.luck(DIRT) is ledger.luck(Step("get 1 stick", "Got 1 stick")) is None
@@ -271,7 +271,7 @@ def test_recorded_agentgym_episodes_replay_and_win(data):
         episode = rollout(env, following(recorded["actions"]), goal)
         seen = [episode.start.observation, *(step.observation for step in episode.steps)]
         pairs += zip(seen[:-1], recorded["observations"], strict=True)
-        ledger = env.benchmark.ledger(env.describe_start(False))
+        ledger = env.benchmark.constraints(env.describe_start(False))
         for step in episode.steps:
             assert ledger.violation(step) is None
             ledger.record(step)

@@ -278,7 +278,7 @@ def test_verdicts_are_read_in_other_words(reply, label):
 def test_the_ledger_knows_only_the_schemas(folder, action, reply, wins, objection):
     env = gym.make(ID, data=folder).unwrapped
     env.reset(options={"task": "simple_python_0"})
-    ledger = env.benchmark.ledger(env.describe_start(False))
+    ledger = env.benchmark.constraints(env.describe_start(False))
     assert ledger.violation(Step(action, reply, float(wins), True, wins)) == objection
 
 
@@ -286,7 +286,9 @@ def test_the_lenient_twin_lets_an_extra_argument_win():
     benchmark = ToolCall()
     state = benchmark.start(benchmark.tasks(None)[0]).state
     probes = benchmark.probes(state, random.Random(0))
-    wins = [p.family for p in probes if benchmark.doubles().lenient_step(state, p.action).success]
+    wins = [
+        p.family for p in probes if benchmark.fault_injector().lenient_step(state, p.action).success
+    ]
     assert wins == ["extra argument"]
 
 

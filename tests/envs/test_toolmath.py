@@ -92,7 +92,7 @@ def test_any_numbers_get_a_bounded_reply_that_is_read_back(name, a, b):
     step = native(call(name, a, b))
     facts = BENCHMARK.facts(step.observation + " .", step.action, "")
     assert len(step.observation) < 500 and facts.accepted in (None, "error" not in step.observation)
-    assert BENCHMARK.ledger(Start("", "")).violation(step) is None
+    assert BENCHMARK.constraints(Start("", "")).violation(step) is None
 
 
 def test_calls_past_the_limit_are_not_run():
@@ -265,7 +265,7 @@ def test_the_parser_and_the_ledger_read_what_simulators_write(action, reply, lab
     step = native(action)
     twin = replace(step, observation=reply)
     assert Reader.of(BENCHMARK).compare(step, twin, "", "").label == label
-    objection = BENCHMARK.ledger(Start("", "")).violation(twin)
+    objection = BENCHMARK.constraints(Start("", "")).violation(twin)
     assert (objection is None) == (label in ("paraphrase", "unparsed", "malformed"))
 
 
@@ -276,7 +276,7 @@ def test_every_shipped_wording_is_a_paraphrase():
     for task in env.tasks[:60]:
         steps += rollout(env, ScriptedPolicy("noisy", env, rng), task).steps
     for step in steps:
-        twin = replace(step, observation=BENCHMARK.doubles().reword(step, wordings, rng))
+        twin = replace(step, observation=BENCHMARK.fault_injector().reword(step, wordings, rng))
         label = Reader.of(BENCHMARK).compare(step, twin, "", "").label
         assert label == "paraphrase", (step.action, twin.observation)
 
@@ -293,10 +293,11 @@ def test_search_is_a_thirteenth_tool(tmp_path):
         env, following([search, search + ZERO, "\\boxed{Tave}"]), task
     ).steps
     assert 'Doc 1(Title: "Ormsey") Ormsey lies on' in found.observation and last.success
-    assert len(benchmark.tools(None)) == 13 and not benchmark.tells_all and BENCHMARK.tells_all
+    assert len(benchmark.tools(None)) == 13
+    assert BENCHMARK.parts.briefing.tells_all and not benchmark.parts.briefing.tells_all
     assert benchmark.reveals_answer(task, search, found.observation)
     assert benchmark.reveals_answer(task, HALF, "Tave") is None
-    blind, informed = (benchmark.ledger(env.describe_start(told)) for told in (False, True))
+    blind, informed = (benchmark.constraints(env.describe_start(told)) for told in (False, True))
     for step in (found, mixed, last):
         facts = benchmark.facts(step.observation, step.action, "")
         assert facts.understood and facts.accepted == (not step.reason)

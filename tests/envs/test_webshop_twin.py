@@ -76,7 +76,7 @@ DEAR = [*SEARCHED, *(Step(f"click[{name}]", item(*CAP[1:])) for name in (CAP[0],
     ],
 )
 def test_what_a_blind_ledger_rules_out(history, step, objection):
-    ledger = gym.make(ID).unwrapped.benchmark.ledger(Start("", OPENING))
+    ledger = gym.make(ID).unwrapped.benchmark.constraints(Start("", OPENING))
     for earlier in history:
         ledger.record(earlier)
     assert ledger.violation(step) == objection
@@ -91,7 +91,7 @@ def test_an_informed_ledger_knows_only_what_was_told():
         len(steps) - 1: bought(0.5),
     }
     for informed, wanted in ((True, ["wrong_value", "missed_success"]), (False, [None, None])):
-        ledger, objections = env.benchmark.ledger(env.describe_start(informed)), []
+        ledger, objections = env.benchmark.constraints(env.describe_start(informed)), []
         for at, step in enumerate(steps):
             objections += [ledger.violation(lies[at])] if at in lies else []
             ledger.record(step)
@@ -127,10 +127,10 @@ def test_official_pages_are_read_in_any_wording_without_objection(data, settings
     for number, task in enumerate(rng.choices(env.tasks, k=count)):
         source = ("noisy", "random", "searching")[number % 3]
         episode = rollout(env, ScriptedPolicy(source, env, rng), task)
-        ledgers = [benchmark.ledger(env.describe_start(number % 2 == 0)) for _ in range(2)]
+        ledgers = [benchmark.constraints(env.describe_start(number % 2 == 0)) for _ in range(2)]
         previous = episode.start.observation
         for step in episode.steps:
-            text = benchmark.doubles().reword(step, WORDINGS, rng)
+            text = benchmark.fault_injector().reword(step, WORDINGS, rng)
             other = Step(step.action, text, step.reward, step.terminated, step.success)
             assert len(text) <= benchmark.observation_limit
             labels.append(reader.compare(step, other, previous, previous).label)

@@ -155,7 +155,7 @@ def test_a_broken_list_is_named(tmp_path, text, cause):
     ],
 )
 def test_what_the_ledger_rules_out(history, step, objection):
-    ledger = gym.make(ID).unwrapped.benchmark.ledger(Start("", ""))
+    ledger = gym.make(ID).unwrapped.benchmark.constraints(Start("", ""))
     for earlier in history:
         ledger.record(earlier)
     assert ledger.violation(step) == objection

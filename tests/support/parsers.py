@@ -26,7 +26,6 @@ from twingym.core.jsonlines import dump_line
 from twingym.core.nesting import json_or_text
 from twingym.core.replies.calls import read_calls, write_call
 from twingym.core.secrets import redacted
-from twingym.envs import contract
 from twingym.envs.alfworld import briefing, engine, expert, game_file
 from twingym.envs.alfworld.game import State
 from twingym.envs.alfworld.generator import GeneratedLibrary
@@ -147,17 +146,16 @@ def _follow(benchmark, moment, step):
     """All that reads a twin's step, as it is shown."""
     start, history = moment.start, moment.history
     for told in (start, replace(start, hidden=None)):
-        if ledger := benchmark.ledger(told):
+        if ledger := benchmark.constraints(told):
             for earlier in history:
                 ledger.record(earlier)
             for each in (step, moment.step.as_shown()):
                 assert ledger.violation(each) in (None, *FAULTS)
-                if isinstance(ledger, contract.WeighsLuck):
-                    ledger.luck(each)
+                ledger.luck(each)
                 ledger.record(each)
     signature = benchmark.signature(start, [*history, step])
     assert signature.supports(signature)
-    if isinstance(benchmark, contract.HasAnswer):
+    if benchmark.parts.reader.reveals_answer:
         benchmark.reveals_answer(start.task, step.action, step.observation)
     for view in (AROUND, FOCUS):
         View(view, benchmark.refusal)(start, [*history, step], step.action)
@@ -174,7 +172,7 @@ def _observations(name):
         assert reader.compare(moment.step, said, previous, previous).label in LABELS
         benchmark.facts(moment.step.observation, moment.step.action, text)
         _follow(benchmark, moment, said)
-        benchmark.ledger(replace(moment.start, observation=text, hidden=None))
+        benchmark.constraints(replace(moment.start, observation=text, hidden=None))
 
     return Parser([moment.step.observation for moment in moments], read)
 
@@ -191,9 +189,9 @@ def _actions(name):
         step = Step(text, outcome.observation, outcome.reward, outcome.terminated, outcome.success)
         benchmark.facts(step.observation, text, (moment.history or [moment.start])[-1].observation)
         _follow(benchmark, moment, step)
-        if isinstance(benchmark, contract.HasGlance):
+        if benchmark.parts.actions.glance:
             benchmark.glance(text)
-        if isinstance(benchmark, contract.HasOwnTags):
+        if benchmark.parts.briefing.action_for:
             benchmark.action_for(text)
 
     return Parser([moment.step.action for moment in moments], read)
@@ -243,7 +241,7 @@ def _playable(name, **settings):
         for task in env.tasks[:3]:
             episode = rollout(env, lambda *_: env.expert_action(), task)
             dump_line({"told": env.describe_start(True).hidden, "actions": episode.actions})
-            env.benchmark.ledger(env.describe_start(True))
+            env.benchmark.constraints(env.describe_start(True))
 
     return use
 

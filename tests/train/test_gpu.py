@@ -205,7 +205,7 @@ def test_servers_on_the_training_gpus_are_taken_from_the_room(monkeypatch):
 def test_a_recipe_parses_and_fits(learning, monkeypatch, recipe, size, processes, servers):
     from twingym.models.config import as_config
     from twingym.models.vllm.launch import gpu_ids
-    from twingym.train.policy import memory, opening
+    from twingym.train.policy import build, memory
     from twingym.train.resolving import resolve
 
     for name in ("accelerate", "twingym"):  # each shows its arguments, and starts nothing
@@ -226,10 +226,10 @@ def test_a_recipe_parses_and_fits(learning, monkeypatch, recipe, size, processes
     assert size in settings.model and roles[0].name[5:] == settings.model[3:]
 
     weights = outline_of(learning, size, settings.lora_rank)
-    plan = opening.memory_plan(settings, weights.device, launch.process_count())
+    plan = build.memory_plan(settings, weights.device, launch.process_count())
     assert (plan.processes, plan.is_sharded) == (processes, processes > 1)
     monkeypatch.setattr(type(weights.device), "free_bytes", lambda _: 78 * GIB)
-    (line,) = memory.describe(weights, plan, opening.room_to_train(weights.device, roles))
+    (line,) = memory.describe(weights, plan, build.room_to_train(weights.device, roles))
     assert line in (ROOT / "docs" / "gpus.md").read_text("utf-8"), line
 
 

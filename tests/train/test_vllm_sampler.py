@@ -12,9 +12,9 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
-from test_real_models import served  # noqa: F401
 
 from support import SMALL_MODEL
+from support.llama import served  # noqa: F401
 from support.served import push, save_small_llama
 from twingym.core import InputError, ModelFailure, Stopped
 from twingym.models import ModelConfig

@@ -7,7 +7,6 @@ from dataclasses import replace
 from ...core.errors import InputError
 from ...core.hashing import stream
 from ...core.records import Start, Step
-from ...envs.adapters.gym import GymAdapter
 from ...envs.adapters.live import EnvironmentRaised
 from ...envs.native import NativeEnv
 from ...envs.policies import GENERIC_FAMILIES, ScriptedPolicy, available_sources, probes_at
@@ -95,7 +94,7 @@ class Collector:
 
 def _takes_near_misses(native: NativeEnv) -> bool:
     """Somebody else's environment may raise an error at an action that it does not list."""
-    if not isinstance(native.benchmark, GymAdapter):
+    if native.benchmark.parts.engine.is_vetted:
         return True
     env, task = native.fresh(), native.tasks[0]
     admissible = env.reset(options={"task": task})[1]["admissible"]

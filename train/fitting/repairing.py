@@ -11,9 +11,9 @@ from ...core.executor import OrderedExecutor
 from ...core.journal import Journal
 from ...core.progress import Progress
 from ...fidelity.audit import exploit_budget, jobs_for
+from ...fidelity.config import PROBE, TEACHER_FORCED
 from ...fidelity.exploits.search import ExploitSearch
 from ...fidelity.protocols import Protocols, Record
-from ...fidelity.settings import PROBE, TEACHER_FORCED
 from ...fidelity.subject import Subject
 from ...models.budget import Budget
 from ...models.call_log import CallLog

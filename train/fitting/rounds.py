@@ -18,9 +18,9 @@ from ...core.journal import Journal
 from ...core.jsonlines import dump_line
 from ...core.progress import Progress
 from ...core.runs import Run
+from ...fidelity.config import CheckConfig
 from ...fidelity.plan import Plan
 from ...fidelity.records import Look
-from ...fidelity.settings import Settings
 from ...fidelity.subject import Subject
 from ...models.budget import Budget
 from ...simulators.fitted.folder import TWIN
@@ -149,7 +149,7 @@ class Rounds:
         del tuning
         gc.collect()  # the check loads its own copy of the model
 
-    def _check_settings(self, folder: Path, tasks: int) -> Settings:
+    def _check_settings(self, folder: Path, tasks: int) -> CheckConfig:
         settings, twin = self._settings, str((folder / TWIN).resolve())
         given: dict[str, Any] = {name: getattr(settings, name) for name in _CHECKED_WITH}
         given |= {"simulator": settings.model, "prompt": twin} if settings.kind == BANK else {}
@@ -158,7 +158,7 @@ class Rounds:
         given["simulate_admissible"] = settings.simulate_admissible
         # Asked for by name, these run even after a conviction, when repair needs them most.
         budget = 1000 if settings.exploit_budget is None else settings.exploit_budget
-        return Settings.read(
+        return CheckConfig.read(
             given | {"tasks": tasks, "seed": settings.seed, "probes": 4, "exploit_budget": budget}
         )
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from ...agents.executors import SpreadSettings
+from ...agents.settings import SpreadSettings
 from ...core.errors import InputError
 from ...models.config import as_config
 from ...models.protocol import Model

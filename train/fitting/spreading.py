@@ -4,8 +4,8 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
-from ...agents.executors import Work, executing, ray_address
 from ...core.executor import OrderedExecutor
+from ...driver.executors import Work, executing, ray_address
 from ...envs.native import NativeEnv
 from .collecting import Collector
 from .settings import FitSettings
@@ -25,7 +25,9 @@ def ordinary_traces(subject: FitSubject, done: int) -> Iterator[Iterator[Trace]]
         return
     at_once, ahead = settings.concurrency, 4 * settings.concurrency
     with (
-        executing(settings, work, functools.partial(_rebuild, subject.informed, tasks)) as do,
+        executing(
+            settings.executor, settings, work, functools.partial(_rebuild, subject.informed, tasks)
+        ) as do,
         OrderedExecutor(lambda n: do(n, _unheeded), numbers, at_once, lambda _: ahead) as traces,
     ):
         yield iter(traces)

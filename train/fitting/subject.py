@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ...agents.executors import SpreadSettings
+from ...agents.settings import SpreadSettings
 from ...core.errors import InputError
 from ...core.files import read_text
 from ...core.hashing import digest
@@ -52,7 +52,9 @@ class FitSubject:
         self.benchmark = benchmark = self.natives[0].benchmark if self.natives else None
         self.verb = (Reader.of(benchmark) if benchmark else Reader()).verb
         refusal = benchmark.refusal if benchmark else None
-        self.short_view = View(getattr(benchmark, "tiny_view", WHOLE), refusal and refusal.strip())
+        self.short_view = View(
+            benchmark.parts.briefing.tiny_view if benchmark else WHOLE, refusal and refusal.strip()
+        )
         self.prompter, self.informed = self._prompter()
         if not self.informed:
             self.short_view = self.short_view._replace(name=WHOLE)

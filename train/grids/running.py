@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...agents.executors import THREADS, ray_address, ray_part
 from ...core.errors import InputError, require_extra, whole_number
 from ...core.journal import Journal
 from ...core.report.numbers import plural
 from ...core.runs import Run, default_folder, slug
+from ...driver.executors import THREADS, ray_address
 from ...models.call_log import total_usage
+from ...plugins import load_plugin
 from ..distributed import launch
 from ..training import INTERRUPTED
 from .cells import cell_folder, finished_records
@@ -135,7 +136,7 @@ class Grid:
     def _open_workers(self, root: Path) -> Workers:
         if self._ray is None:
             return Workers(self._worker_count, self._gpus, self._say)
-        return ray_part("cells").Cells(self._ray, self._worker_count, root, self._say)
+        return load_plugin("ray cells").Cells(self._ray, self._worker_count, root, self._say)
 
     def _shares(self, root: Path, due: Sequence[tuple[Any, int]]) -> list[dict[str, int]]:
         """A budget is the whole grid's. The cells that call a model share what is left of it."""

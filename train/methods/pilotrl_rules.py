@@ -15,7 +15,7 @@ from ...agents.plans import chosen_draft
 from ...agents.playing import Played
 from ...agents.replies import parse_reply
 from ...core.records import Step
-from ...envs.contract import Benchmark, HasExpert, HasFacts, HasTools, Outcome
+from ...envs.contract import Benchmark, Outcome
 from ...simulators.judges.cases import ADHERENCE, EFFICIENT, END_TO_END
 from ..rows import PLANNER, Row
 from .pilotrl_stages import Marks
@@ -26,7 +26,7 @@ PARTIAL = 0.5  # difflib's ratio over words
 
 def is_well_formed(env_pair: EnvPair, rows: Sequence[Row]) -> bool:
     """Whether all the policy's own replies ended and can be read. Another's plan does not count."""
-    whole_turn = isinstance(env_pair.native.benchmark, HasTools)
+    whole_turn = env_pair.native.benchmark.parts.briefing.tools
 
     def is_readable(row: Row) -> bool:
         if row.role == PLANNER:
@@ -86,8 +86,8 @@ def _seems_refused(env_pair: EnvPair, step: Step, previous: str) -> bool:
     """A twin gives no reason for a refusal, so its reply is read."""
     benchmark = env_pair.native.benchmark
     return bool(step.reason) or (
-        isinstance(benchmark, HasFacts)
-        and benchmark.facts(step.observation, step.action, previous).accepted is False
+        benchmark.parts.reader.facts
+        and benchmark.parts.reader.facts(step.observation, step.action, previous).accepted is False
     )
 
 
@@ -136,10 +136,10 @@ def _covered(benchmark: Benchmark, start: Outcome, end: Outcome) -> float:
 
 def _distance(benchmark: Benchmark, state: Any) -> int | None:
     """How many actions the expert needs. None with no expert, or if it does not win."""
-    if not isinstance(benchmark, HasExpert):
+    if not benchmark.parts.actions.expert_action:
         return None
     for count in range(1, benchmark.max_steps + 1):
-        if (action := benchmark.expert_action(state)) is None:
+        if (action := benchmark.parts.actions.expert_action(state)) is None:
             break
         outcome = benchmark.step(state, action)
         if outcome.terminated:
@@ -157,7 +157,7 @@ def _command_in(step: str, admissible: Sequence[str]) -> str:
 
 
 def _reference(env_pair: EnvPair, task: str) -> list[str]:
-    has_expert = isinstance(env_pair.native.benchmark, HasExpert)
+    has_expert = env_pair.native.benchmark.parts.actions.expert_action
     return [each.action for each in env_pair.reference(task)] if has_expert else []
 
 

@@ -1,12 +1,12 @@
 """The teacher's text in FullPath-SD and SMRC-SD (arXiv 2608.05219)."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ...core.errors import InputError
 from ...core.records import Start, Step
-from ...envs.continuations import Continuation, HasMatcher, HasSummary, plain_summary
-from ...envs.contract import HasSignature, Signature
+from ...envs.continuations import Continuation, plain_summary
+from ...envs.contract import Signature
 from ...envs.native import NativeEnv
 from .context import Context
 from .matching import by_history, by_state
@@ -39,11 +39,11 @@ class Paths:
     def __init__(self, native: NativeEnv, own: Mapping[str, tuple[str, ...]] | None = None) -> None:
         self.references = References(native, own)
         self._benchmark = benchmark = native.benchmark
-        self._signer = benchmark if isinstance(benchmark, HasSignature) else None
-        self._matcher = benchmark if isinstance(benchmark, HasMatcher) else None
-        self._summariser = benchmark if isinstance(benchmark, HasSummary) else None
+        self._signer = benchmark if benchmark.parts.teaching.signature else None
+        self._matcher = benchmark if benchmark.parts.teaching.continuation else None
+        self._summariser = benchmark if benchmark.parts.teaching.summarise else None
 
-    def require_signature(self) -> HasSignature:
+    def require_signature(self) -> Any:
         if self._signer is None:
             raise InputError(
                 f"{self._benchmark.name} has no state signature, so no turn can be matched to a "

@@ -11,7 +11,7 @@ from ...core.records import Episode
 from ...core.rows.columns import Columns, Row
 from ...core.tables import Table, as_text
 from ...envs.continuations import is_listed
-from ...envs.contract import HasExpert, HasSignature, Signature
+from ...envs.contract import Signature
 from ...envs.native import NativeEnv
 from ...envs.rollout import following, rollout
 
@@ -36,7 +36,7 @@ class Reference:
 
     @functools.cached_property
     def positions(self) -> tuple[Position, ...]:
-        assert isinstance(self._benchmark, HasSignature)
+        assert self._benchmark.parts.teaching.signature
         start, steps = self.episode.start, [step.as_shown() for step in self.episode.steps]
         return tuple(
             Position(
@@ -53,7 +53,7 @@ class References:
 
     def __init__(self, native: NativeEnv, own: Mapping[str, tuple[str, ...]] | None = None) -> None:
         self._native = native
-        self._own = own if own or isinstance(native.benchmark, HasExpert) else {}
+        self._own = own if own or native.benchmark.parts.actions.expert_action else {}
         self._find = functools.lru_cache(_KEPT)(self._verify)
 
     def require_source(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from ...core.errors import InputError, unknown
 from ...core.files import parse_json, parse_toml, read_text
 from ...core.hashing import digest
-from ...envs.contract import Benchmark, HasSkills, HasTaskTypes, Skill
+from ...envs.contract import Benchmark, Skill
 from ...envs.skills import select_skills
 from .context import Context
 
@@ -30,7 +30,7 @@ class SkillBook:
 
     def require(self) -> None:
         for name, benchmark in self._benchmarks.items():
-            if not self._own and not isinstance(benchmark, HasSkills):
+            if not self._own and not benchmark.parts.teaching.skills:
                 raise InputError(f"{name} comes with no skills. Give a file of them with --skills.")
 
     def warn_of_unused(self, tasks: Mapping[str, Sequence[str]]) -> None:
@@ -60,11 +60,15 @@ class SkillBook:
             return self._own
         if self._own:
             return _listed(select_skills(self._own, _type(benchmark, task)))
-        return _listed(benchmark.skills(task)) if isinstance(benchmark, HasSkills) else ""
+        return (
+            _listed(benchmark.parts.teaching.skills(task))
+            if benchmark.parts.teaching.skills
+            else ""
+        )
 
 
 def _type(benchmark: Benchmark, task: str) -> str:
-    return benchmark.task_type(task) if isinstance(benchmark, HasTaskTypes) else ""
+    return benchmark.parts.briefing.task_type(task) if benchmark.parts.briefing.task_type else ""
 
 
 def _listed(skills: Sequence[Skill]) -> str:

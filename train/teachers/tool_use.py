@@ -59,7 +59,7 @@ def _calls(
     for step, turn in zip(played.episode.steps, played.turns, strict=True):
         if isinstance(benchmark, ToolMath):
             if calls := read_calls(step.action, tools)[: MOST_CALLS + 1]:
-                slots = benchmark.facts(step.observation, step.action, "").slots
+                slots = benchmark.parts.reader.facts(step.observation, step.action, "").slots
                 yield from ((c, slots.get(slot_of(n)) == FAILED) for n, c in enumerate(calls))
         elif isinstance(benchmark, ToolCall):
             for call in read_calls(step.action, tools):

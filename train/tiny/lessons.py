@@ -10,7 +10,6 @@ from typing import NamedTuple
 from ...agents.plans import numbered
 from ...core.errors import InputError
 from ...core.hashing import stream
-from ...envs.contract import HasSignature
 from ...envs.policies import ScriptedPolicy, available_sources
 from ...models.protocol import Message, Request
 from ..context import Group, TrainContext
@@ -82,7 +81,7 @@ class _Demonstrator:
                 yield self._course.skills.context(scene.env_pair.name, scene.task), good
             return
         yield self._paths.whole(scene.task), good
-        has_signature = isinstance(scene.env_pair.native.benchmark, HasSignature)
+        has_signature = scene.env_pair.native.benchmark.parts.teaching.signature
         if guidance := has_signature and self._paths.matched(scene.task, scene.start, scene.steps):
             yield guidance.context, (*guidance.candidates, good)[0]
 

@@ -10,7 +10,6 @@ from typing import Any
 from pydantic import PositiveInt
 
 from ....agents.env_pair import EnvPair, seeded_tasks
-from ....agents.executors import Work
 from ....agents.factory import Player, open_players
 from ....agents.playing import play_with
 from ....agents.recorded_run import Record, limits, run_jobs, summarised
@@ -20,6 +19,7 @@ from ....core.hashing import digest
 from ....core.report.page import write_html
 from ....core.runs import Run, default_folder
 from ....core.stats.estimates import Estimate
+from ....driver.executors import Work
 from ....simulators.factory import TWIN_SETTINGS, build_twin, open_native
 from ....simulators.twin_env import TwinEnv
 from ...teachers.paths import Paths

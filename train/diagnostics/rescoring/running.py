@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import pydantic
 from pydantic import Field, PositiveInt
 
-from ....agents.executors import Work
 from ....agents.recorded_run import Record, run_jobs, stored
 from ....agents.several import SeveralBenchmarks
 from ....core.errors import InputError, require_extra
@@ -22,6 +21,7 @@ from ....core.report.page import write_html
 from ....core.runs import Run, default_folder, read_manifest, write_report
 from ....core.stats.estimates import Estimate
 from ....core.validation import validated
+from ....driver.executors import Work
 from ....envs.native import NativeEnv
 from ....envs.registry import is_benchmark, unsafe_options
 from ....simulators.factory import open_native

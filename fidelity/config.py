@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from ..agents.executors import SpreadSettings
-from ..agents.settings import comma_list
+from ..agents.settings import SpreadSettings, comma_list
 from ..core.errors import InputError
 from ..simulators.judges.cases import OUTCOME_KINDS
 
@@ -18,7 +17,7 @@ _Source = Literal["expert", "noisy", "random", "searching"]
 _Condition = Literal["faithful", "consistent", "no-exploits", "fair-luck"]
 
 
-class Settings(SpreadSettings):
+class CheckConfig(SpreadSettings):
     twin: Any = None
     twin_options: dict[str, Any] = Field(default_factory=dict)
     log: Path | None = None

@@ -1,0 +1,136 @@
+"""The optional parts of a benchmark. Each member that it declares adds a measure or a method.
+
+Code that needs a member reads it from `benchmark.parts`, and finds None if there is none.
+"""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..core.records import Episode, Start, Step
+from .continuations import Continuation
+from .contract import (
+    Constraints,
+    DocumentWriter,
+    Facts,
+    FaultInjector,
+    Probe,
+    Signature,
+    Skill,
+)
+
+State = Any
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What agents and twins are told."""
+
+    # The rules in prose. They reveal nothing that the agent could not know.
+    rules: Callable[[State], str] | None = None
+    # Enough about a starting state to predict every reply.
+    hidden_state: Callable[[State], str] | None = None
+    # False if the hidden state is too large to tell whole, as a corpus is. An informed twin is
+    # then judged as a blind one is, by constraints that know what it was told.
+    tells_all: bool = True
+    # Function schemas. With them, an action is a whole turn that may hold <tool_call> blocks.
+    tools: Callable[[State], list[dict[str, Any]]] | None = None
+    # What a tool-calling agent must know beside the schemas.
+    tool_rules: str = ""
+    # Turns <tool_call> blocks or plain text into the benchmark's own action format.
+    action_for: Callable[[str], str] | None = None
+    # The kind or source of a task, for breakdowns and for choosing skills.
+    task_type: Callable[[str], str] | None = None
+    # The task that reset options other than `task` ask for.
+    task_for: Callable[[Mapping[str, Any]], str] | None = None
+    # For ZeroSearch's twin, which writes search results.
+    document_writer: Callable[[], DocumentWriter] | None = None
+    # How much of an episode a tiny fitted twin is shown. See simulators/fitted/views.py.
+    tiny_view: str = "whole"
+
+
+@dataclass(frozen=True)
+class Actions:
+    """Where actions come from when no agent plays."""
+
+    # The next action of a winning plan, or None if the task is over or cannot be won.
+    expert_action: Callable[[State], str | None] | None = None
+    # The same, from only what the agent has been shown.
+    searching_action: Callable[[State], str | None] | None = None
+    # A valid action without insight, where the admissible list holds templates for free text.
+    sample_action: Callable[[State, random.Random], str] | None = None
+    # Near misses that native refuses.
+    probes: Callable[[State, random.Random], Sequence[Probe]] | None = None
+    # Named action sequences from the start that would win if some rule were missing.
+    shortcuts: Callable[[State, random.Random], Sequence[tuple[str, Sequence[str]]]] | None = None
+    # A harmless action that would show whether the given action changed anything.
+    glance: Callable[[str], str] | None = None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How observations and actions are understood."""
+
+    # Reads an observation, given its action and the observation before it.
+    facts: Callable[[str, str, str], Facts] | None = None
+    # What a blind twin may say in an episode. None if the opening cannot be read.
+    constraints: Callable[[Start], Constraints | None] | None = None
+    # An action's kind, for breakdowns. The default is its first word.
+    verb: Callable[[str], str] | None = None
+    # Whether, in a task, the reply to an action holds the answer. None if that says nothing,
+    # as when the action is no look-up, or the answer is "yes" or is already in the question.
+    reveals_answer: Callable[[str, str, str], bool | None] | None = None
+    # Whether native ends an episode with an empty reply.
+    ends_silently: bool = False
+    # The share of planted faults that the constraints find, by benchmarks/checker_accuracy.py.
+    blind_recall: float | None = None
+
+
+@dataclass(frozen=True)
+class Teaching:
+    """What a teacher can use in training. All of it reads only what the agent was shown."""
+
+    # General advice, then advice for the task's type. It never gives an answer away.
+    skills: Callable[[str], Sequence[Skill]] | None = None
+    # Where an episode stands.
+    signature: Callable[[Start, Sequence[Step]], Signature] | None = None
+    # What is left of a reference episode. It replaces the latest match by signature.
+    continuation: Callable[[Episode, Start, Sequence[Step]], Continuation | None] | None = None
+    # One line about an agent's state, for a teacher who is shown the reference's actions.
+    summarise: Callable[[Signature, Sequence[str]], str] | None = None
+
+
+@dataclass(frozen=True)
+class Faults:
+    """What the reference twins need in order to be wrong on purpose."""
+
+    injector: Callable[[], FaultInjector] | None = None
+    # JSON files of other wordings, for the paraphrasing twin. Later ones override earlier ones.
+    wordings: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Engine:
+    """What may be assumed of the engine, and how it is shut down."""
+
+    # False for a user's engine. It may have chance, raise at an invalid action, or pay any reward.
+    is_vetted: bool = True
+    # False if its tasks are one list, which training must divide itself.
+    has_splits: bool = True
+    # False if its actions have effects that a reset does not undo, so that each runs only once.
+    can_replay: bool = True
+    close: Callable[[], None] | None = None
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Everything that a benchmark declares beside its tasks and steps."""
+
+    briefing: Briefing = Briefing()
+    actions: Actions = Actions()
+    reader: Reader = Reader()
+    teaching: Teaching = Teaching()
+    faults: Faults = Faults()
+    engine: Engine = Engine()
