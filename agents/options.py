@@ -20,7 +20,7 @@ _USED_BY = {
 
 
 class AgentOptions(pydantic.BaseModel):
-    """See docs/agents.md."""
+    """See docs/reference/agents.md."""
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
 

@@ -29,7 +29,12 @@ def fit(parser: argparse.ArgumentParser) -> None:
     add("--rules", metavar="FILE", help="your own environment's rules, in prose")
     add("--set", action="append", metavar="KEY=VALUE", help="for gym.make")
     add("--mix", action="append", metavar="KEY=A,B", help="collect under each value in turn")
-    add("--transitions", type=int, metavar="N", help="default 100,000 for tiny; see docs/fit.md")
+    add(
+        "--transitions",
+        type=int,
+        metavar="N",
+        help="default 100,000 for tiny; see docs/how-to/fit-a-twin.md",
+    )
     add("--balance", type=share, metavar="SHARE", help="0 as they come, 1 even; default 0.5")
     add("--log", metavar="FILE", help="recorded native steps, in place of collecting")
     add("--column", action="append", metavar="NAME=HEADER", help="a log's header for a column")

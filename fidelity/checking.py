@@ -18,7 +18,9 @@ from .subject import Subject
 
 
 def check(env: Any = None, **settings: Any) -> CheckResult:
-    """Measure a twin against native, and write a run folder. See docs/check.md for `settings`.
+    """Measure a twin against native, and write a run folder.
+
+    See docs/how-to/check-a-twin.md for `settings`.
 
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """

@@ -1,4 +1,4 @@
-"""The settings of a check, validated once. docs/check.md explains each."""
+"""The settings of a check, validated once. docs/how-to/check-a-twin.md explains each."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

@@ -1,4 +1,4 @@
-"""TRL's `GRPOTrainer`, through its `environment_factory`. See docs/integrations.md."""
+"""TRL's `GRPOTrainer`, through its `environment_factory`. See docs/how-to/integrations.md."""
 
 import functools
 from typing import Any

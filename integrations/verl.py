@@ -1,4 +1,4 @@
-"""verl's agent loop, and the data set that feeds it. See docs/integrations.md."""
+"""verl's agent loop, and the data set that feeds it. See docs/how-to/integrations.md."""
 
 import asyncio
 import contextlib

@@ -27,7 +27,7 @@ _SERVER_SETTINGS = ("gpus", "tensor_parallel", "context_length", "memory_share",
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """How one role, such as simulator or judge, calls its model. See docs/models.md."""
+    """How one role, such as simulator or judge, calls its model. See docs/reference/models.md."""
 
     model: str | os.PathLike[str] | Model
     temperature: float = 0.0

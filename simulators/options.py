@@ -11,7 +11,7 @@ from .zerosearch import MODE, chance
 
 @dataclass(frozen=True)
 class TwinOptions:
-    """See docs/twins.md."""
+    """See docs/how-to/prompt-a-twin.md."""
 
     knowledge: str | None = None
     examples: int = 0

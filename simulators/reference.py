@@ -33,7 +33,9 @@ def open_reference(name: str, benchmark: Benchmark) -> Predictor:
     """From `reference/KIND` or `reference/KIND:RATE`."""
     kind = name.removeprefix(PREFIX).partition(":")[0]
     if kind not in _KINDS:
-        raise InputError(f"{unknown('reference twin', kind, _KINDS)} See docs/reference-twins.md.")
+        raise InputError(
+            f"{unknown('reference twin', kind, _KINDS)} See docs/reference/reference-twins.md."
+        )
     if kind == "identity":
         return ReplayPredictor(name, benchmark)
     if not benchmark.parts.faults.injector:

@@ -1,4 +1,4 @@
-"""The settings of a training run. docs/train.md explains each."""
+"""The settings of a training run. docs/how-to/train.md explains each."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

@@ -32,11 +32,11 @@ _DESCRIBED_APART = "method options preset held_out skills teacher sampler".split
 
 
 def train(env: Any = None, **settings: Any) -> TrainResult:
-    """Train a model on one benchmark or a list, and write a run folder. See docs/train.md.
+    """Train a model on one benchmark or a list, and write a run folder. See docs/how-to/train.md.
 
     An outage, a spent budget, a loss that is not finite or Ctrl-C gives a result with `complete`
     false; the same call resumes. Under `accelerate launch`, call it on every rank: rank 0 does
-    the run, the others help it, and all return its result. See docs/gpus.md.
+    the run, the others help it, and all return its result. See docs/how-to/gpus.md.
     """
     require_extra("train", "Training", "torch", "transformers")
     launch.refuse_unsupported()

@@ -46,7 +46,7 @@ class _Job(NamedTuple):
 
 
 def evaluate(env: Any = None, **settings: Any) -> EvalResult:
-    """Score agents on one benchmark or a list, and write a run folder. See docs/eval.md.
+    """Score agents on one benchmark or a list, and write a run folder. See docs/how-to/evaluate.md.
 
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """

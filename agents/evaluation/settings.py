@@ -1,4 +1,4 @@
-"""The settings of an evaluation. docs/eval.md explains each."""
+"""The settings of an evaluation. docs/how-to/evaluate.md explains each."""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
 """Any Gymnasium environment with string observations and actions, as a benchmark.
 
-The optional methods that it may have are listed in docs/your-environment.md.
+The optional methods that it may have are listed in docs/reference/environments.md.
 """
 
 import functools

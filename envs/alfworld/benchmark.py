@@ -36,7 +36,7 @@ GENERATED = "generated"  # as `data`, the embedded games even where $ALFWORLD_DA
 
 
 class ALFWorld:
-    """See docs/alfworld.md for the settings."""
+    """See docs/reference/benchmarks/alfworld.md for the settings."""
 
     name = "ALFWorld"
     summary = "Household tasks in text: find, clean, heat, cool and place objects"

@@ -33,7 +33,7 @@ _VERBS = (
 
 
 class BabyAI:
-    """See docs/babyai.md for the settings."""
+    """See docs/reference/benchmarks/babyai.md for the settings."""
 
     name = "BabyAI"
     summary = "Follow an instruction in a grid world seen as text"

@@ -54,7 +54,7 @@ the task. Nothing else ends the episode."""
 
 
 class IQA:
-    """See docs/iqa.md for the settings."""
+    """See docs/reference/benchmarks/iqa.md for the settings."""
 
     name = "IQA"
     summary = "IQA-style questions about a room: whether, how many and where"

@@ -51,7 +51,7 @@ episode."""
 
 
 class Maze:
-    """See docs/maze.md for the settings."""
+    """See docs/reference/benchmarks/maze.md for the settings."""
 
     name = "Maze"
     summary = "Walk to a goal on a grid, seeing only the walls beside you"

@@ -39,7 +39,7 @@ _NAME = re.compile(r"[A-Z]\w+(?: [A-Z]\w+)*|\d{2,}")
 
 
 class SearchQA:
-    """See docs/searchqa.md for the settings."""
+    """See docs/reference/benchmarks/searchqa.md for the settings."""
 
     name = "SearchQA"
     summary = "Answer questions with a search engine, as in Search-R1"

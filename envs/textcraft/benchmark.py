@@ -25,7 +25,7 @@ from .tasks import describe_task
 
 
 class TextCraft:
-    """See docs/textcraft.md for the settings."""
+    """See docs/reference/benchmarks/textcraft.md for the settings."""
 
     name = "TextCraft"
     summary = "Craft a Minecraft item from a list of recipes"

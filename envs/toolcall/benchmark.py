@@ -50,7 +50,7 @@ answer is wrong." Either ends the episode."""
 
 
 class ToolCall:
-    """See docs/toolcall.md for the settings."""
+    """See docs/reference/benchmarks/toolcall.md for the settings."""
 
     name = "ToolCall"
     summary = "Call the right functions in one turn, by BFCL's rules"

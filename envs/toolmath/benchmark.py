@@ -72,7 +72,7 @@ _SEARCH_RULE = (
 
 
 class ToolMath:
-    """See docs/toolmath.md for the settings."""
+    """See docs/reference/benchmarks/toolmath.md for the settings."""
 
     name = "ToolMath"
     summary = "Solve maths problems with MENTOR's twelve calculator tools"

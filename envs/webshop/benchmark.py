@@ -35,7 +35,7 @@ _split_goals = functools.lru_cache(maxsize=8)(split_goals)
 
 
 class WebShop:
-    """See docs/webshop.md for the settings."""
+    """See docs/reference/benchmarks/webshop.md for the settings."""
 
     name = "WebShop"
     summary = "Search a shop, choose options and buy what an instruction asks for"

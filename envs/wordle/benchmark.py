@@ -44,7 +44,7 @@ def _task_id(word: str) -> str:
 
 
 class Wordle:
-    """See docs/wordle.md for the settings."""
+    """See docs/reference/benchmarks/wordle.md for the settings."""
 
     name = "Wordle"
     summary = "Find a five-letter word in six guesses"

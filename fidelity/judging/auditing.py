@@ -22,7 +22,7 @@ from .trials import TaskAudit
 
 
 def audit_judge(env: Any = None, **settings: Any) -> JudgeResult:
-    """Measure a judge against the truth, and write a run folder. See docs/judges.md.
+    """Measure a judge against the truth, and write a run folder. See docs/how-to/audit-a-judge.md.
 
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """

@@ -1,4 +1,4 @@
-"""The settings of a judge's audit. docs/judges.md explains each."""
+"""The settings of a judge's audit. docs/how-to/audit-a-judge.md explains each."""
 
 from pathlib import Path
 from typing import Annotated, Literal, get_args

@@ -22,7 +22,7 @@ _FRAME = ("metadata", "reward", "done")
 
 
 class RemoteEnv(gymnasium.Env[str, str]):
-    """See docs/integrations.md. It holds a session only from its first reset."""
+    """See docs/how-to/integrations.md. It holds a session only from its first reset."""
 
     def __init__(
         self,

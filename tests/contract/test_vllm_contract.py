@@ -1,4 +1,7 @@
-"""What twingym relies on in vLLM, against three real servers that it starts. See docs/vllm.md."""
+"""What twingym relies on in vLLM, against three real servers that it starts.
+
+See docs/how-to/vllm.md.
+"""
 
 import contextlib
 import os

@@ -11,7 +11,7 @@ import pytest
 from support import ROOT, TWINGYM
 from twingym.cli.main import _COMMANDS, main
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMAND = re.compile(r"^twingym (.*)\n((?:# prints: .*\n)+)", re.MULTILINE)
 
 

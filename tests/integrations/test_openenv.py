@@ -109,7 +109,7 @@ def test_a_simulators_failure_is_an_error_and_the_step_can_be_repeated(servers):
 
 def test_the_manuals_example_runs(servers):
     address, names = ("http://127.0.0.1:8000", servers["native"]), {}
-    exec(example("integrations.md", "GenericEnvClient", address=address), names)
+    exec(example("how-to/integrations.md", "GenericEnvClient", address=address), names)
     assert "Your task" in names["opening"] and "middle of a room" in str(names["result"])
 
 

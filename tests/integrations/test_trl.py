@@ -136,7 +136,7 @@ def test_a_step_learns_from_the_environments_reward(model, monkeypatch, twin):
 def test_the_manuals_example_runs(model):
     small = "max_completion_length=40, max_steps=1, use_cpu=True, bf16=False"
     code = example(
-        "integrations.md",
+        "how-to/integrations.md",
         "GRPOConfig",
         env=("ALFWorld", "Maze"),
         simulator=("openai/gpt-5.4-mini", "reference/identity"),

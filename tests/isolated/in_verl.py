@@ -136,9 +136,15 @@ def test_an_episode_that_runs_out_of_room_ends_on_the_policys_token(room):
 def test_the_manuals_example_trains_in_the_twin_and_validates_natively(serve):
     server = serve(lambda _: "Well done. [SUCCESS]")
     exec(
-        example("integrations.md", "import write_tasks", few=("agent_name", "tasks=2, agent_name"))
+        example(
+            "how-to/integrations.md",
+            "import write_tasks",
+            few=("agent_name", "tasks=2, agent_name"),
+        )
     )
-    loops = example("integrations.md", "_target_", simulator=("openai/gpt-5.4-mini", server.model))
+    loops = example(
+        "how-to/integrations.md", "_target_", simulator=("openai/gpt-5.4-mini", server.model)
+    )
     Path("loops.yaml").write_text(loops)
     files = ["train.parquet", "validation.parquet"]
     assert rewards(generate(Policy("Action: look"), files, (2048, 100))[1]) == [1, 1, 0, 0]

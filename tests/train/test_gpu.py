@@ -230,7 +230,7 @@ def test_a_recipe_parses_and_fits(learning, monkeypatch, recipe, size, processes
     assert (plan.processes, plan.is_sharded) == (processes, processes > 1)
     monkeypatch.setattr(type(weights.device), "free_bytes", lambda _: 78 * GIB)
     (line,) = memory.describe(weights, plan, build.room_to_train(weights.device, roles))
-    assert line in (ROOT / "docs" / "gpus.md").read_text("utf-8"), line
+    assert line in (ROOT / "docs/how-to/gpus.md").read_text("utf-8"), line
 
 
 def as_accelerate_would(words, monkeypatch):

@@ -39,7 +39,9 @@ class FitResult:
 
 
 def fit(env: Any = None, **settings: Any) -> FitResult:
-    """Fit a twin to native transitions, check it, and repair it. See docs/fit.md for `settings`.
+    """Fit a twin to native transitions, check it, and repair it.
+
+    See docs/how-to/fit-a-twin.md for `settings`.
 
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """

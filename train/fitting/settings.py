@@ -1,4 +1,4 @@
-"""The settings of `fit`, validated once. docs/fit.md explains each."""
+"""The settings of `fit`, validated once. docs/how-to/fit-a-twin.md explains each."""
 
 import os
 from pathlib import Path

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class Method:
     """For each update, the loop calls `collect`, `reward`, `contexts`, `advantages`, and then
-    `losses` for each part of each minibatch. See docs/methods.md.
+    `losses` for each part of each minibatch. See docs/reference/methods/index.md.
 
     A method keeps nothing between updates that decides a result, because a resumed run starts with
     a new one. `losses` may run in another process, so it reads only its arguments and settings.

@@ -58,7 +58,9 @@ class ReplayAuditResult:
 
 
 def audit_references(env: Any = None, **settings: Any) -> ReplayAuditResult:
-    """Test SMRC-SD's matcher on a benchmark, and write a run folder. See docs/smrc-sd.md.
+    """Test SMRC-SD's matcher on a benchmark, and write a run folder.
+
+    See docs/reference/methods/smrc-sd.md.
 
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """

@@ -66,7 +66,9 @@ class RescoreResult:
 
 
 def rescore(run: str | os.PathLike[str], **settings: Any) -> RescoreResult:
-    """Score a training run's saved turns under each teacher context. See docs/smrc-sd.md.
+    """Score a training run's saved turns under each teacher context.
+
+    See docs/reference/methods/smrc-sd.md.
 
     Ctrl-C gives a result with `complete` false; the same call resumes.
     """

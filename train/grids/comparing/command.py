@@ -48,7 +48,7 @@ def compare(
     workers: int | None = None,
     **settings: Any,
 ) -> CompareResult:
-    """Train each arm with each seed, and compare them natively. See docs/compare.md.
+    """Train each arm with each seed, and compare them natively. See docs/how-to/compare-methods.md.
 
     A cell that stops or fails, or Ctrl-C, gives a result with `complete` false; the same call
     resumes, and reuses every finished cell.

@@ -51,7 +51,9 @@ def transfer(
     workers: int | None = None,
     **settings: Any,
 ) -> TransferResult:
-    """Train in the twin and natively with each seed, and test both natively. See docs/transfer.md.
+    """Train in the twin and natively with each seed, and test both natively.
+
+    See docs/how-to/measure-transfer.md.
 
     It stops and resumes as `compare` does.
     """
