@@ -23,7 +23,7 @@ from ..simulators.twin_env import TwinEnv
 from .factory import Player
 from .options import listed
 from .playing import Played, play_with
-from .settings import RunSettings
+from .settings import CommandConfig
 from .turns import brief
 
 Record = dict[str, Any]
@@ -44,7 +44,7 @@ def seeded_tasks(tasks: tuple[str, ...], seed: int, count: int | None) -> tuple[
 class EnvPair:
     """Thread-safe: each episode gets environments of its own around the shared benchmark."""
 
-    def __init__(self, native: NativeEnv, twin: TwinEnv | None, settings: RunSettings) -> None:
+    def __init__(self, native: NativeEnv, twin: TwinEnv | None, settings: CommandConfig) -> None:
         self.native = native
         self.name = native.benchmark.name
         self.is_foreign = isinstance(native.benchmark, GymAdapter)
@@ -161,7 +161,7 @@ class EnvPair:
         return verdicts
 
 
-def open_env_pair(settings: RunSettings, resources: contextlib.ExitStack) -> EnvPair:
+def open_env_pair(settings: CommandConfig, resources: contextlib.ExitStack) -> EnvPair:
     native = open_native(settings.env, settings.native_settings, settings.rules)
     resources.callback(native.close)
     if settings.simulator is None:

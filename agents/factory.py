@@ -16,7 +16,7 @@ from ..models.cache import ResponseCache
 from ..models.caller import Caller
 from ..models.config import as_config
 from .adaplan import AdaPlanAgent
-from .options import WITH_A_MODEL, AgentOptions
+from .options import WITH_A_MODEL, AgentConfig
 from .react import ReactAgent
 from .scripted import SCRIPTED, FunctionAgent, ScriptedAgent
 from .tools import ToolAgent
@@ -29,7 +29,7 @@ _NUMBER = re.compile(r"^\s*(?:step )?\d+[.:)]\s+", re.IGNORECASE)
 class Player:
     """Thread-safe, and good for any benchmark that passes `require_fit`."""
 
-    def __init__(self, options: AgentOptions, cache: ResponseCache | None = None) -> None:
+    def __init__(self, options: AgentConfig, cache: ResponseCache | None = None) -> None:
         self.options = options
         kind = options.agent
         self._function = None if kind in (*WITH_A_MODEL, *SCRIPTED) else _load_function(kind)
@@ -102,7 +102,7 @@ class Player:
         )
 
 
-def open_players(agents: Sequence[AgentOptions], cache: ResponseCache | None) -> list[Player]:
+def open_players(agents: Sequence[AgentConfig], cache: ResponseCache | None) -> list[Player]:
     """Each is named by its kind, its model, and the settings in which it differs from its kin."""
     players = [Player(options, cache) for options in agents]
     models = {player.caller.config.name for player in players if player.caller}

@@ -19,7 +19,7 @@ _USED_BY = {
 }
 
 
-class AgentOptions(pydantic.BaseModel):
+class AgentConfig(pydantic.BaseModel):
     """See docs/reference/agents.md."""
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
@@ -40,7 +40,7 @@ class AgentOptions(pydantic.BaseModel):
             name: getattr(self, name) for name, users in _USED_BY.items() if self.agent in users
         }
 
-    def each_agent(self, default: tuple[str, ...] = ()) -> list["AgentOptions"]:
+    def each_agent(self, default: tuple[str, ...] = ()) -> list["AgentConfig"]:
         """Each agent that takes a model is paired with each model. A lone model means ReAct."""
         models = listed(self.model)
         given = listed(self.agent) or (["react"] if models else default)
@@ -64,7 +64,7 @@ class AgentOptions(pydantic.BaseModel):
                 agents.append(inherited | own)
         for name in sorted(unused):
             raise _misplaced(name)
-        return [validated(AgentOptions, each) for each in agents]
+        return [validated(AgentConfig, each) for each in agents]
 
 
 def listed(value: Any) -> list[Any]:

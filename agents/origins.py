@@ -14,7 +14,7 @@ from ..core.secrets import bare_address
 from ..envs.adapters.live import is_address
 from ..models.caller import Caller
 from ..models.config import ModelConfig
-from .settings import RunSettings
+from .settings import CommandConfig
 
 # The settings that can be, or can name, the user's code.
 _CODE = (
@@ -22,7 +22,7 @@ _CODE = (
 ).split()
 
 
-def origins(settings: RunSettings, callers: Sequence[Caller]) -> dict[str, dict[str, str]]:
+def origins(settings: CommandConfig, callers: Sequence[Caller]) -> dict[str, dict[str, str]]:
     """Return a digest or an address for each of the `servers` and each part of the `code`."""
     servers = {f"the weights of {each.config.name}": each.weights for each in callers}
     for name, value in settings.env_options.items():

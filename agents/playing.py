@@ -15,7 +15,7 @@ from ..simulators.judges.cases import Case, Exchange, exchanges
 from ..simulators.predictor import Prediction
 from ..simulators.twin_env import TwinEnv
 from .factory import Player
-from .options import AgentOptions
+from .options import AgentConfig
 from .turns import Turn
 
 
@@ -87,7 +87,7 @@ def run_episode(
     inner = env.unwrapped
     if not isinstance(inner, NativeEnv | TwinEnv):
         raise InputError("run_episode takes an environment that twingym made.")
-    agents = validated(AgentOptions, settings | {"agent": agent}).each_agent()
+    agents = validated(AgentConfig, settings | {"agent": agent}).each_agent()
     if len(agents) != 1:
         raise InputError("run_episode takes one agent, such as agent='react', model='openai/NAME'.")
     player, native = Player(agents[0]), inner.native if isinstance(inner, TwinEnv) else inner

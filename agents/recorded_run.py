@@ -17,7 +17,7 @@ from ..models.call_log import CallLog, total_usage
 from ..models.caller import Caller
 from ..models.protocol import Model
 from .origins import origins
-from .settings import RunSettings, SpreadSettings
+from .settings import CommandConfig, SpreadConfig
 
 Record = dict[str, Any]
 
@@ -29,7 +29,7 @@ class Stored(NamedTuple):
 
 def run_jobs(
     run: Run,
-    settings: RunSettings,
+    settings: CommandConfig,
     tasks: Sequence[Sequence[Any]],
     work: Work,
     rebuild: Rebuild | None = None,
@@ -51,7 +51,7 @@ def run_jobs(
     jobs = list(enumerate(job for jobs in tasks for job in jobs))
     ends = {end: done for done, end in enumerate(itertools.accumulate(map(len, tasks)), 1)}
     counted, stopped = 0, None
-    executor = settings.executor if isinstance(settings, SpreadSettings) else THREADS
+    executor = settings.executor if isinstance(settings, SpreadConfig) else THREADS
 
     def on_step() -> None:
         if log.cancel.is_set():
@@ -108,7 +108,7 @@ def summarised(
     return report, transcripts.page_data(Journal(folder / "prompts.jsonl"))
 
 
-def limits(settings: RunSettings, callers: Sequence[Caller]) -> dict[str, Any]:
+def limits(settings: CommandConfig, callers: Sequence[Caller]) -> dict[str, Any]:
     """Return what a run keeps beside its configuration: its budgets, addresses and origins."""
     for first, second in itertools.combinations(callers, 2):
         models = first.config.model, second.config.model

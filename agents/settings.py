@@ -17,14 +17,14 @@ from ..simulators.factory import (
     TwinOptions,
 )
 from ..simulators.judges.cases import OUTCOME_KINDS, SCALES, SUCCESS, judge_kind
-from .options import AgentOptions, listed
+from .options import AgentConfig, listed
 
 
 def comma_list(value: Any) -> Any:
     return [word.strip().lower() for word in value.split(",")] if isinstance(value, str) else value
 
 
-class RunSettings(AgentOptions):
+class CommandConfig(AgentConfig):
     env: Any = None
     data: Path | None = None
     split: str | None = None
@@ -105,7 +105,7 @@ class RunSettings(AgentOptions):
         """Each command's own rules."""
 
 
-class SpreadSettings(RunSettings):
+class SpreadConfig(CommandConfig):
     """The settings of a command whose jobs can run elsewhere."""
 
     executor: str = THREADS

@@ -9,10 +9,10 @@ from ..core.errors import InputError
 from ..envs.registry import registered_id
 from ..simulators.factory import TWIN_SETTINGS
 from .options import listed
-from .settings import RunSettings
+from .settings import CommandConfig
 
 
-class SeveralBenchmarks(RunSettings):
+class SeveralBenchmarks(CommandConfig):
     data: Any = None
 
     @property

@@ -4,7 +4,7 @@ import contextlib
 import shlex
 from typing import Any
 
-from ..agents.settings import RunSettings
+from ..agents.settings import CommandConfig
 from ..core.report.tables import Table, printable
 from ..envs import downloads
 from ..envs.registry import benchmark_class, benchmark_names
@@ -26,7 +26,7 @@ def list_benchmarks() -> None:
 
 
 def list_tasks(given: dict[str, Any]) -> None:
-    settings = RunSettings.read(given)
+    settings = CommandConfig.read(given)
     with contextlib.closing(
         open_native(settings.env, settings.native_settings, settings.rules)
     ) as env:

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from typing import Any, NamedTuple
 
-from ..agents.settings import RunSettings
+from ..agents.settings import CommandConfig
 from ..core.errors import InputError, ModelFailure
 from ..core.hashing import derive_seed
 from ..core.records import Start, Step
@@ -28,7 +28,7 @@ class _Move(NamedTuple):
 
 def play(given: dict[str, Any]) -> None:
     task = given.pop("task", None)
-    settings = RunSettings.read(given)
+    settings = CommandConfig.read(given)
     if settings.simulator is None:
         settings.refuse_given(TWIN_SETTINGS, "needs --simulator")
     if sys.stdin.isatty():

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from ..agents.settings import SpreadSettings, comma_list
+from ..agents.settings import SpreadConfig, comma_list
 from ..core.errors import InputError
 from ..simulators.judges.cases import OUTCOME_KINDS
 
@@ -17,7 +17,7 @@ _Source = Literal["expert", "noisy", "random", "searching"]
 _Condition = Literal["faithful", "consistent", "no-exploits", "fair-luck"]
 
 
-class CheckConfig(SpreadSettings):
+class CheckConfig(SpreadConfig):
     twin: Any = None
     twin_options: dict[str, Any] = Field(default_factory=dict)
     log: Path | None = None

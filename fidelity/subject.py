@@ -7,7 +7,7 @@ from typing import Any
 
 from ..agents.env_pair import EnvPair, seeded_tasks
 from ..agents.factory import Player
-from ..agents.options import AgentOptions
+from ..agents.options import AgentConfig
 from ..core.errors import InputError
 from ..core.hashing import derive_seed, digest, stream
 from ..core.records import Episode, Start
@@ -134,7 +134,7 @@ class Subject:
 
         if source == AGENT and self.player:
             return self.player
-        return Player(AgentOptions(agent=logged if source == LOG else source))
+        return Player(AgentConfig(agent=logged if source == LOG else source))
 
     def require_repeatable(self, episode: Episode) -> None:
         again = self.play_native(episode.start.task, episode.actions)

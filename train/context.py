@@ -18,7 +18,7 @@ from .rollouts.authors import Author, ModelAuthor, PolicyAuthor, as_reply, open_
 from .rollouts.episodes import play_episode
 from .rollouts.rounds import Rounds
 from .rows import AGENT, NATIVE, PLANNER, TWIN, Mode, Rollout, Row
-from .settings import TrainSettings
+from .settings import TrainConfig
 from .splits import choose_splits
 from .teachers.skills import SkillBook
 
@@ -45,7 +45,7 @@ class TrainContext:
     run: Run
     policy: PolicyAuthor
 
-    def __init__(self, settings: TrainSettings, resources: contextlib.ExitStack) -> None:
+    def __init__(self, settings: TrainConfig, resources: contextlib.ExitStack) -> None:
         self.settings = settings
         self.agent = settings.agent_options
         self.env_pairs: dict[str, EnvPair] = {}

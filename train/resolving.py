@@ -10,7 +10,7 @@ from .methods.base import Method
 from .methods.finding import find_method
 from .policy.source import TINY, is_tiny
 from .presets import overlay, read_preset
-from .settings import TrainSettings
+from .settings import TrainConfig
 
 TINY_DEFAULTS = {
     "updates": 30,
@@ -31,7 +31,7 @@ HISTORY, TINY_HISTORY = 2, 1  # a tool-calling agent sees all its turns
 class Resolved(NamedTuple):
     """`identity` names the method in a run's configuration."""
 
-    settings: TrainSettings
+    settings: TrainConfig
     method: Method
     identity: dict[str, Any]
 
@@ -55,7 +55,7 @@ def resolve(given: dict[str, Any]) -> Resolved:
         given.setdefault("history", TINY_HISTORY if is_tiny(given.get("model")) else HISTORY)
     elif given.get("model") == TINY:
         given = TINY_TOOL_START | given
-    settings = TrainSettings.read(given)
+    settings = TrainConfig.read(given)
     unread = tuple(name for name in ("skills", "teacher") if name not in kind.reads)
     settings.refuse_given(unread, f"has no use in {identity['method']}")
     try:

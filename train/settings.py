@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from ..agents.options import WITH_A_MODEL, AgentOptions, listed
+from ..agents.options import WITH_A_MODEL, AgentConfig, listed
 from ..agents.settings import comma_list
 from ..agents.several import SeveralBenchmarks
 from ..core.errors import InputError
@@ -16,7 +16,7 @@ Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class TrainSettings(SeveralBenchmarks):
+class TrainConfig(SeveralBenchmarks):
     """The defaults are those that the self-distillation papers share, for rewards from 0 to 1."""
 
     method: Any = "grpo"
@@ -86,7 +86,7 @@ class TrainSettings(SeveralBenchmarks):
         return [*listed(self.env), *listed(self.held_out)]
 
     @property
-    def agent_options(self) -> AgentOptions:
+    def agent_options(self) -> AgentConfig:
         agents = self.each_agent()
         if len(agents) != 1 or agents[0].agent not in WITH_A_MODEL:
             raise InputError(f"Training takes one --agent, of {', '.join(WITH_A_MODEL)}.")

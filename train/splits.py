@@ -6,7 +6,7 @@ from ..agents.env_pair import EnvPair, seeded_tasks
 from ..core.errors import InputError
 from ..core.hashing import digest, stream
 from ..envs.contract import Benchmark
-from .settings import TrainSettings
+from .settings import TrainConfig
 
 DEFAULT_TEST_TASKS = 300
 DEFAULT_VALIDATION_TASKS = 100
@@ -21,7 +21,7 @@ class Split(NamedTuple):
         return {"split": self.name, "tasks": len(self.tasks), "hash": self.hash}
 
 
-def choose_splits(env_pair: EnvPair, settings: TrainSettings, is_trained: bool) -> dict[str, Split]:
+def choose_splits(env_pair: EnvPair, settings: TrainConfig, is_trained: bool) -> dict[str, Split]:
     """A benchmark that is held out is only tested."""
     names = {"test": settings.split}
     if is_trained:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..agents.recorded_run import limits
-from ..agents.settings import RunSettings
+from ..agents.settings import CommandConfig
 from ..core.errors import InputError, Stopped, require_extra
 from ..core.own_code import code_digest
 from ..core.own_work import remember
@@ -20,7 +20,7 @@ from .context import TrainContext
 from .distributed import launch
 from .policy.source import TINY, Source, find_source, is_tiny
 from .reporting.result import TrainResult, write_reports
-from .settings import CHANGEABLE, TINY_ONLY, TrainSettings
+from .settings import CHANGEABLE, TINY_ONLY, TrainConfig
 from .trackers import open_trackers, require_trackers
 
 if TYPE_CHECKING:
@@ -135,9 +135,9 @@ def training_limits(resolved: "Resolved", course: TrainContext) -> dict[str, Any
 
 def describe(resolved: "Resolved", course: TrainContext, source: Source | None) -> dict[str, Any]:
     settings, method, identity = resolved
-    skipped = {*RunSettings.model_fields, *CHANGEABLE, *_DESCRIBED_APART}
+    skipped = {*CommandConfig.model_fields, *CHANGEABLE, *_DESCRIBED_APART}
     skipped |= set(TINY_ONLY if source else ())
-    own = [name for name in TrainSettings.model_fields if name not in skipped]
+    own = [name for name in TrainConfig.model_fields if name not in skipped]
     first = course.env_pairs[course.trained[0]]
     agent = course.agent.own_settings | {"planner": course.planner and course.planner.describe()}
     return identity | {

@@ -18,7 +18,7 @@ from .context import TrainContext
 from .methods.base import Method
 from .policy.learner import Learner
 from .rows import Rollout
-from .settings import TrainSettings
+from .settings import TrainConfig
 from .stopwatch import Stopwatch
 from .teachers.context import Context, with_context
 
@@ -31,7 +31,7 @@ class Learned(NamedTuple):
     contexts: Sequence[Context | None]
 
 
-def learning_rate(settings: TrainSettings, update: int) -> float:
+def learning_rate(settings: TrainConfig, update: int) -> float:
     warmup = math.ceil(settings.warmup_share * settings.updates)
     if update <= warmup:
         return settings.learning_rate * update / warmup

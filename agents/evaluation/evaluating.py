@@ -19,7 +19,7 @@ from ..env_pair import EnvPair, open_env_pair, seeded_tasks
 from ..factory import Player, open_players
 from ..recorded_run import Record, limits, run_jobs, summarised
 from . import tables
-from .settings import EvalSettings
+from .settings import EvalConfig
 from .summary import Summary
 from .transcripts import episode_view
 
@@ -50,7 +50,7 @@ def evaluate(env: Any = None, **settings: Any) -> EvalResult:
 
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """
-    chosen = EvalSettings.read({"env": env} | settings)
+    chosen = EvalConfig.read({"env": env} | settings)
     with contextlib.ExitStack() as resources:
         work, jobs = _plan(chosen, resources)
         config, changeable = work.identity, limits(chosen, work.callers)
@@ -61,7 +61,7 @@ def evaluate(env: Any = None, **settings: Any) -> EvalResult:
             return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
 
 
-def _plan(settings: EvalSettings, resources: contextlib.ExitStack) -> tuple[Work, list[list[_Job]]]:
+def _plan(settings: EvalConfig, resources: contextlib.ExitStack) -> tuple[Work, list[list[_Job]]]:
     players = open_players(settings.each_agent(), settings.twin_settings.open_cache())
     if not players:
         raise InputError("Name an agent: --agent react --model MODEL, or --agent expert.")
@@ -84,12 +84,12 @@ def _plan(settings: EvalSettings, resources: contextlib.ExitStack) -> tuple[Work
     return work, _jobs(settings, players, env_pairs)
 
 
-def _rebuild(settings: EvalSettings, resources: contextlib.ExitStack) -> Work:
+def _rebuild(settings: EvalConfig, resources: contextlib.ExitStack) -> Work:
     return _plan(settings, resources)[0]
 
 
 def _describe(
-    settings: EvalSettings, players: list[Player], env_pairs: dict[EnvPair, tuple[str, ...]]
+    settings: EvalConfig, players: list[Player], env_pairs: dict[EnvPair, tuple[str, ...]]
 ) -> dict[str, Any]:
     first = next(iter(env_pairs))
     return {
@@ -105,7 +105,7 @@ def _describe(
 
 
 def _jobs(
-    settings: EvalSettings, players: list[Player], env_pairs: dict[EnvPair, tuple[str, ...]]
+    settings: EvalConfig, players: list[Player], env_pairs: dict[EnvPair, tuple[str, ...]]
 ) -> list[list[_Job]]:
     """Benchmarks take turns, so that a run which stops early has some of each."""
     tasks = []

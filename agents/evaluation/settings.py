@@ -6,13 +6,13 @@ from pydantic import PositiveInt
 
 from ...core.errors import InputError, unknown
 from ..options import listed
-from ..settings import SpreadSettings
+from ..settings import SpreadConfig
 from ..several import SeveralBenchmarks
 
 PRESETS = {"pilotrl": ("ALFWorld", "IQA", "TextCraft", "Wordle", "BabyAI", "Maze")}
 
 
-class EvalSettings(SeveralBenchmarks, SpreadSettings):
+class EvalConfig(SeveralBenchmarks, SpreadConfig):
     preset: str | None = None
     rollouts: PositiveInt = 1
     native_tasks: PositiveInt | None = None

@@ -17,7 +17,7 @@ from ...simulators.factory import open_native
 from ...simulators.judges.cases import OUTCOME_KINDS
 from .logs import read_verdicts
 from .result import JudgeResult, write_reports
-from .settings import DEFAULT_TASKS, JudgeSettings
+from .settings import DEFAULT_TASKS, JudgeAuditConfig
 from .trials import TaskAudit
 
 
@@ -26,7 +26,7 @@ def audit_judge(env: Any = None, **settings: Any) -> JudgeResult:
 
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """
-    chosen = JudgeSettings.read({"env": env} | settings)
+    chosen = JudgeAuditConfig.read({"env": env} | settings)
     with contextlib.ExitStack() as resources:
         work, jobs = _plan(chosen, resources)
         config = work.identity | {"threshold": chosen.threshold}
@@ -38,7 +38,9 @@ def audit_judge(env: Any = None, **settings: Any) -> JudgeResult:
             return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
 
 
-def _plan(settings: JudgeSettings, resources: contextlib.ExitStack) -> tuple[Work, Sequence[Any]]:
+def _plan(
+    settings: JudgeAuditConfig, resources: contextlib.ExitStack
+) -> tuple[Work, Sequence[Any]]:
     if settings.log:
         records = read_verdicts(settings.log, settings.columns)
         config = {"env": None, "data": None, "judges": [{"name": "log", "hash": digest(records)}]}
@@ -74,5 +76,5 @@ def _plan(settings: JudgeSettings, resources: contextlib.ExitStack) -> tuple[Wor
     return Work(audit, config, callers), tasks
 
 
-def _rebuild(settings: JudgeSettings, resources: contextlib.ExitStack) -> Work:
+def _rebuild(settings: JudgeAuditConfig, resources: contextlib.ExitStack) -> Work:
     return _plan(settings, resources)[0]

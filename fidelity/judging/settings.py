@@ -5,8 +5,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from ...agents.options import AgentOptions, listed
-from ...agents.settings import SpreadSettings, comma_list
+from ...agents.options import AgentConfig, listed
+from ...agents.settings import SpreadConfig, comma_list
 from ...core.errors import InputError
 from ...simulators.factory import JUDGE_SETTINGS, TWIN_SETTINGS
 from ...simulators.judges.cases import OUTCOME_KINDS, SUCCESS
@@ -16,7 +16,7 @@ DEFAULT_TASKS = 100
 Test = Literal["hard-negatives", "claims", "length", "self-preference", "repeat", "none"]
 
 
-class JudgeSettings(SpreadSettings):
+class JudgeAuditConfig(SpreadConfig):
     log: Path | None = None
     columns: dict[str, str] = Field(default_factory=dict)
     tests: Annotated[tuple[Test, ...], BeforeValidator(comma_list)] = get_args(Test)[:-1]
@@ -32,7 +32,7 @@ class JudgeSettings(SpreadSettings):
         self.refuse_given(twins, "is for a twin. To judge one, use check or eval with --judge")
         judges = len(listed(self.judge))
         if self.log:
-            live = (*AgentOptions.model_fields, *JUDGE_SETTINGS, "tasks", "tests", "data", "split")
+            live = (*AgentConfig.model_fields, *JUDGE_SETTINGS, "tasks", "tests", "data", "split")
             self.refuse_given(live, "does not apply to a log, which is read whole, as it is")
         elif self.env is None or not judges:
             raise InputError("Name a benchmark and --judge MODEL, or give --log FILE.")

@@ -13,7 +13,7 @@ from ...core.errors import ModelFailure
 from ...core.hashing import stream
 from ...simulators.judges.cases import ADHERENCE, EFFICIENT, END_TO_END, PLAN_QUALITY, Case
 from . import episodes, texts
-from .settings import JudgeSettings
+from .settings import JudgeAuditConfig
 
 Record = dict[str, Any]
 
@@ -24,7 +24,7 @@ class TaskAudit:
     """In a pair, the first case is the treated or corrupted one, and the second its control."""
 
     def __init__(
-        self, env_pair: EnvPair, settings: JudgeSettings, task: str, on_step: Callable[[], None]
+        self, env_pair: EnvPair, settings: JudgeAuditConfig, task: str, on_step: Callable[[], None]
     ) -> None:
         self._env_pair = env_pair
         self._settings = settings

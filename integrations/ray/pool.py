@@ -14,7 +14,7 @@ from typing import Any
 import ray
 import ray.exceptions
 
-from ...agents.settings import SpreadSettings
+from ...agents.settings import SpreadConfig
 from ...core.errors import InputError, Stopped
 from ...core.executor import Cancelled
 from ...driver.executors import Rebuild, Work
@@ -27,9 +27,7 @@ _PARTING = 5.0  # seconds for workers to close their engines
 
 
 class Pool:
-    def __init__(
-        self, address: str, settings: SpreadSettings, work: Work, rebuild: Rebuild
-    ) -> None:
+    def __init__(self, address: str, settings: SpreadConfig, work: Work, rebuild: Rebuild) -> None:
         sent = rebuild, settings.model_copy(update={"cache": None, "progress": False})
         self._callers = {caller.key: caller for caller in work.callers}
         versions = {key: caller.describe()["version"] for key, caller in self._callers.items()}

@@ -10,7 +10,7 @@ from support.training import tiny_model
 from twingym.cli.arguments import parse
 from twingym.cli.main import main
 from twingym.train.methods import NAMES
-from twingym.train.settings import TrainSettings
+from twingym.train.settings import TrainConfig
 
 SMALL = "--updates 1 --tasks-per-update 2 --tasks 3 --validation-tasks 2 --set max_steps=3".split()
 
@@ -26,13 +26,13 @@ def manual(capsys, monkeypatch):
 def test_every_setting_has_a_flag_and_every_method_is_named(manual):
     flags = {each.replace("-", "_") for each in re.findall(r"^  --([a-z-]+)", manual, re.M)}
     others = {"env", "env_options", "options", "progress", "plan", "tool_format"}
-    assert TrainSettings.model_fields.keys() - flags == others
+    assert TrainConfig.model_fields.keys() - flags == others
     assert [name for name in NAMES if not re.search(rf" {name}\b", manual)] == []
 
 
 def test_the_help_gives_the_real_defaults(manual):
     stated = re.findall(r"^  --([a-z-]+) \S+\s+[^\n]*?default ([\d.e-]+)(?:;|$)", manual, re.M)
-    fields = {name.replace("_", "-"): each for name, each in TrainSettings.model_fields.items()}
+    fields = {name.replace("_", "-"): each for name, each in TrainConfig.model_fields.items()}
     both = [(name, text) for name, text in stated if name in fields and fields[name].default]
     assert len(both) > 20
     assert [name for name, text in both if float(text) != fields[name].default] == []

@@ -21,7 +21,7 @@ from twingym.train import fit
 from twingym.train.fitting import traces
 from twingym.train.fitting.balancing import MOST_COPIES, balanced, outcome
 from twingym.train.fitting.batches import batches
-from twingym.train.fitting.settings import FitSettings
+from twingym.train.fitting.settings import FitConfig
 from twingym.train.fitting.subject import FitSubject
 from twingym.train.fitting.traces import Trace
 
@@ -41,7 +41,7 @@ def traces_of(result):
 
 def subject(env="Maze", **settings):
     with contextlib.ExitStack() as resources:
-        return FitSubject(FitSettings.read({"env": env, "model": "tiny", **settings}), resources)
+        return FitSubject(FitConfig.read({"env": env, "model": "tiny", **settings}), resources)
 
 
 def test_the_list_of_benchmarks_is_whole():

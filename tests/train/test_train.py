@@ -19,7 +19,7 @@ from twingym.simulators import Prediction
 from twingym.train import Method, redraw, train
 from twingym.train.policy.learner import Learner
 from twingym.train.policy.sampling import LocalSampler
-from twingym.train.settings import TrainSettings
+from twingym.train.settings import TrainConfig
 from twingym.train.updating import learning_rate
 
 
@@ -310,7 +310,7 @@ def test_a_newer_checkpoint_is_refused():
 
 
 def test_the_learning_rate_warms_up_and_decays():
-    settings = TrainSettings(updates=6, learning_rate=4, warmup_share=0.3, schedule="cosine")
+    settings = TrainConfig(updates=6, learning_rate=4, warmup_share=0.3, schedule="cosine")
     rates = [learning_rate(settings, update) for update in range(1, 7)]
     assert rates == pytest.approx([2, 4, 4, 2 + 2**0.5, 2, 2 - 2**0.5])
 

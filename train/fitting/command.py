@@ -16,7 +16,7 @@ from ...models.config import address_of, as_config
 from ..distributed.launch import process_count
 from ..policy.source import TINY
 from .rounds import Rounds
-from .settings import BANK, PRETRAINED, FitSettings
+from .settings import BANK, PRETRAINED, FitConfig
 from .subject import FitSubject
 from .summary import Record, is_good, summarise
 from .tables import all_tables
@@ -45,7 +45,7 @@ def fit(env: Any = None, **settings: Any) -> FitResult:
 
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """
-    chosen = FitSettings.read({"env": env} | settings)
+    chosen = FitConfig.read({"env": env} | settings)
     if process_count() > 1:
         raise InputError("fit runs in one process. For several GPUs, --export its data.")
     if chosen.kind in (TINY, PRETRAINED):

@@ -10,14 +10,14 @@ from ...envs.native import NativeEnv
 from ...fidelity.log_endings import Recorded
 from ...fidelity.logs import Log, read_log, replayable_actions
 from .collecting import Collector
-from .settings import FitSettings
+from .settings import FitConfig
 from .traces import Trace
 
 
 class LoggedTraces:
     """With an environment, the logged actions are replayed, which gives the hidden state too."""
 
-    def __init__(self, settings: FitSettings) -> None:
+    def __init__(self, settings: FitConfig) -> None:
         assert settings.log
         self._settings = settings
         self._log: Log = read_log(settings.log, settings.columns, needs_twin=False)

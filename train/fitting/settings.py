@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from ...agents.settings import SpreadSettings
+from ...agents.settings import SpreadConfig
 from ...core.errors import InputError
 from ...models.config import as_config
 from ...models.protocol import Model
@@ -37,7 +37,7 @@ _NO_USE = (
 _TRANSITIONS = {TINY: 100_000, PRETRAINED: 30_000, BANK: 5000, EXPORT: 5000}
 
 
-class FitSettings(SpreadSettings):
+class FitConfig(SpreadConfig):
     log: Path | None = None
     columns: dict[str, str] = Field(default_factory=dict)
     mix: dict[str, Any] = Field(default_factory=dict)

@@ -8,7 +8,7 @@ from ...core.executor import OrderedExecutor
 from ...driver.executors import Work, executing, ray_address
 from ...envs.native import NativeEnv
 from .collecting import Collector
-from .settings import FitSettings
+from .settings import FitConfig
 from .subject import FitSubject, open_natives
 from .traces import Trace
 
@@ -43,7 +43,7 @@ def _work(collector: Collector, natives: Sequence[NativeEnv], tasks: Sequence[st
 
 
 def _rebuild(
-    informed: bool, tasks: Sequence[str], settings: FitSettings, resources: contextlib.ExitStack
+    informed: bool, tasks: Sequence[str], settings: FitConfig, resources: contextlib.ExitStack
 ) -> Work:
     natives = open_natives(settings, resources)
     collector = Collector(natives, informed, settings.simulate_admissible, settings.seed)

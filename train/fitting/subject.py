@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ...agents.settings import SpreadSettings
+from ...agents.settings import SpreadConfig
 from ...core.errors import InputError
 from ...core.files import read_text
 from ...core.hashing import digest
@@ -29,14 +29,14 @@ from ..grids.sweeps import words
 from ..policy.source import TINY, find_source
 from .collecting import Collector
 from .logged import LoggedTraces
-from .settings import BANK, PRETRAINED, FitSettings
+from .settings import BANK, PRETRAINED, FitConfig
 from .tasks import Tasks, divide
 from .traces import Trace
 
 _CHANGEABLE = {"micro_batch_tokens", "gradient_checkpointing", "checkpoint_every", "export"}
 _OWN = (
-    FitSettings.model_fields.keys()
-    - SpreadSettings.model_fields.keys()
+    FitConfig.model_fields.keys()
+    - SpreadConfig.model_fields.keys()
     - _CHANGEABLE
     - {"log", "columns", "mix"}
 )
@@ -45,7 +45,7 @@ _OWN = (
 class FitSubject:
     """Everything is checked here, before any folder is made."""
 
-    def __init__(self, settings: FitSettings, resources: contextlib.ExitStack) -> None:
+    def __init__(self, settings: FitConfig, resources: contextlib.ExitStack) -> None:
         self.settings = settings
         self.log = LoggedTraces(settings) if settings.log else None
         self.env_options, self.natives = _mixed(settings), open_natives(settings, resources)
@@ -129,7 +129,7 @@ class FitSubject:
         return prompter, informed
 
 
-def open_natives(settings: FitSettings, resources: contextlib.ExitStack) -> list[NativeEnv]:
+def open_natives(settings: FitConfig, resources: contextlib.ExitStack) -> list[NativeEnv]:
     natives = []
     for options in _mixed(settings) if settings.env is not None else ():
         native = open_native(settings.env, settings.native_settings | options, settings.rules)
@@ -137,7 +137,7 @@ def open_natives(settings: FitSettings, resources: contextlib.ExitStack) -> list
     return natives
 
 
-def _mixed(settings: FitSettings) -> list[dict[str, Any]]:
+def _mixed(settings: FitConfig) -> list[dict[str, Any]]:
     """The environment's options for each combination of `mix`. Checks use the first."""
     choices = []
     for key, given in settings.mix.items():

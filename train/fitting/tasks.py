@@ -7,7 +7,7 @@ from ...agents.env_pair import seeded_tasks
 from ...core.errors import InputError
 from ...envs.contract import Benchmark
 from ..splits import open_split, own_splits
-from .settings import FitSettings
+from .settings import FitConfig
 
 
 class Tasks(NamedTuple):
@@ -19,7 +19,7 @@ class Tasks(NamedTuple):
     hash: str
 
 
-def divide(benchmark: Benchmark, settings: FitSettings, logged: Collection[str] | None) -> Tasks:
+def divide(benchmark: Benchmark, settings: FitConfig, logged: Collection[str] | None) -> Tasks:
     """The test split is left for the user's own check."""
     looks, size = settings.rounds + 1, settings.tasks_per_check
     if own := own_splits(benchmark) or {}:

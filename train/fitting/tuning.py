@@ -25,7 +25,7 @@ from ..policy.weights import Weights
 from ..tiny.tokenizer import build_tokenizer
 from ..tiny.untrained import WINDOW, save_untrained
 from .batches import Grouped, batches, measure
-from .settings import FitSettings
+from .settings import FitConfig
 from .traces import Transition
 
 CORPUS_TRACES = 400
@@ -36,7 +36,7 @@ _LEAST_PACK = 192  # tokens; narrower ones are mostly padding
 
 
 def build_untrained(
-    folder: Path, settings: FitSettings, prompter: Prompter, traces: Grouped
+    folder: Path, settings: FitConfig, prompter: Prompter, traces: Grouped
 ) -> Source:
     if not folder.is_dir():
         tasks_of, sample = defaultdict(set), traces[:CORPUS_TRACES]
@@ -59,7 +59,7 @@ class Tuning:
     """It resumes from its last checkpoint in `folder`."""
 
     def __init__(
-        self, folder: Path, settings: FitSettings, source: Source, prompter: Prompter
+        self, folder: Path, settings: FitConfig, source: Source, prompter: Prompter
     ) -> None:
         self._folder = folder
         self._settings = settings

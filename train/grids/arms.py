@@ -17,7 +17,7 @@ from ..methods.finding import find_method
 from ..policy.source import TINY, is_tiny
 from ..presets import read_preset
 from ..resolving import TINY_DEFAULTS
-from ..settings import TINY_ONLY, TrainSettings
+from ..settings import TINY_ONLY, TrainConfig
 from . import sweeps
 from .sweeps import CELL_LIMIT, OPTION, ROLE_SETTINGS, ROLES, Flat, flattened
 
@@ -139,7 +139,7 @@ class _Draft:
     def _defaults(self) -> Flat:
         tiny = TINY_DEFAULTS | dict(self.kind.tiny_defaults) if is_tiny(self._model) else {}
         found = dict(self.kind.defaults) | tiny | self._preset
-        return {name: found.get(name, TrainSettings.model_fields[name].default) for name in _COMMON}
+        return {name: found.get(name, TrainConfig.model_fields[name].default) for name in _COMMON}
 
     def _unscoped(self, key: str) -> str:
         """`option.METHOD.KEY` is for one method, and wins over `option.KEY`."""
@@ -184,7 +184,7 @@ def _refuse_unused(shared: Flat, varied: Mapping[str, Any], drafts: list[_Draft]
     for key in (key for key in (*varied, *shared) if key not in used):
         name = key.removeprefix(OPTION)
         if key.startswith(OPTION) and name.rpartition(".")[2] not in options:
-            settings = TrainSettings.model_fields if key in varied else ()
+            settings = TrainConfig.model_fields if key in varied else ()
             raise unknown("setting or option", name, [*sorted(options), *settings])
         needs = f"It needs --{_NEEDS[key].replace('_', '-')}" if key in _NEEDS else "Leave it out"
         raise InputError(f"No arm has a use for {name}. {needs}.")

@@ -15,7 +15,7 @@ from ...core.nesting import json_or_text
 from ...core.secrets import without_secrets
 from ...models.config import ModelConfig, as_config
 from ...simulators.factory import JUDGE_SETTINGS, OURS_ONLY, TWIN_SETTINGS
-from ..settings import TrainSettings
+from ..settings import TrainConfig
 
 Flat = dict[str, Any]
 
@@ -75,7 +75,7 @@ def read_sweeps(vary: Any) -> dict[str, list[Any]]:
             raise InputError(f"--vary cannot sweep {key}. Use {_OWN_FLAGS[key]}.")
         if key in _TABLES:
             raise InputError(f"Vary one of {key} at a time, as {_TABLES[key]}KEY=a,b.")
-        is_known = key in TrainSettings.model_fields or key in ROLE_SETTINGS
+        is_known = key in TrainConfig.model_fields or key in ROLE_SETTINGS
         key = _HOISTED.get(key, key) if is_known or key.startswith((OPTION, SET)) else OPTION + key
         values = [_value(key, each) for each in words(given)] if isinstance(given, str) else given
         values = list(values) if isinstance(values, list | tuple | range) else [values]

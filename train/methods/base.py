@@ -16,7 +16,7 @@ from ..teachers.context import Context
 
 if TYPE_CHECKING:
     from ..context import TrainContext
-    from ..settings import TrainSettings
+    from ..settings import TrainConfig
 
 
 class Method:
@@ -58,7 +58,7 @@ class Method:
     needs_reference = False  # even with no KL term
     teacher_is_initial = False  # or else it has the rollout weights
 
-    def __init__(self, settings: "TrainSettings", options: Any) -> None:
+    def __init__(self, settings: "TrainConfig", options: Any) -> None:
         self.settings = settings
         self.options = options
 

@@ -14,7 +14,7 @@ from ..distributed.leader import Leader
 from ..distributed.members import Member, Replica, Shard
 from ..distributed.team import Team
 from ..rollouts.authors import PolicyAuthor
-from ..settings import TrainSettings
+from ..settings import TrainConfig
 from . import memory
 from .devices import Device
 from .learner import Learner, Objective, Optimising
@@ -26,7 +26,7 @@ _VLLM_SHARE = 0.9  # of a GPU, unless a role sets its own
 
 
 def open_learner(
-    settings: TrainSettings,
+    settings: TrainConfig,
     source: Source,
     method: Objective,
     team: Team | None = None,
@@ -48,7 +48,7 @@ def open_learner(
     return Learner(weights, scorer, method, _optimising(settings))
 
 
-def obeying(team: Team, settings: TrainSettings, method: Objective) -> Obeying:
+def obeying(team: Team, settings: TrainConfig, method: Objective) -> Obeying:
     """What any rank needs in order to do its share."""
 
     def read(outline: Path) -> Weights:
@@ -61,7 +61,7 @@ def obeying(team: Team, settings: TrainSettings, method: Objective) -> Obeying:
     return Obeying(read, join)
 
 
-def memory_plan(settings: TrainSettings, device: Device, processes: int) -> memory.Plan:
+def memory_plan(settings: TrainConfig, device: Device, processes: int) -> memory.Plan:
     return memory.Plan(
         processes=processes,
         is_sharded=launch.shards(settings.sharding),
@@ -72,7 +72,7 @@ def memory_plan(settings: TrainSettings, device: Device, processes: int) -> memo
     )
 
 
-def _read_weights(settings: TrainSettings, source: Source, on: Literal["host", "meta"]) -> Weights:
+def _read_weights(settings: TrainConfig, source: Source, on: Literal["host", "meta"]) -> Weights:
     device = Device.choose(settings.precision)
     lora = settings.lora_rank, settings.lora_alpha
     weights = Weights(source, device, *lora, settings.seed, settings.template_options, on)
@@ -81,12 +81,12 @@ def _read_weights(settings: TrainSettings, source: Source, on: Literal["host", "
     return weights
 
 
-def _recomputes(settings: TrainSettings, device: Device) -> bool:
+def _recomputes(settings: TrainConfig, device: Device) -> bool:
     by_default = device.is_gpu or launch.asks_for_checkpointing()
     return {"auto": by_default, "on": True, "off": False}[settings.gradient_checkpointing]
 
 
-def _optimising(settings: TrainSettings) -> Optimising:
+def _optimising(settings: TrainConfig) -> Optimising:
     return Optimising(settings.temperature, settings.weight_decay, settings.max_gradient_norm)
 
 

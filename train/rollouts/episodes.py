@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ...agents.env_pair import EnvPair
 from ...agents.factory import Player
-from ...agents.options import AgentOptions
+from ...agents.options import AgentConfig
 from ...agents.playing import Played
 from ...core.executor import Cancelled
 from ...core.records import Start, Step
@@ -42,7 +42,7 @@ def play_episode(
     task: str,
     mode: Mode,
     seed: int,
-    options: AgentOptions,
+    options: AgentConfig,
     authors: Mapping[str, Author],
     cancel: threading.Event,
 ) -> tuple[Played, list[Row]]:

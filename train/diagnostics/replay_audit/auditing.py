@@ -13,7 +13,7 @@ from ....agents.env_pair import EnvPair, seeded_tasks
 from ....agents.factory import Player, open_players
 from ....agents.playing import play_with
 from ....agents.recorded_run import Record, limits, run_jobs, summarised
-from ....agents.settings import RunSettings
+from ....agents.settings import CommandConfig
 from ....core.errors import InputError
 from ....core.hashing import digest
 from ....core.report.page import write_html
@@ -29,7 +29,7 @@ from .replays import audit_turns
 from .summary import COMMAND, Summary, episode_view
 
 
-class AuditSettings(RunSettings):
+class ReplayAuditConfig(CommandConfig):
     references: Path | None = None
     rollouts: PositiveInt = 1
 
@@ -64,7 +64,7 @@ def audit_references(env: Any = None, **settings: Any) -> ReplayAuditResult:
 
     A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
     """
-    chosen = AuditSettings.read({"env": env} | settings)
+    chosen = ReplayAuditConfig.read({"env": env} | settings)
     player, *others = open_players(chosen.each_agent(("noisy",)), chosen.twin_settings.open_cache())
     if others:
         raise InputError("A replay audit takes one agent and one model.")

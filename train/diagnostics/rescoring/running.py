@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from ...policy.weights import Weights
 
 
-class RescoreSettings(pydantic.BaseModel):
+class RescoreConfig(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
 
     checkpoint: Path = Path("model")
@@ -75,7 +75,7 @@ def rescore(run: str | os.PathLike[str], **settings: Any) -> RescoreResult:
     require_extra("train", "Rescoring", "torch", "transformers")
     from ...policy.scoring import Scorer
 
-    chosen = validated(RescoreSettings, {k: v for k, v in settings.items() if v is not None})
+    chosen = validated(RescoreConfig, {k: v for k, v in settings.items() if v is not None})
     source = Path(run).expanduser()
     manifest = read_manifest(source)
     if manifest["command"] != "train":
@@ -120,7 +120,7 @@ def rescore(run: str | os.PathLike[str], **settings: Any) -> RescoreResult:
             return dataclasses.replace(write_reports(opened.folder, config), resumed=opened.resumed)
 
 
-def _refuse_choices(run: Path, trained: Record, chosen: RescoreSettings, checkpoint: Path) -> None:
+def _refuse_choices(run: Path, trained: Record, chosen: RescoreConfig, checkpoint: Path) -> None:
     """Someone else's run cannot choose a file to read, a model to load or an address to call."""
     needed = []
     if trained["options"].get("references") and not chosen.references:
@@ -139,7 +139,7 @@ def _refuse_choices(run: Path, trained: Record, chosen: RescoreSettings, checkpo
         )
 
 
-def _saved_episodes(records: Records, settings: RescoreSettings) -> list[list[int]]:
+def _saved_episodes(records: Records, settings: RescoreConfig) -> list[list[int]]:
     """Each task's places in turns.jsonl, for a seeded sample of the tasks."""
     places: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for offset, record in records.journal("turns").with_offsets():
