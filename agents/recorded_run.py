@@ -9,7 +9,7 @@ from ..core.errors import TRANSIENT_FAILURES, InputError, Stopped
 from ..core.executor import Cancelled, OrderedExecutor
 from ..core.journal import Journal
 from ..core.progress import Progress
-from ..core.report.transcripts import Transcripts
+from ..core.report.page import Transcripts
 from ..core.runs import Run, unfinished, write_report
 from ..driver.executors import THREADS, Rebuild, Work, executing
 from ..models.budget import Budget

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import torch
 
-from twingym.models.tokens import TokenRequest
+from twingym.models.protocol import TokenRequest
 from twingym.train.batch import blank_tokens
 from twingym.train.distributed import launch
 from twingym.train.distributed.team import Team

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.errors import InputError, unknown
-from ..core.nesting import json_or_text
+from ..core.files import json_or_text
 from .flag_groups import ROLE_FLAGS, ROLES
 from .flags import add_commands
 

@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Iterator
 
-from ..core.notices import LOGGER
+from ..core.errors import LOGGER
 from ..core.report.tables import printable
 
 

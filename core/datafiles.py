@@ -8,9 +8,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
 from .archives import ARCHIVE_SUFFIXES, MEMBER_LIMIT, read_members
-from .errors import InputError
+from .errors import InputError, notice
 from .files import MEGABYTE, parse_json, walk_files
-from .notices import notice
 from .replies.values import decode
 from .rows.columns import Columns, MissingColumn, column_key
 from .rows.files import SHEET_SUFFIXES, TableFile, is_table

@@ -1,8 +1,11 @@
-"""The errors that users can act on. Each message names the cause and the fix."""
+"""Errors and notices for the user. Each error's message names the cause and the fix."""
 
 import difflib
 import importlib.util
+import logging
 from collections.abc import Iterable
+
+LOGGER = logging.getLogger("twingym.notices")
 
 
 class TwingymError(Exception):
@@ -76,3 +79,8 @@ def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"{name} must be true or false, not {value!r}.")
     return value
+
+
+def notice(text: str) -> None:
+    """Warn of something that changes no result. The command line repeats it in its summary."""
+    LOGGER.warning("%s", text)

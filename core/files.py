@@ -1,4 +1,4 @@
-"""Reading text as people save it, and writing without leaving half a file."""
+"""Reading text, JSON and TOML as people save them, and writing without leaving half a file."""
 
 import contextlib
 import io
@@ -10,15 +10,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
-from .errors import InputError
-from .jsonlines import load_line
-from .nesting import NESTING_LIMIT, shallow
-from .notices import notice
+from .errors import InputError, notice
 
 MEGABYTE = 1024 * 1024
+NESTING_LIMIT = 100  # of JSON from a user or a model, so that later code can recurse over it
 
 ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252".split()
 _SAMPLE = 64 * 1024  # bytes
+_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 
 
 @contextlib.contextmanager
@@ -98,9 +97,36 @@ def walk_files(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names)
 
 
+def shallow(value: Any) -> Any:
+    """`value`, or the error that json itself raises for much deeper text."""
+    level = [value]
+    for _ in range(NESTING_LIMIT + 1):
+        if not (level := [each for each in level if isinstance(each, dict | list)]):
+            return value
+        level = [inner for each in level for inner in _members(each)]
+    raise RecursionError(f"it is nested more than {NESTING_LIMIT} levels deep")
+
+
+def _members(container: Any) -> Any:
+    return container.values() if isinstance(container, dict) else container
+
+
+def loads(text: str, **options: Any) -> Any:
+    """Raises ValueError or RecursionError."""
+    return shallow(json.loads(text, **options))
+
+
+def json_or_text(word: str) -> Any:
+    """A value on the command line."""
+    try:
+        return loads(_PYTHON_WORDS.get(word, word))
+    except (ValueError, RecursionError):
+        return word
+
+
 def parse_json(text: str, where: str) -> Any:
     try:
-        value = load_line(text)
+        value = json.loads(text)
         return shallow(value) if text.count("{") + text.count("[") > NESTING_LIMIT else value
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text else ""

@@ -1,14 +1,24 @@
 """An append-only JSON Lines file that survives being killed in mid-write."""
 
+import json
 import os
+import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from pydantic_core import to_jsonable_python
+
 from .errors import InputError, Stopped
 from .files import refuse_link
-from .jsonlines import dump_line, load_line
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=to_jsonable_python)
+
+
+def dump_line(record: dict[str, Any]) -> bytes:
+    """Return a record as one line of ASCII, which reads the same in any locale."""
+    return _ENCODER.encode(record).encode() + b"\n"
 
 
 class Journal:
@@ -32,7 +42,7 @@ class Journal:
             for number, line in enumerate(file, 1):
                 if line.endswith(b"\n") and line.strip():
                     try:
-                        yield offset, load_line(line)
+                        yield offset, json.loads(line)
                     except ValueError:
                         raise InputError(
                             f"Line {number} of {self.path} is damaged. "
@@ -49,7 +59,7 @@ class Journal:
             with self.path.open("rb") as file:
                 for offset in offsets:
                     file.seek(offset)
-                    yield load_line(file.readline())
+                    yield json.loads(file.readline())
 
     def append(self, record: dict[str, Any]) -> int:
         """Write `record` and return its offset."""
@@ -95,3 +105,26 @@ class Journal:
         file.truncate(end)
         file.seek(end)
         return file
+
+
+class Offsets:
+    """Where each record lies in its journal, in a third of a dictionary's memory. Thread-safe."""
+
+    def __init__(self, pairs: Iterable[tuple[str, int]] = ()) -> None:
+        self._lock = threading.Lock()
+        self._table = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        self._table.execute("CREATE TABLE t (key TEXT PRIMARY KEY, offset) WITHOUT ROWID")
+        for key, offset in pairs:
+            self.put(key, offset)
+
+    def __del__(self) -> None:
+        self._table.close()
+
+    def get(self, key: str) -> int | None:
+        with self._lock:
+            row = self._table.execute("SELECT offset FROM t WHERE key = ?", (key,)).fetchone()
+        return row and row[0]
+
+    def put(self, key: str, offset: int) -> None:
+        with self._lock:
+            self._table.execute("REPLACE INTO t VALUES (?, ?)", (key, offset))

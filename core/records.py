@@ -1,6 +1,9 @@
 """Plain data that describes episodes, whichever environment they came from."""
 
 from dataclasses import dataclass, replace
+from typing import Any
+
+JsonObject = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,10 @@ from typing import Any, Self
 
 import filelock
 
-from .errors import FolderBusy, InputError
+from .errors import FolderBusy, InputError, notice
 from .files import MEGABYTE, parse_json, read_text, refuse_link, write_json
 from .hashing import digest
 from .journal import Journal
-from .notices import notice
 
 FORMAT_VERSION = 1
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..core.report.transcripts import EPISODE_LIMIT, shortened
+from ..core.report.page import EPISODE_LIMIT, shortened
 from .labels import AGREEMENTS
 
 STEP_LIMIT = 60_000

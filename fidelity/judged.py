@@ -6,8 +6,8 @@ from typing import Any
 from ..agents.evaluation.inflation import split_inflation
 from ..agents.evaluation.measures import Measures
 from ..agents.evaluation.transcripts import episode_view
-from ..core.report.transcripts import Transcripts
-from ..core.stats.means import mean_of
+from ..core.report.page import Transcripts
+from ..core.stats.estimates import mean_of
 
 _CELLS = ("replay_success", "replay_judged_success", "twin_success", "twin_judged_success")
 

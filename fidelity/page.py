@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.journal import Journal
-from ..core.report.page import write_html
-from ..core.report.transcripts import Transcripts, gather_prompts
+from ..core.report.page import Transcripts, gather_prompts, write_html
 from . import tables
 from .evidence import Evidence
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from ..core.nesting import loads
+from ..core.files import loads
 
 
 def compare_plainly(native: str, twin: str) -> tuple[str, tuple[str, ...]]:

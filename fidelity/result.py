@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.files import write_atomically
-from ..core.journal import Journal
-from ..core.jsonlines import dump_line
+from ..core.journal import Journal, dump_line
 from ..core.runs import inner_folder, read_manifest, unfinished, write_report
 from ..core.stats.estimates import Estimate
 from ..models.call_log import total_usage

@@ -12,9 +12,8 @@ import torch
 from transformers.cache_utils import Cache, DynamicCache
 
 from ..core.errors import Stopped
+from .attention import Layers, PrefixStore, RowCache
 from .chat import cache_argument
-from .prefixes import Layers, PrefixStore
-from .rows import RowCache
 
 BATCH_LIMIT = 16
 PREFILL_CHUNK = 512

@@ -11,8 +11,7 @@ from typing import Any
 from ..core.errors import TRANSIENT_FAILURES, ModelFailure, Stopped
 from ..core.executor import Cancelled
 from ..core.hashing import digest
-from ..core.journal import Journal
-from ..core.offsets import Offsets
+from ..core.journal import Journal, Offsets
 from .budget import Budget
 from .protocol import Message, Reply, Request
 

@@ -7,16 +7,15 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
-from ..core.errors import InputError, ModelFailure
+from ..core.errors import InputError, ModelFailure, notice
 from ..core.hashing import digest
-from ..core.notices import notice
 from ..core.own_code import code_digest
 from ..core.replies.reasoning import split_reasoning
+from .backends import open_model
 from .cache import ResponseCache
 from .call_log import CallLog, prompt_ids
-from .config import ModelConfig, is_sampled, open_model
+from .config import ModelConfig, is_sampled
 from .protocol import FieldRefused, Message, Model, Reply, Request
-from .relay import Relay, StandIn
 
 DEFAULT_MAX_TOKENS = 1024
 CUT_OFF_ATTEMPTS = 3
@@ -28,6 +27,27 @@ class Answer(NamedTuple):
     reply: Reply
     prompt: str  # its id in the run's prompts.jsonl
     raw: Reply
+
+
+class Relay(NamedTuple):
+    """A worker's line to the main process, which holds the keys, budget, cache and log of calls.
+
+    Both members go by `Caller.key`. `call` takes the arguments of `Caller.call`.
+    """
+
+    versions: Mapping[str, str | None]
+    call: Callable[[str, tuple[Any, ...]], Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class StandIn:
+    """Keeps the place of a model that is not in this process."""
+
+    name: str
+    version: str | None = None
+
+    def generate(self, request: Request) -> Reply:
+        raise AssertionError(f"A call to {self.name} was not relayed.")
 
 
 class _Call(NamedTuple):

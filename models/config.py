@@ -1,28 +1,29 @@
-"""A model's name and one role's settings for it."""
+"""A model's name, one role's settings for it, and which key goes to its address."""
 
 import dataclasses
-import functools
+import json
 import math
 import os
 import re
-import threading
+import urllib.parse
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..core.errors import InputError, require_extra, unknown, whole_number
-from ..core.secrets import bare_address, secret_fields, without_secrets
-from .keys import provider_address
+from ..core.errors import InputError, unknown, whole_number
+from ..core.secrets import bare_address, without_secrets
 from .protocol import Model
-from .tiny import TinyModel, is_tiny_twin
-from .vllm import launch
 
-if TYPE_CHECKING:
-    from .endpoint import Endpoint
-
-_FORMS = "openai/NAME, openai/NAME@URL, vllm/NAME, vllm/NAME@URL, hf/ORG/NAME or a local folder"
+OPENAI = "https://api.openai.com/v1"
+PROVIDER_KEY = "OPENAI_API_KEY"
+NAME_FORMS = "openai/NAME, openai/NAME@URL, vllm/NAME, vllm/NAME@URL, hf/ORG/NAME or a local folder"
 _SERVER_SETTINGS = ("gpus", "tensor_parallel", "context_length", "memory_share", "server_options")
+_OWN_SETTINGS = {
+    "tensor_parallel_size": "tensor_parallel",
+    "max_model_len": "context_length",
+    "gpu_memory_utilization": "memory_share",
+}
+_RESERVED = ("model", "served_model_name", "host", "port", "uds", "api_key", "config")
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class ModelConfig:
     def __post_init__(self) -> None:
         if not isinstance(self.model, str | os.PathLike | Model):
             raise InputError(
-                f"A model is named as {_FORMS}, or is an object with `name` and `generate`. "
+                f"A model is named as {NAME_FORMS}, or is an object with `name` and `generate`. "
                 f"Got a {type(self.model).__name__}."
             )
         for name, value in (("temperature", self.temperature), ("timeout", self.timeout)):
@@ -62,8 +63,8 @@ class ModelConfig:
         self._check_server_settings()
 
     def _check_server_settings(self) -> None:
-        gpus, share = launch.gpu_ids(self.gpus), self.memory_share
-        launch.server_options(self.server_options)
+        gpus, share = gpu_ids(self.gpus), self.memory_share
+        server_options(self.server_options)
         if share is not None and (not isinstance(share, int | float) or not 0 < share <= 1):
             raise InputError(f"memory_share must be above 0 and at most 1, not {share!r}.")
         if len(gpus) % (self.tensor_parallel or 1):
@@ -85,7 +86,7 @@ class ModelConfig:
         """The model without its server address, which may change when a run resumes."""
         if isinstance(self.model, Model):
             return self.model.name
-        return _split_address(os.fspath(self.model))[0]
+        return split_address(os.fspath(self.model))[0]
 
     @property
     def starts_server(self) -> bool:
@@ -98,7 +99,7 @@ class ModelConfig:
 
         Where a server runs does not, so a run may resume on other GPUs.
         """
-        options = without_secrets(launch.server_options(self.server_options))
+        options = without_secrets(server_options(self.server_options))
         server = {"context_length": self.context_length, "server_options": options}
         return {
             "name": self.name,
@@ -113,14 +114,81 @@ def is_sampled(temperature: float, extra: Mapping[str, Any]) -> bool:
     return extra.get("temperature", temperature) != 0
 
 
+def gpu_ids(gpus: object) -> tuple[str, ...]:
+    """As CUDA_VISIBLE_DEVICES takes them: numbers or UUIDs."""
+    if gpus is None:
+        return ()
+    each_gpu = str(gpus).split(",")
+    if isinstance(gpus, Sequence) and not isinstance(gpus, str):
+        each_gpu = [str(each) for each in gpus]
+    ids = tuple(each.strip() for each in each_gpu)
+    is_valid = all(re.fullmatch(r"0|[1-9][0-9]*|(GPU|MIG)-[\w-]+", each) for each in ids)
+    if not ids or not is_valid or len(set(ids)) < len(ids):
+        raise InputError(f"gpus lists each GPU once, by number, such as 2,3. Got {gpus!r}.")
+    return ids
+
+
+def visible_gpu_ids() -> list[str]:
+    """Those that this process was given. Empty if it sees every GPU."""
+    return os.environ.get("CUDA_VISIBLE_DEVICES", "").replace(",", " ").split()
+
+
+def server_options(given: object) -> dict[str, Any]:
+    """With one spelling for each name, so that `--max-num-seqs` is `max_num_seqs`."""
+    if not isinstance(given, Mapping):
+        raise InputError('server_options must be a JSON object, such as {"dtype": "float16"}.')
+    options = {str(key).lstrip("-").replace("-", "_").lower(): given[key] for key in given}
+    for key, value in options.items():
+        if key in _OWN_SETTINGS:
+            raise InputError(f"Set {_OWN_SETTINGS[key]}, not the server option {key}.")
+        if key == "hf_token":
+            raise InputError("Set $HF_TOKEN. Other users of a machine can read a server's options.")
+        if key in _RESERVED:
+            raise InputError(
+                f"The server option {key} cannot be set. "
+                "For that, start the server yourself, and name it as vllm/NAME@URL."
+            )
+        if not re.fullmatch(r"[a-z][\w.]*", key):
+            raise InputError(f"{key!r} is not the name of a server option, such as max_num_seqs.")
+        try:
+            json.dumps(value)
+        except (TypeError, ValueError):
+            raise InputError(f"The server option {key} must be a JSON value.") from None
+    return options
+
+
+def provider_address() -> str:
+    """Return the address of the user's own provider, to which `$OPENAI_API_KEY` belongs."""
+    return os.environ.get("OPENAI_BASE_URL") or OPENAI
+
+
+def key_variable_for(address: str, named: str | None) -> str | None:
+    """Return the variable whose key goes to `address`: the one `named`, or the provider's own."""
+    return named or (PROVIDER_KEY if is_provider(address) else None)
+
+
+def is_provider(address: str) -> bool:
+    """Return whether `address` is the provider's. One host may serve several, so paths count."""
+    try:
+        return _place(address) == _place(provider_address())
+    except ValueError:
+        return False
+
+
+def _place(address: str) -> tuple[object, ...]:
+    parts = urllib.parse.urlsplit(address)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    return parts.scheme, parts.hostname, port, parts.path.rstrip("/")
+
+
 def is_at_provider(name: str) -> bool:
     """Return whether a model's name chooses no address, folder or download: `openai/NAME`."""
-    return name.startswith("openai/") and _split_address(name)[1] is None
+    return name.startswith("openai/") and split_address(name)[1] is None
 
 
 def address_of(name: str) -> str | None:
     """Return the address that a model's name is called at, without any secret; None if local."""
-    address = _split_address(name)[1] or (provider_address() if is_at_provider(name) else None)
+    address = split_address(name)[1] or (provider_address() if is_at_provider(name) else None)
     return address and bare_address(address)
 
 
@@ -136,67 +204,7 @@ def as_config(value: Any) -> ModelConfig:
     return ModelConfig(**{"model": None, **value})
 
 
-def open_model(config: ModelConfig) -> Model:
-    """The back end for `config`. It connects, starts its server or loads at its first call."""
-    if isinstance(config.model, Model):
-        return config.model
-    name, address = _split_address(os.fspath(config.model))
-    scheme, _, rest = name.partition("/")
-    folder = Path(name).expanduser()
-    if config.starts_server:
-        return _started_model(config)
-    if rest and scheme in ("openai", "vllm"):
-        from .endpoint_chat import EndpointModel
-
-        return EndpointModel(open_endpoint(config))
-    if address or not ((rest and scheme == "hf") or (name and folder.is_dir())):
-        raise InputError(f"Cannot tell what model {name!r} is. Name it as {_FORMS}.")
-    if scheme != "hf" and is_tiny_twin(folder):
-        return TinyModel(name, folder)
-    require_extra("local", f"Running {name} in process", "torch", "transformers")
-    with _OPENING:
-        return _local_model(name, rest if scheme == "hf" else str(folder.resolve()))
-
-
-def open_endpoint(config: ModelConfig) -> "Endpoint":
-    """The connection to a server that is already running."""
-    from .endpoint import Endpoint
-
-    address = _split_address(str(config.model))[1]
-    return Endpoint(
-        config.name, address, config.key_variable, config.timeout, secret_fields(config.extra)
-    )
-
-
-def _started_model(config: ModelConfig) -> Model:
-    from .endpoint_chat import EndpointModel
-    from .local import weights_version
-    from .vllm.server import StartedEndpoint, shared_server
-
-    planned = launch.plan_launch(config)
-    source = launch.model_source(planned.model)
-    version = weights_version(source) if os.path.isdir(source) else None
-    server = shared_server(planned, version)
-    return EndpointModel(StartedEndpoint(config.name, server, config.timeout), version)
-
-
-_OPENING = threading.Lock()
-
-
-def _local_model(name: str, source: str) -> Model:
-    from .local import weights_version
-
-    return _shared_local_model(name, source, weights_version(source))
-
-
-@functools.lru_cache(maxsize=4)
-def _shared_local_model(name: str, source: str, version: str) -> Model:
-    """Roles and environments that name the same weights share one copy, and one batch."""
-    from .local import LocalModel
-
-    return LocalModel(name, source, version)
-
-
-def _split_address(text: str) -> tuple[str, str | None]:
+def split_address(text: str) -> tuple[str, str | None]:
+    """Return the name and the address in `NAME@URL`. The address is None if there is none."""
     match = re.search(r"@(?=\w+://|[\w.-]+:\d)", text)
     return (text[: match.start()], text[match.end() :]) if match else (text, None)

@@ -18,7 +18,7 @@ from ..core.errors import InputError, ModelFailure, Stopped
 from ..core.hashing import digest
 from ..core.secrets import bare_address, redacted, secrets_in
 from . import refusals, transport
-from .keys import OPENAI, PROVIDER_KEY, is_provider, key_variable_for, provider_address
+from .config import OPENAI, PROVIDER_KEY, is_provider, key_variable_for, provider_address
 from .refusals import Retry
 
 # With a fifth of attempts failing, one call in ten million then fails for good.

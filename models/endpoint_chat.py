@@ -5,10 +5,10 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from ..core.nesting import loads
+from ..core.files import loads
 from .completions import read_completion, reported_prompt_tokens
+from .config import OPENAI
 from .endpoint import Endpoint
-from .keys import OPENAI
 from .protocol import FieldRefused, Message, Reply, Request, estimate_prompt_tokens
 from .refusals import Refused, Retry, status_of
 from .shortening import ShorteningWatch

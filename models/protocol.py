@@ -7,6 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
+# Nats for each token between a sampler and the trainer, above which their weights must differ.
+GROSS_GAP = 0.5
+
 
 class Message(NamedTuple):
     role: str
@@ -64,6 +67,29 @@ class Model(Protocol):
     def generate(self, request: Request) -> Reply:
         """Raise `ModelFailure` if this one call fails for good."""
         ...
+
+
+class TokenRequest(NamedTuple):
+    """What a trainer asks of a sampler, in token ids, because text does not round-trip.
+
+    Sampling is from the whole distribution at `temperature`: no top-p, top-k or penalty.
+    """
+
+    prompt: tuple[int, ...]
+    max_tokens: int
+    temperature: float
+    seed: int
+
+
+class Sample(NamedTuple):
+    """`ended` says whether the last token is an end token.
+
+    `log_probs` are at the request's temperature, or at 1 if that is zero.
+    """
+
+    tokens: tuple[int, ...]
+    log_probs: tuple[float, ...]
+    ended: bool
 
 
 class FieldRefused(Exception):

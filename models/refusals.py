@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..core.errors import InputError, ModelFailure, Stopped
-from ..core.nesting import loads
+from ..core.files import loads
 
 _PASSING_STATUSES = (408, 409, 425, 429)
 # The fields in which servers explain an error. Others may repeat the prompt, whatever it says.

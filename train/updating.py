@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..core.errors import InputError
 from ..core.hashing import stream
-from ..models.tokens import GROSS_GAP
+from ..models.protocol import GROSS_GAP
 from .advantages import members
 from .batch import Batch, padded
 from .context import TrainContext

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ...core.stats.corrected import Scored, corrected_score
-from ...core.stats.means import Span, differences, mean_of
+from ...core.stats.estimates import Span, differences, mean_of
 from .measures import Measures, Scores
 
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from statistics import fmean
 from typing import Any
 
-from ...core.stats.means import Span, span
+from ...core.stats.estimates import Span, span
 from ...simulators.judges.cases import OUTCOME_KINDS, Verdict
 
 Record = dict[str, Any]

@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from ...core.runs import FORMAT_VERSION
-from ...core.stats.means import average, differences, mean_of, mean_of_means
-from ...core.stats.ranks import rank_agreement
+from ...core.stats.agreement import rank_agreement
+from ...core.stats.estimates import average, differences, mean_of, mean_of_means
 from .findings import headline, notes
 from .inflation import correct, split_inflation
 from .measures import Measures, Record, Scores, claimants, is_phantom

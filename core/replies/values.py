@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..nesting import shallow
+from ..files import shallow
 
 PYTHON_LIMIT = 100_000  # characters of one expression
 MOST_VALUES = 200  # in one reply; the rest of it is not searched

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ..errors import InputError
-from ..files import MEGABYTE, parse_json, past_limits
-from ..nesting import NESTING_LIMIT, shallow
+from ..files import MEGABYTE, NESTING_LIMIT, parse_json, past_limits, shallow
 from .columns import Columns, Row
 
 RECORD_LIMIT = 16 * MEGABYTE  # of a line or a list's item

@@ -18,8 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from .estimates import LEVEL, Estimate
-from .means import Span
+from .estimates import LEVEL, Estimate, Span
 
 Array = NDArray[np.float64]
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from ...core.nesting import shallow
+from ...core.files import shallow
 from ...core.replies.call_forms import as_call, read_call
 from ..contract import Facts
 from ..toolcall.facts import VAGUE, verdict_facts

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError
-from ...core.nesting import loads
+from ...core.files import loads
 from ..splits import splits_in
 from . import options
 from .answers import ANSWER_LIMIT, last_boxed

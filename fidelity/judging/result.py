@@ -13,8 +13,7 @@ from ...agents.plans import numbered
 from ...agents.recorded_run import stored
 from ...core.errors import InputError
 from ...core.journal import Journal
-from ...core.report.page import write_html
-from ...core.report.transcripts import Transcripts
+from ...core.report.page import Transcripts, write_html
 from ...core.runs import read_manifest, write_report
 from ...core.stats.estimates import Estimate
 from ...models.call_log import total_usage

@@ -7,7 +7,7 @@ from typing import Any
 from ...core.runs import FORMAT_VERSION
 from ...core.stats.agreement import holm, kappa_estimate, sign_test
 from ...core.stats.corrected import corrected_score
-from ...core.stats.means import Span, average, differences, mean_of, minus, span
+from ...core.stats.estimates import Span, average, differences, mean_of, minus, span
 from .findings import headline, notes
 from .tally import Confusion, Tally
 

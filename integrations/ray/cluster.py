@@ -15,8 +15,8 @@ import ray.exceptions
 from ray.cloudpickle.cloudpickle import CloudPickler
 
 from ...core.errors import InputError
+from ...models.caller import StandIn
 from ...models.protocol import Model
-from ...models.relay import StandIn
 
 TRIES = 4  # of a job whose worker is lost
 PATIENCE = 600.0  # seconds for a cluster to make room for a first worker

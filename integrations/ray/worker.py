@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from ...core.errors import InputError, TwingymError
 from ...core.executor import Cancelled
 from ...core.runs import differences
-from ...models.caller import Caller
-from ...models.relay import Relay
+from ...models.caller import Caller, Relay
 from .cluster import Parcel, on_this_node
 
 

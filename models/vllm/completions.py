@@ -10,8 +10,8 @@ from typing import Any
 
 from ...core.errors import InputError, ModelFailure
 from ..endpoint import Endpoint
+from ..protocol import Sample, TokenRequest
 from ..refusals import Retry
-from ..tokens import Sample, TokenRequest
 
 LOWEST_TEMPERATURE = 0.01  # vLLM raises a lower one to this, and does not say so
 

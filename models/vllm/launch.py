@@ -6,26 +6,18 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ...core.errors import InputError, MissingExtra
-
-if TYPE_CHECKING:
-    from ..config import ModelConfig
+from ..config import ModelConfig, gpu_ids, server_options
 
 PYTHON_VARIABLE = "TWINGYM_VLLM_PYTHON"
 LOOPBACK = "127.0.0.1"
 
 # `vllm serve` starts an API process for each copy of the model, and only one would get an adapter.
 _MODULE = "vllm.entrypoints.launchers.api_server.entry"
-_OWN_SETTINGS = {
-    "tensor_parallel_size": "tensor_parallel",
-    "max_model_len": "context_length",
-    "gpu_memory_utilization": "memory_share",
-}
-_RESERVED = ("model", "served_model_name", "host", "port", "uds", "api_key", "config")
 # With these, vLLM's workers would try to join the trainer's process group.
 _LAUNCHERS = re.compile(
     r"(LOCAL_|GROUP_|ROLE_|NODE_)?(RANK|WORLD_SIZE)|ROLE_NAME|MASTER_(ADDR|PORT)"
@@ -64,7 +56,7 @@ class Launch(NamedTuple):
 
 
 def plan_launch(
-    config: "ModelConfig",
+    config: ModelConfig,
     options: Mapping[str, Any] | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Launch:
@@ -97,49 +89,6 @@ def model_source(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.:-]*)?", name):
         raise InputError(f"{name} is neither a folder nor a Hugging Face name such as ORG/NAME.")
     return name
-
-
-def gpu_ids(gpus: object) -> tuple[str, ...]:
-    """As CUDA_VISIBLE_DEVICES takes them: numbers or UUIDs."""
-    if gpus is None:
-        return ()
-    each_gpu = str(gpus).split(",")
-    if isinstance(gpus, Sequence) and not isinstance(gpus, str):
-        each_gpu = [str(each) for each in gpus]
-    ids = tuple(each.strip() for each in each_gpu)
-    is_valid = all(re.fullmatch(r"0|[1-9][0-9]*|(GPU|MIG)-[\w-]+", each) for each in ids)
-    if not ids or not is_valid or len(set(ids)) < len(ids):
-        raise InputError(f"gpus lists each GPU once, by number, such as 2,3. Got {gpus!r}.")
-    return ids
-
-
-def visible_gpu_ids() -> list[str]:
-    """Those that this process was given. Empty if it sees every GPU."""
-    return os.environ.get("CUDA_VISIBLE_DEVICES", "").replace(",", " ").split()
-
-
-def server_options(given: object) -> dict[str, Any]:
-    """With one spelling for each name, so that `--max-num-seqs` is `max_num_seqs`."""
-    if not isinstance(given, Mapping):
-        raise InputError('server_options must be a JSON object, such as {"dtype": "float16"}.')
-    options = {str(key).lstrip("-").replace("-", "_").lower(): given[key] for key in given}
-    for key, value in options.items():
-        if key in _OWN_SETTINGS:
-            raise InputError(f"Set {_OWN_SETTINGS[key]}, not the server option {key}.")
-        if key == "hf_token":
-            raise InputError("Set $HF_TOKEN. Other users of a machine can read a server's options.")
-        if key in _RESERVED:
-            raise InputError(
-                f"The server option {key} cannot be set. "
-                "For that, start the server yourself, and name it as vllm/NAME@URL."
-            )
-        if not re.fullmatch(r"[a-z][\w.]*", key):
-            raise InputError(f"{key!r} is not the name of a server option, such as max_num_seqs.")
-        try:
-            json.dumps(value)
-        except (TypeError, ValueError):
-            raise InputError(f"The server option {key} must be a JSON value.") from None
-    return options
 
 
 def _as_arguments(key: str, value: Any) -> list[str]:

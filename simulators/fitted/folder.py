@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,6 @@ import pydantic
 from ...core.errors import InputError
 from ...core.files import MEGABYTE, parse_json, read_text
 from ...core.hashing import digest
-from ...core.jsonlines import load_line
 from ...core.own_work import is_own
 from ...core.runs import read_manifest
 from ...core.validation import validated
@@ -83,7 +83,7 @@ class Fitted:
         path = self.folder / EXAMPLES
         lines = read_text(path, "bank of examples", 256 * MEGABYTE).split("\n")
         try:
-            rows = [load_line(line) for line in lines if line.strip()]
+            rows = [json.loads(line) for line in lines if line.strip()]
             examples = [Example(*(str(row[name]) for name in Example._fields)) for row in rows]
         except (ValueError, TypeError, KeyError):
             fields = ", ".join(Example._fields)

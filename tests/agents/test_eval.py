@@ -13,7 +13,7 @@ from twingym.agents.evaluation.measures import Measures
 from twingym.cli.main import main
 from twingym.core import InputError, ModelFailure, Step
 from twingym.core.hashing import stream
-from twingym.core.stats.means import mean_of
+from twingym.core.stats.estimates import mean_of
 from twingym.fidelity import check, redraw
 from twingym.simulators import Prediction
 

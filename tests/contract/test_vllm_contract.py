@@ -28,7 +28,7 @@ from twingym.agents import evaluate
 from twingym.core import InputError, ModelFailure
 from twingym.models import Message, ModelConfig
 from twingym.models.caller import Caller
-from twingym.models.tokens import TokenRequest
+from twingym.models.protocol import TokenRequest
 
 pytestmark = [
     pytest.mark.vllm,

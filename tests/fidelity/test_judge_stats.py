@@ -8,10 +8,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from twingym.core.stats.agreement import holm, kappa, kappa_estimate, sign_test
+from twingym.core.stats.agreement import (
+    holm,
+    kappa,
+    kappa_estimate,
+    kendall_tau,
+    mmrv,
+    rank_agreement,
+    regret,
+    sign_test,
+)
 from twingym.core.stats.corrected import Scored, corrected_score
-from twingym.core.stats.means import mean_of_means, span
-from twingym.core.stats.ranks import kendall_tau, mmrv, rank_agreement, regret
+from twingym.core.stats.estimates import mean_of_means, span
 
 
 def rows(data, name):
@@ -34,7 +42,7 @@ def test_tau_is_scipys_and_regret_shares_ties():
 
 
 def test_a_perfect_twin_seldom_passes_the_noise_floor(monkeypatch):
-    monkeypatch.setattr("twingym.core.stats.ranks.RESAMPLES", 100)
+    monkeypatch.setattr("twingym.core.stats.agreement.RESAMPLES", 100)
     rng, chances = np.random.default_rng(0), np.array([[0.3], [0.35], [0.4], [0.5]])
     draws = rng.random((60, 2, 4, 100)) < chances
     assert sum(rank_agreement(*draw)["beyond_noise"] for draw in draws) <= 6

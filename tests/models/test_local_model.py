@@ -8,7 +8,7 @@ import pytest
 from support import SMALL_MODEL
 from twingym.core import InputError, ModelFailure
 from twingym.models import Message, ModelConfig, Request
-from twingym.models.config import open_model
+from twingym.models.backends import open_model
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -40,7 +40,7 @@ def greedy(model, prompt, limit):
 def test_rows_that_join_and_leave_get_what_they_would_get_alone(monkeypatch, config, batches):
     from twingym.models.batching import Batcher, Job
 
-    monkeypatch.setattr("twingym.models.rows._SLACK", 4)  # so that the cache must grow
+    monkeypatch.setattr("twingym.models.attention._SLACK", 4)  # so that the cache must grow
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config()).double().eval()
     batcher, shared = Batcher(model, end_tokens=set()), list(range(1, 12))

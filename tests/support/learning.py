@@ -14,7 +14,7 @@ import transformers
 
 from support import ROOT
 from twingym.core import Stopped
-from twingym.models.tokens import TokenRequest
+from twingym.models.protocol import TokenRequest
 from twingym.train import Method, train
 from twingym.train.batch import blank_tokens
 from twingym.train.distributed import watch

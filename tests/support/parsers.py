@@ -22,8 +22,8 @@ from twingym.agents.factory import _read_plans
 from twingym.agents.replies import has_command, has_turn, parse_reply
 from twingym.cli.arguments import parse
 from twingym.core import InputError, ModelFailure, Step
-from twingym.core.jsonlines import dump_line
-from twingym.core.nesting import json_or_text
+from twingym.core.files import json_or_text
+from twingym.core.journal import dump_line
 from twingym.core.replies.calls import read_calls, write_call
 from twingym.core.secrets import redacted
 from twingym.envs.alfworld import briefing, engine, expert, game_file

@@ -5,7 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from twingym.models import Message
-from twingym.models.tokens import TokenRequest
+from twingym.models.protocol import TokenRequest
 
 
 def save_small_llama(folder, seed=0):

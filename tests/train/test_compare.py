@@ -20,7 +20,7 @@ from twingym.cli.arguments import parse
 from twingym.cli.main import main
 from twingym.core import InputError
 from twingym.core.stats.crossed import Crossed
-from twingym.core.stats.means import span
+from twingym.core.stats.estimates import span
 from twingym.train import Method, compare, redraw, train
 from twingym.train.grids.arms import lay_out
 from twingym.train.grids.running import Grid

@@ -8,7 +8,7 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twingym.models.tokens import TokenRequest
+from twingym.models.protocol import TokenRequest
 from twingym.train.batch import blank_tokens
 from twingym.train.policy.devices import Device
 from twingym.train.policy.learner import Learner, NotFinite, Optimising

@@ -18,7 +18,7 @@ from support.llama import served  # noqa: F401
 from support.served import push, save_small_llama
 from twingym.core import InputError, ModelFailure, Stopped
 from twingym.models import ModelConfig
-from twingym.models.tokens import Sample, TokenRequest
+from twingym.models.protocol import Sample, TokenRequest
 from twingym.train.policy import served_weights
 from twingym.train.policy.devices import Device
 from twingym.train.policy.served import ServedSampler, sampler_launch

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError
-from ...models.tokens import TokenRequest
+from ...models.protocol import TokenRequest
 from ..batch import Tokens, blank_tokens
 from ..policy.scoring import Pair
 from ..policy.weights import Weights

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...models.tokens import Sample, TokenRequest
+from ...models.protocol import Sample, TokenRequest
 from ..batch import Tokens
 from ..policy.learner import Learner, Stepped, token_count
 from ..policy.packing import Ids

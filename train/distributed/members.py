@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ...models.tokens import Sample, TokenRequest
+from ...models.protocol import Sample, TokenRequest
 from ..batch import Tokens
 from ..policy.learner import Learner, Objective, Optimising, Stepped
 from ..policy.scoring import MicroBatch, Pair, Scorer

@@ -14,8 +14,7 @@ from ...agents.env_pair import seeded_tasks
 from ...core.errors import InputError, Stopped
 from ...core.files import write_atomically
 from ...core.hashing import stream
-from ...core.journal import Journal
-from ...core.jsonlines import dump_line
+from ...core.journal import Journal, dump_line
 from ...core.progress import Progress
 from ...core.runs import Run
 from ...fidelity.config import CheckConfig

@@ -11,9 +11,8 @@ from typing import Any
 
 from ...agents.settings import SpreadConfig
 from ...core.errors import InputError
-from ...core.files import read_text
+from ...core.files import json_or_text, read_text
 from ...core.hashing import digest
-from ...core.nesting import json_or_text
 from ...core.secrets import without_secrets
 from ...envs.native import NativeEnv
 from ...fidelity.labels import Reader

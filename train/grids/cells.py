@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...core.journal import Journal
 from ...core.runs import inner_folder, read_manifest, unfinished
 from ...core.stats.crossed import Crossed
-from ...core.stats.means import span
+from ...core.stats.estimates import span
 from ..reporting.records import Record, Records
 from ..reporting.scores import Evaluations, Point
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...core.errors import InputError, whole_number
-from ...core.nesting import json_or_text
+from ...core.files import json_or_text
 from ...core.secrets import without_secrets
 from ...models.config import ModelConfig, as_config
 from ...simulators.factory import JUDGE_SETTINGS, OURS_ONLY, TWIN_SETTINGS

@@ -11,8 +11,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
-from ...models.config import ModelConfig
-from ...models.vllm.launch import visible_gpu_ids
+from ...models.config import ModelConfig, visible_gpu_ids
 from ..training import INTERRUPTED
 from .jobs import Job, Outcome, do
 

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from ...models.config import ModelConfig, as_config
-from ...models.vllm.launch import gpu_ids, visible_gpu_ids
+from ...models.config import ModelConfig, as_config, gpu_ids, visible_gpu_ids
 from ..context import TrainContext
 from ..distributed import launch
 from ..distributed.commands import Obeying

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError, Stopped
-from ...models.tokens import Sample, TokenRequest
+from ...models.protocol import Sample, TokenRequest
 from ..batch import Tokens
 from .devices import allocating
 from .interrupts import uninterrupted

@@ -9,7 +9,7 @@ import transformers
 from torch import Tensor
 
 from ...models.chat import cache_argument
-from ...models.tokens import Sample, TokenRequest
+from ...models.protocol import Sample, TokenRequest
 from .packing import Layout, Pack, additive, batched, pack
 from .scoring import Scorer
 from .tree_cache import TreeCache, folded_attention

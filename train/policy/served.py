@@ -12,20 +12,13 @@ from typing import Any
 from torch import Tensor
 
 from ...core.errors import InputError, ModelFailure, Stopped, TwingymError
-from ...models.config import ModelConfig, open_endpoint
+from ...models.backends import open_endpoint
+from ...models.config import ModelConfig, gpu_ids, server_options, visible_gpu_ids
 from ...models.endpoint import Endpoint
-from ...models.protocol import Message
+from ...models.protocol import GROSS_GAP, Message, Sample, TokenRequest
 from ...models.refusals import Retry
-from ...models.tokens import GROSS_GAP, Sample, TokenRequest
 from ...models.vllm.completions import Completions
-from ...models.vllm.launch import (
-    Launch,
-    gpu_ids,
-    model_source,
-    plan_launch,
-    server_options,
-    visible_gpu_ids,
-)
+from ...models.vllm.launch import Launch, model_source, plan_launch
 from ...models.vllm.server import Server, StartedEndpoint
 from .scoring import Pair
 from .served_broadcast import FullWeights

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ...core.report.numbers import plural, points
-from ...core.stats.estimates import LEVEL
+from ...core.stats.estimates import LEVEL, Span, average, differences, minus
 from ...core.stats.intervals import lower_bound
-from ...core.stats.means import Span, average, differences, minus
 from .records import Record
 from .scores import Evaluations, Point, Scores
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from ...core.stats.means import Span, average, differences, mean_of_means, span
+from ...core.stats.estimates import Span, average, differences, mean_of_means, span
 from .records import Record
 
 Scores = dict[str, Span]  # by task

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.files import MEGABYTE
-from ...core.report.transcripts import gather_prompts, shortened
+from ...core.report.page import gather_prompts, shortened
 from .records import Record, Records, is_known
 
 UPDATE_LIMIT = 20

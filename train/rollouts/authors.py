@@ -14,8 +14,7 @@ from ...envs.policies import available_sources
 from ...models.cache import ResponseCache
 from ...models.caller import Caller
 from ...models.config import as_config
-from ...models.protocol import Request
-from ...models.tokens import Sample, TokenRequest
+from ...models.protocol import Request, Sample, TokenRequest
 from ..rows import PLANNER, Row
 
 if TYPE_CHECKING:

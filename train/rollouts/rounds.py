@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from ...core.executor import Cancelled, OrderedExecutor
-from ...models.tokens import Sample, TokenRequest
+from ...models.protocol import Sample, TokenRequest
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -8,7 +8,7 @@ from typing import Any
 from ....agents.evaluation import transcripts
 from ....core.report.numbers import plural, with_interval
 from ....core.runs import FORMAT_VERSION
-from ....core.stats.means import Span, average, mean_of, span
+from ....core.stats.estimates import Span, average, mean_of, span
 from ...teachers.references import MISSING, REJECTED
 from .replays import FAILED, PASSED, STEP_LIMIT, Record
 

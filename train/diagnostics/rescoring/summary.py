@@ -10,8 +10,7 @@ from scipy import special
 
 from ....core.report.numbers import plural
 from ....core.runs import FORMAT_VERSION
-from ....core.stats.estimates import LEVEL, Estimate
-from ....core.stats.means import mean_of, span
+from ....core.stats.estimates import LEVEL, Estimate, mean_of, span
 from ....models.call_log import total_usage
 from .tables import nats
 from .turns import NO_REFERENCE, TOO_LONG, Record

@@ -1,11 +1,14 @@
-"""The attention cache of a batch whose rows come and go."""
+"""Attention keys and values: of a batch whose rows come and go, and of recent prompts."""
 
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from transformers.cache_utils import Cache, DynamicLayer
 
-from .prefixes import Layers
+# For each layer, keys and values of shape (1, heads, tokens, features).
+Layers = list[tuple[torch.Tensor, torch.Tensor]]
 
 _SLACK = 256  # spare token positions on each side
 
@@ -96,3 +99,39 @@ class RowCache:
         self._layers = [_Layer(self, tuple(map(buffer, sides))) for sides in like]
         for index, row in enumerate(kept):
             self._write(index, row)
+
+
+class PrefixStore:
+    """Recent prompts, so that a shared start is run once. It holds up to `capacity` bytes."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._entries: list[tuple[NDArray[np.int64], Layers]] = []
+
+    def longest(self, tokens: list[int]) -> tuple[int, Layers]:
+        """How many leading tokens are stored, and their layers."""
+        wanted = np.array(tokens)
+        lengths = [_shared_length(stored, wanted) for stored, _ in self._entries]
+        if not any(lengths):
+            return 0, []
+        length = max(lengths)
+        self._entries.append(self._entries.pop(lengths.index(length)))
+        layers = self._entries[-1][1]
+        return length, [(keys[:, :, :length], values[:, :, :length]) for keys, values in layers]
+
+    def add(self, tokens: list[int], layers: Layers) -> None:
+        added = np.array(tokens)
+        # An entry that the new one extends, or nearly so, has nothing more to offer.
+        self._entries = [
+            entry for entry in self._entries if _shared_length(entry[0], added) < len(entry[0]) - 4
+        ]
+        self._entries.append((added, layers))
+        per_token = sum(keys.nbytes + values.nbytes for keys, values in layers) / len(tokens)
+        while per_token * sum(len(stored) for stored, _ in self._entries) > self._capacity:
+            del self._entries[0]
+
+
+def _shared_length(first: NDArray[np.int64], second: NDArray[np.int64]) -> int:
+    length = min(len(first), len(second))
+    differences = np.flatnonzero(first[:length] != second[:length])
+    return int(differences[0]) if len(differences) else length
