@@ -22,15 +22,14 @@ from typing import NamedTuple
 import torch
 
 from twingym.models.protocol import TokenRequest
-from twingym.train.batch import blank_tokens
-from twingym.train.distributed import launch
+from twingym.train.data.batch import blank_tokens
 from twingym.train.distributed.team import Team
-from twingym.train.policy import memory
-from twingym.train.policy.build import memory_plan, obeying, open_learner
+from twingym.train.loop.build import memory_plan, obeying, open_learner
+from twingym.train.loop.resolving import resolve
+from twingym.train.policy import launch, memory
 from twingym.train.policy.learner import Learner
 from twingym.train.policy.scoring import Pair
 from twingym.train.policy.source import find_source
-from twingym.train.resolving import resolve
 
 
 class Sizes(NamedTuple):

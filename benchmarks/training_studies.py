@@ -11,7 +11,7 @@ from statistics import fmean
 
 from twingym.core.files import parse_json, read_text
 from twingym.train import CompareResult, compare
-from twingym.train.grids.comparing.tables import all_tables
+from twingym.train.commands.grids.comparing.tables import all_tables
 
 STUDIES = {
     # Every setting is the default.

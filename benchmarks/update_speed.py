@@ -43,7 +43,7 @@ def peak_bytes() -> int:
 
 def ours(given: argparse.Namespace, length: int) -> Measured:
     from twingym.train import Method, train
-    from twingym.train.loop import Loop
+    from twingym.train.loop.loop import Loop
     from twingym.train.policy import sampling
 
     rows, spent, draft, update = [], [], sampling._Draft, Loop._update

@@ -90,7 +90,7 @@ def _judge(settings: dict[str, Any]) -> int:
 
 def _train(settings: dict[str, Any]) -> int:
     from ..train import train
-    from ..train.distributed.launch import EndedByRankZero, is_worker
+    from ..train.policy.launch import EndedByRankZero, is_worker
 
     # Only rank 0 prints. A worker that failed would have the launcher kill it in mid-report.
     try:

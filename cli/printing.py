@@ -25,9 +25,9 @@ _PACKAGES = {
     "eval": "agents.evaluation",
     "judge": "fidelity.judging",
     "train": "train.reporting",
-    "fit": "train.fitting",
-    "compare": "train.grids.comparing",
-    "transfer": "train.grids.transferring",
+    "fit": "train.commands.fit",
+    "compare": "train.commands.grids.comparing",
+    "transfer": "train.commands.grids.transferring",
     "replay-audit": "train.diagnostics.replay_audit",
     "rescore": "train.diagnostics.rescoring",
 }

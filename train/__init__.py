@@ -4,16 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ..driver.reports import redraw
-from .fitting.command import FitResult, fit
-from .grids.comparing.command import CompareResult, compare
-from .grids.transferring.command import TransferResult, transfer
+from .commands.fit.command import FitResult, fit
+from .commands.grids.comparing.command import CompareResult, compare
+from .commands.grids.transferring.command import TransferResult, transfer
+from .commands.train import train
+from .data.rows import Rollout, Row
 from .reporting.result import TrainResult
-from .rows import Rollout, Row
 from .teachers.context import Context
-from .training import train
 
 if TYPE_CHECKING:
-    from .batch import Batch, Tokens
+    from .data.batch import Batch, Tokens
     from .methods.base import Method
 
 __all__ = [
@@ -34,7 +34,7 @@ __all__ = [
     "transfer",
 ]
 
-_WITH_TORCH = {"Batch": ".batch", "Tokens": ".batch", "Method": ".methods.base"}
+_WITH_TORCH = {"Batch": ".data.batch", "Tokens": ".data.batch", "Method": ".methods.base"}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,9 +9,9 @@ REPORT_WRITERS = {
     "eval": "twingym.agents.evaluation.evaluating:write_reports",
     "judge": "twingym.fidelity.judging.result:write_reports",
     "train": "twingym.train.reporting.result:write_reports",
-    "fit": "twingym.train.fitting.command:write_reports",
-    "compare": "twingym.train.grids.comparing.command:write_reports",
-    "transfer": "twingym.train.grids.transferring.command:write_reports",
+    "fit": "twingym.train.commands.fit.command:write_reports",
+    "compare": "twingym.train.commands.grids.comparing.command:write_reports",
+    "transfer": "twingym.train.commands.grids.transferring.command:write_reports",
     "replay-audit": "twingym.train.diagnostics.replay_audit.auditing:write_reports",
     "rescore": "twingym.train.diagnostics.rescoring.running:write_reports",
 }

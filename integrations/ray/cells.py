@@ -10,7 +10,7 @@ import ray
 import ray.exceptions
 
 from ...core.errors import InputError
-from ...train.grids.jobs import Job, Outcome, do
+from ...train.commands.grids.jobs import Job, Outcome, do
 from . import cluster
 
 _LOCK_WAIT = 60.0  # seconds for a lost attempt to let go of its cell

@@ -22,7 +22,7 @@ from twingym.fidelity import audit_judge, check, redraw, replay_exploit
 from twingym.models import Message, ModelConfig
 from twingym.models.caller import Caller
 from twingym.train import fit
-from twingym.train.checkpoints import Checkpoints, whole_folder
+from twingym.train.data.checkpoints import Checkpoints, whole_folder
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 

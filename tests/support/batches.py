@@ -11,8 +11,8 @@ from twingym.agents.playing import Played
 from twingym.agents.turns import Turn
 from twingym.core.records import Episode, Start, Step
 from twingym.core.validation import validated
-from twingym.train.batch import Batch
-from twingym.train.rows import AGENT, NATIVE, Rollout, Row
+from twingym.train.data.batch import Batch
+from twingym.train.data.rows import AGENT, NATIVE, Rollout, Row
 from twingym.train.teachers.context import Context
 
 _GOLDEN = json.loads(Path(__file__).with_name("methods_golden.json").read_text())

@@ -16,13 +16,13 @@ from support import ROOT
 from twingym.core import Stopped
 from twingym.models.protocol import TokenRequest
 from twingym.train import Method, train
-from twingym.train.batch import blank_tokens
+from twingym.train.data.batch import blank_tokens
 from twingym.train.distributed import watch
 from twingym.train.distributed.team import Team
-from twingym.train.policy.build import obeying, open_learner
+from twingym.train.loop.build import obeying, open_learner
+from twingym.train.loop.resolving import resolve
 from twingym.train.policy.source import find_source
 from twingym.train.policy.tensor_files import read_shards
-from twingym.train.resolving import resolve
 
 MODEL = "small"  # in rank 0's folder alone
 RATE = 1e-3

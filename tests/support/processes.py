@@ -18,8 +18,8 @@ _PRELOADED = [
     "torch.distributed.fsdp",
     "transformers.models.auto.tokenization_auto",
     "transformers.models.llama.modeling_llama",
-    "twingym.train.distributed.running",
-    "twingym.train.loop",
+    "twingym.train.loop.ranks",
+    "twingym.train.loop.loop",
 ]
 
 

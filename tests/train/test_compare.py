@@ -22,10 +22,10 @@ from twingym.core import InputError
 from twingym.core.stats.crossed import Crossed
 from twingym.core.stats.estimates import span
 from twingym.train import Method, compare, redraw, train
-from twingym.train.grids.arms import lay_out
-from twingym.train.grids.running import Grid
-from twingym.train.grids.workers import visible_gpus
-from twingym.train.resolving import resolve
+from twingym.train.commands.grids.arms import lay_out
+from twingym.train.commands.grids.running import Grid
+from twingym.train.commands.grids.workers import visible_gpus
+from twingym.train.loop.resolving import resolve
 
 EIGHT = "grpo gigpo sdar skill-sd fullpath-sd smrc-sd adrs pcsd".split()
 
@@ -206,7 +206,7 @@ def test_a_cell_is_an_ordinary_run(grid):
 
 @pytest.mark.slow
 def test_finished_cells_are_reused_and_others_are_never_taken_for_them(grid, monkeypatch):
-    monkeypatch.setattr("twingym.train.grids.jobs.train", pytest.fail)
+    monkeypatch.setattr("twingym.train.commands.grids.jobs.train", pytest.fail)
     with pytest.raises(InputError, match=r"settings\.clip was 0\.2 and is now 0\.3"):
         compare("Maze", methods="gigpo,grpo", **small(out=grid.folder, clip=0.3))
     with pytest.raises(InputError, match="has had 1 updates"):
@@ -301,7 +301,7 @@ def is_alive(pid):
 
 @pytest.mark.thorough
 def test_workers_have_a_gpu_each_outlast_a_death_and_save_at_ctrl_c(monkeypatch, capsys):
-    monkeypatch.setattr("twingym.train.grids.running.visible_gpus", lambda: ["98", "99"])
+    monkeypatch.setattr("twingym.train.commands.grids.running.visible_gpus", lambda: ["98", "99"])
     Path("probes.py").write_text(PROBES)
     command = (
         "compare Maze --model tiny --warm-start 2 --set max_steps=2 --updates 2 --tasks 2 "
@@ -328,7 +328,7 @@ def test_workers_have_a_gpu_each_outlast_a_death_and_save_at_ctrl_c(monkeypatch,
 def test_a_busy_worker_ends_when_its_grid_is_killed():
     Path("hang.py").write_text("import time; time.sleep(600)")
     program = (
-        "import os; from twingym.train.grids.workers import Job, _Worker;"
+        "import os; from twingym.train.commands.grids.workers import Job, _Worker;"
         "worker = _Worker(dict(os.environ));"
         "worker.begin(Job('cell', {'env': 'Maze', 'method': 'hang.py'}), print);"
         "print(worker._process.pid, flush=True); os.kill(os.getpid(), 9)"

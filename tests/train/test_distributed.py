@@ -18,8 +18,8 @@ from support.training import records, weights_of
 from twingym.core import InputError, Stopped
 from twingym.models.vllm.server import free_port
 from twingym.train import train
-from twingym.train.checkpoints import Checkpoints
-from twingym.train.distributed.launch import EndedByRankZero, shards
+from twingym.train.data.checkpoints import Checkpoints
+from twingym.train.policy.launch import EndedByRankZero, shards
 
 GPUS_NEEDED = 2
 
@@ -220,7 +220,7 @@ def test_the_benchmark_runs_in_two_processes(learning):
 
 
 def test_rows_are_divided_by_the_tokens_that_they_add():
-    from twingym.train.distributed.balancing import divide
+    from twingym.train.distributed.leader import divide
 
     # Eight rows share 100 tokens and add one each. The ninth is as dear as all of them.
     group, single = [(1,) * 100 + (n,) for n in range(8)], (2,) * 115

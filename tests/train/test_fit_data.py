@@ -18,12 +18,11 @@ from twingym.core.journal import Journal
 from twingym.envs.rollout import following, rollout
 from twingym.simulators.fitted.views import View
 from twingym.train import fit
-from twingym.train.fitting import traces
-from twingym.train.fitting.balancing import MOST_COPIES, balanced, outcome
-from twingym.train.fitting.batches import batches
-from twingym.train.fitting.settings import FitConfig
-from twingym.train.fitting.subject import FitSubject
-from twingym.train.fitting.traces import Trace
+from twingym.train.commands.fit import traces
+from twingym.train.commands.fit.settings import FitConfig
+from twingym.train.commands.fit.subject import FitSubject
+from twingym.train.commands.fit.traces import MOST_COPIES, Trace, balanced, outcome
+from twingym.train.commands.fit.tuning import batches
 
 BENCHMARKS = "ALFWorld BabyAI IQA Maze SearchQA TextCraft ToolCall ToolMath WebShop Wordle".split()
 

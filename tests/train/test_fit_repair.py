@@ -17,7 +17,7 @@ from twingym.fidelity import check
 from twingym.fidelity.verdict import Rule
 from twingym.simulators.fitted.bank import Bank, Example
 from twingym.train import fit, redraw
-from twingym.train.fitting import traces
+from twingym.train.commands.fit import traces
 
 SMALL = {"transitions": 100, "env_options": {"max_steps": 6}, "exploit_budget": 0, "shown": 3}
 REPAIR = SMALL | {"rounds": 2, "check_tasks": 4, "repair_tasks": 3, "concurrency": 1}

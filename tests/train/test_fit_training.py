@@ -13,7 +13,7 @@ from twingym.fidelity import check
 from twingym.models import Message, Request
 from twingym.models.tiny import BLOCK, TinyModel
 from twingym.train import fit
-from twingym.train.fitting import tuning
+from twingym.train.commands.fit import tuning
 
 pytestmark = pytest.mark.slow
 

@@ -18,7 +18,7 @@ from twingym.cli.arguments import parse
 from twingym.core import InputError, Stopped
 from twingym.models import ModelConfig
 from twingym.train import train
-from twingym.train.distributed import launch
+from twingym.train.policy import launch
 
 GIB = 1 << 30
 # The shapes of Qwen2.5-3B and -7B.
@@ -185,7 +185,7 @@ def test_a_model_that_will_not_fit_gets_advice_that_would_fit(learning):
 def test_servers_on_the_training_gpus_are_taken_from_the_room(monkeypatch):
     from types import SimpleNamespace
 
-    from twingym.train.policy.build import room_to_train
+    from twingym.train.loop.build import room_to_train
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6")
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
@@ -204,8 +204,9 @@ def test_servers_on_the_training_gpus_are_taken_from_the_room(monkeypatch):
 )
 def test_a_recipe_parses_and_fits(learning, monkeypatch, recipe, size, processes, servers):
     from twingym.models.config import as_config, gpu_ids
-    from twingym.train.policy import build, memory
-    from twingym.train.resolving import resolve
+    from twingym.train.loop import build
+    from twingym.train.loop.resolving import resolve
+    from twingym.train.policy import memory
 
     for name in ("accelerate", "twingym"):  # each shows its arguments, and starts nothing
         Path(name).write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')

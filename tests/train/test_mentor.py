@@ -14,14 +14,13 @@ from twingym.core.errors import InputError, ModelFailure, Stopped
 from twingym.core.replies.calls import write_call
 from twingym.core.runs import Run
 from twingym.envs.toolmath.calculator import TOOLS
-from twingym.train.batch import Batch
-from twingym.train.context import Group, TrainContext
-from twingym.train.methods.mentor import target
-from twingym.train.methods.mentor_rewards import Attempt, reward_parts
-from twingym.train.resolving import resolve
-from twingym.train.rows import AGENT, Row
+from twingym.train.data.batch import Batch
+from twingym.train.data.rows import AGENT, Row
+from twingym.train.loop.resolving import resolve
+from twingym.train.methods.mentor import Attempt, reward_parts, target
+from twingym.train.methods.mentor_traces import read_traces
+from twingym.train.rollouts.context import Group, TrainContext
 from twingym.train.teachers.tool_use import similarity
-from twingym.train.teachers.traces import read_traces
 
 VARIANTS = ("official", "f1", "overlap", "no_alignment", "sparse", "paper")
 ADD, TIMES = write_call("add", {"a": 1, "b": 2}), write_call("multiply", {"a": 3, "b": 4})

@@ -20,8 +20,9 @@ from support.batches import (
     random_batch,
 )
 from twingym.core.errors import InputError
-from twingym.train.advantages import anchor_clusters
-from twingym.train.batch import Tokens
+from twingym.train.data.advantages import anchor_clusters
+from twingym.train.data.batch import Tokens
+from twingym.train.data.rows import PLANNER
 from twingym.train.methods.adrs import Adrs
 from twingym.train.methods.gigpo import Gigpo
 from twingym.train.methods.grpo import Grpo
@@ -31,7 +32,6 @@ from twingym.train.methods.pcsd import Pcsd
 from twingym.train.methods.rlsd import Rlsd
 from twingym.train.methods.sdar import Sdar
 from twingym.train.methods.skill_sd import SkillSd
-from twingym.train.rows import PLANNER
 
 REGULARISED = {"kl_weight": 0.01, "entropy_weight": 0.001}
 TAUGHT = [

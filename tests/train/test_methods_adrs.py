@@ -17,7 +17,7 @@ from support.batches import (
     make,
     random_batch,
 )
-from twingym.train.advantages import group_mean, normalised
+from twingym.train.data.advantages import group_mean, normalised
 from twingym.train.methods import adrs_formulas as formulas
 from twingym.train.methods.adrs import Adrs
 from twingym.train.methods.grpo import Grpo

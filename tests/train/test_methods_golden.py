@@ -12,8 +12,8 @@ from support.batches import (
     loss_and_gradient,
     make,
 )
-from twingym.train import losses
-from twingym.train.advantages import numbered
+from twingym.train.data import losses
+from twingym.train.data.advantages import numbered
 from twingym.train.methods import adrs_formulas, pcsd
 from twingym.train.methods.adrs import Adrs
 from twingym.train.methods.gigpo import Gigpo

@@ -10,12 +10,11 @@ from support.batches import CASES
 from support.models import Scripted
 from twingym.agents.plans import numbered
 from twingym.core.errors import InputError, ModelFailure
-from twingym.train.context import Group, TrainContext
+from twingym.train.loop.resolving import resolve
 from twingym.train.methods import pilotrl_stages as stages
-from twingym.train.methods.pilotrl_judging import judge_marks
-from twingym.train.methods.pilotrl_rules import is_well_formed, rule_marks
-from twingym.train.resolving import resolve
+from twingym.train.methods.pilotrl_marks import is_well_formed, judge_marks, rule_marks
 from twingym.train.rollouts.authors import ExpertAuthor
+from twingym.train.rollouts.context import Group, TrainContext
 
 THREE = ("follow", "plan", "joint")
 TASK = "double-t/5,6"  # three moves down, with a wall above

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from twingym.models.protocol import TokenRequest
-from twingym.train.batch import blank_tokens
+from twingym.train.data.batch import blank_tokens
 from twingym.train.policy.devices import Device
 from twingym.train.policy.learner import Learner, NotFinite, Optimising
 from twingym.train.policy.packing import pack
 from twingym.train.policy.sampling import LocalSampler
 from twingym.train.policy.scoring import Scorer
 from twingym.train.policy.weights import Weights
-from twingym.train.tiny.tokenizer import build_tokenizer
+from twingym.train.tiny.untrained import build_tokenizer
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 DENSE = SIZES | {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8}

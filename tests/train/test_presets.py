@@ -6,8 +6,8 @@ import gymnasium as gym
 import pytest
 
 from twingym.core.errors import InputError
+from twingym.train.loop.resolving import resolve
 from twingym.train.presets import preset_names
-from twingym.train.resolving import resolve
 
 BASELINES = ("grpo", "gigpo", "opsd", "grpo-opsd", "skill-sd", "sdar", "rlsd", "adrs")
 # The papers' table: tasks, turns, past turns, minibatch, KL, penalty, pay for success.

@@ -14,8 +14,7 @@ from twingym.envs.alfworld.benchmark import ALFWorld
 from twingym.envs.registry import benchmark_names
 from twingym.envs.rollout import following, rollout
 from twingym.envs.webshop.actions import BUY, click, search
-from twingym.train.teachers.matching import by_history, by_state, compatible_positions
-from twingym.train.teachers.paths import CAUTION, Paths
+from twingym.train.teachers.paths import CAUTION, Paths, by_history, by_state, compatible_positions
 from twingym.train.teachers.references import Reference, References, read_references
 
 HOUSE = ALFWorld()

@@ -12,10 +12,10 @@ from support.batches import CASES, assert_close, batch_like, batch_of, loss_and_
 from twingym.agents import run_episode
 from twingym.core.errors import InputError
 from twingym.core.hashing import derive_seed
+from twingym.train.data.rows import AGENT, NATIVE, Rollout, Row
 from twingym.train.methods.fullpath_sd import FullPathSd
 from twingym.train.methods.grpo import Grpo
 from twingym.train.methods.smrc_sd import SmrcSd
-from twingym.train.rows import AGENT, NATIVE, Rollout, Row
 from twingym.train.teachers.references import References
 
 MAZE = gym.make("twingym/Maze-v0", max_steps=14).unwrapped

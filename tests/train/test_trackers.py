@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from twingym.core import InputError
-from twingym.train.trackers import open_trackers
+from twingym.train.loop.trackers import open_trackers
 
 
 def scalars(folder):
@@ -69,7 +69,7 @@ def test_an_unknown_tracker_is_refused(tmp_path):
 
 TWO_ATTEMPTS = """
 import json, pathlib
-from twingym.train.trackers import open_trackers
+from twingym.train.loop.trackers import open_trackers
 folder = pathlib.Path("run")
 for updates in ((1, 2, 3), (2, 3, 4)):
     with open_trackers(["wandb"], folder, {"method": "grpo"}) as trackers:

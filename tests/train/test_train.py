@@ -17,10 +17,10 @@ from twingym.core import InputError, ModelFailure, Step
 from twingym.models import Reply
 from twingym.simulators import Prediction
 from twingym.train import Method, redraw, train
+from twingym.train.loop.updating import learning_rate
 from twingym.train.policy.learner import Learner
 from twingym.train.policy.sampling import LocalSampler
 from twingym.train.settings import TrainConfig
-from twingym.train.updating import learning_rate
 
 
 class Varied(Method):
@@ -275,7 +275,7 @@ def test_the_best_checkpoint_is_chosen_by_validation_alone(monkeypatch, best):
     def scores(evaluations, _):
         return {each["update"]: float(each["update"] == best) for each in evaluations}
 
-    monkeypatch.setattr("twingym.train.evaluating.validation_scores", scores)
+    monkeypatch.setattr("twingym.train.loop.evaluating.validation_scores", scores)
     settings = {"validation_tasks": 2, "validate_every": 1, "keep_checkpoints": 1}
     result = small_run(method=Varied, updates=3, select="best", **settings)
     assert result.report["chosen"] == best

@@ -19,7 +19,7 @@ from twingym.core.report.charts import POINT_LIMIT, Series, line_chart, ticks
 from twingym.core.report.tables import as_latex, as_markdown
 from twingym.core.runs import read_manifest
 from twingym.train import train
-from twingym.train.reporting import turns
+from twingym.train.reporting import page as train_page
 from twingym.train.reporting.divergence import warnings_by_kind
 from twingym.train.reporting.result import write_reports
 from twingym.train.reporting.scores import Evaluations, validation_scores
@@ -379,15 +379,15 @@ def test_a_chart_puts_values_where_its_axes_say():
 
 
 def test_a_long_runs_page_is_bounded_and_spans_the_run(monkeypatch):
-    monkeypatch.setattr(turns, "SIZE_LIMIT", 35_000)
+    monkeypatch.setattr(train_page, "SIZE_LIMIT", 35_000)
     saved = [saved_episode(n) for n in range(1, 1001) for _ in range(3)]
     saved[-3] = saved_episode(1000, ["x"] * 2500, [1.0] * 2500)
     metrics = [{"update": n, "entropy": n % 2} for n in range(1, 1001)]
     run(scope=[{"updates": 1000}], turns=saved, metrics=metrics)
     data, page = page_data(), Path("report.html").read_text()
     updates = [episode["update"] for episode in data["turns"]]
-    assert (updates[0], updates[-1], len(set(updates))) == (1000, 1, turns.UPDATE_LIMIT)
-    assert len(updates) < 3 * turns.UPDATE_LIMIT and data["turn_total"] == 3000
+    assert (updates[0], updates[-1], len(set(updates))) == (1000, 1, train_page.UPDATE_LIMIT)
+    assert len(updates) < 3 * train_page.UPDATE_LIMIT and data["turn_total"] == 3000
     assert data["turns"][0]["rows"][0]["more"] == 500 and len(page) < 100_000
     assert len(re.search(r'polyline points="(.*?)"', page)[1].split()) == POINT_LIMIT
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...core.errors import InputError
 from ...models.protocol import TokenRequest
-from ..batch import Tokens, blank_tokens
+from ..data.batch import Tokens, blank_tokens
 from ..policy.scoring import Pair
 from ..policy.weights import Weights
 from .members import Member

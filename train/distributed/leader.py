@@ -1,6 +1,7 @@
 """The learner that rank 0's loop uses. It has every process do a share of each job."""
 
 import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -10,15 +11,35 @@ import torch
 from torch import Tensor
 
 from ...models.protocol import Sample, TokenRequest
-from ..batch import Tokens
+from ..data.batch import Tokens
 from ..policy.learner import Learner, Stepped, token_count
-from ..policy.packing import Ids
+from ..policy.packing import Ids, shared_length
 from ..policy.scoring import Pair
 from ..policy.weights import Weights
-from .balancing import divide
 from .commands import Obeying, as_tensors, outline
 from .members import Shard
 from .team import Message, Team
+
+
+def divide(
+    sequences: Sequence[Ids], count: int, branching: bool, extra: int = 0
+) -> list[list[int]]:
+    """Each process's rows, which may be none. Each row costs `extra` tokens more than its own.
+
+    A process gets a stretch of the sorted order, where the rows that share a prefix lie together.
+    A shared prefix is computed once, and so is counted once: with `branching` always, and without
+    it only where one row continues another.
+    """
+    order = sorted(range(len(sequences)), key=sequences.__getitem__)
+    costs = []
+    for previous, sequence in itertools.pairwise([(), *(sequences[row] for row in order)]):
+        shared = shared_length(previous, sequence)
+        is_reused = branching or shared == len(previous)
+        costs.append(len(sequence) - shared * is_reused + extra + 1)
+    total, shares = sum(costs), [[] for _ in range(count)]
+    for row, cost, end in zip(order, costs, itertools.accumulate(costs), strict=True):
+        shares[(2 * end - cost) * count // (2 * total)].append(row)  # where its middle falls
+    return shares
 
 
 class Leader(Learner):

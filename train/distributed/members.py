@@ -13,11 +13,11 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ...models.protocol import Sample, TokenRequest
-from ..batch import Tokens
+from ..data.batch import Tokens
+from ..policy.launch import reshards_after_forward
 from ..policy.learner import Learner, Objective, Optimising, Stepped
 from ..policy.scoring import MicroBatch, Pair, Scorer
 from ..policy.weights import Weights
-from .launch import reshards_after_forward
 from .team import Team
 
 Result = TypeVar("Result")

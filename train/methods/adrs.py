@@ -14,14 +14,14 @@ from pydantic import Field
 from torch import Tensor
 
 from ...core.hashing import derive_seed
-from ..advantages import group_std, members, numbered
-from ..batch import Batch
+from ..data.advantages import group_std, members, numbered
+from ..data.batch import Batch
 from ..teachers.context import Context
 from . import adrs_formulas as formulas
 from .distilling import Shaping
 
 if TYPE_CHECKING:
-    from ..context import TrainContext
+    from ..rollouts.context import TrainContext
 
 
 class Adrs(Shaping):

@@ -6,7 +6,7 @@
 import torch
 from torch import Tensor
 
-from ..advantages import EPSILON, group_mean, group_sum, row_mean
+from ..data.advantages import EPSILON, group_mean, group_sum, row_mean
 
 _TINY = 1e-8
 

@@ -8,14 +8,14 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ..advantages import anchor_clusters, discounted_returns, normalised, numbered
-from ..batch import Batch, Tokens
-from ..losses import clipped_policy, reference_kl
-from ..rows import Rollout, Row
+from ..data.advantages import anchor_clusters, discounted_returns, normalised, numbered
+from ..data.batch import Batch, Tokens
+from ..data.losses import clipped_policy, reference_kl
+from ..data.rows import Rollout, Row
 from ..teachers.context import Context
 
 if TYPE_CHECKING:
-    from ..context import TrainContext
+    from ..rollouts.context import TrainContext
     from ..settings import TrainConfig
 
 

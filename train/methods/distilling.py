@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 from torch import Tensor
 
-from ..batch import Batch, Tokens
-from ..losses import gap_distillation, k3_distillation
+from ..data.batch import Batch, Tokens
+from ..data.losses import gap_distillation, k3_distillation
 from ..teachers.context import Context
 from .base import Method
 
 if TYPE_CHECKING:
-    from ..context import TrainContext
+    from ..rollouts.context import TrainContext
 
 
 class Taught(Method):

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from torch import Tensor
 
 from ...core.hashing import digest
-from ..batch import Batch, Tokens
+from ..data.batch import Batch, Tokens
 from ..teachers.context import Context
 from ..teachers.paths import Paths
 from ..teachers.references import MISSING, REJECTED, read_references, require_some
 from .distilling import K3Distilling
 
 if TYPE_CHECKING:
-    from ..context import TrainContext
+    from ..rollouts.context import TrainContext
 
 
 class FullPathSd(K3Distilling):

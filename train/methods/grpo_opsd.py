@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..batch import Tokens
+from ..data.batch import Tokens
 from .distilling import GapDistilling
 
 

@@ -7,12 +7,11 @@ from torch import Tensor
 
 from ...core.replies.calls import read_calls
 from ...models.protocol import Request
-from ..batch import Batch
-from ..context import TrainContext
+from ..data.batch import Batch
+from ..data.rows import AGENT, Rollout, Row
 from ..rollouts.authors import Scene
-from ..rows import AGENT, Rollout, Row
-from ..teachers.traces import Trace
-from .mentor_traced import Traced, TraceOptions
+from ..rollouts.context import TrainContext
+from .mentor_traces import Trace, Traced, TraceOptions
 from .sft import Sft
 
 

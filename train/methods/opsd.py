@@ -6,8 +6,8 @@ import pydantic
 from pydantic import Field
 from torch import Tensor
 
-from ..batch import Tokens
-from ..losses import gap_distillation
+from ..data.batch import Tokens
+from ..data.losses import gap_distillation
 from .base import Method
 from .distilling import K3Distilling
 from .sdar import sdar_gate

@@ -12,8 +12,8 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..advantages import row_mean
-from ..batch import Tokens
+from ..data.advantages import row_mean
+from ..data.batch import Tokens
 from .distilling import GapDistilling
 
 _TINY = 1e-8

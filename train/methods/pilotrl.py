@@ -12,12 +12,11 @@ from ...agents.options import listed
 from ...agents.settings import comma_list
 from ...core.errors import InputError, ModelFailure
 from ...simulators.judges.cases import ADHERENCE, END_TO_END, PLAN_QUALITY
-from ..checkpoints import Checkpoints
+from ..data.checkpoints import Checkpoints
+from ..data.rows import NATIVE, PLANNER, TWIN, Rollout
 from ..rollouts.authors import ExpertAuthor
-from ..rows import NATIVE, PLANNER, TWIN, Rollout
 from . import base
-from .pilotrl_judging import judge_marks, judged_kinds
-from .pilotrl_rules import is_well_formed, rule_marks
+from .pilotrl_marks import is_well_formed, judge_marks, judged_kinds, rule_marks
 from .pilotrl_stages import (
     FORMAT,
     STAGES,
@@ -32,7 +31,7 @@ from .pilotrl_stages import (
 )
 
 if TYPE_CHECKING:
-    from ..context import TrainContext
+    from ..rollouts.context import TrainContext
 
 _AS_LIST = BeforeValidator(lambda value: listed(comma_list(value)))
 

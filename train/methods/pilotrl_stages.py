@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from ...simulators.judges.cases import ADHERENCE, END_TO_END, PLAN_QUALITY, SCALES
-from ..rows import AGENT, PLANNER
+from ..data.rows import AGENT, PLANNER
 
 FORMAT, OVERLONG = "format", "overlong"
 

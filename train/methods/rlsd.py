@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 from torch import Tensor
 
-from ..batch import Batch
+from ..data.batch import Batch
 from ..teachers.context import Context
 from .distilling import Shaping
 
 if TYPE_CHECKING:
-    from ..context import TrainContext
+    from ..rollouts.context import TrainContext
 
 
 def reweighting(advantages: Tensor, gap: Tensor, mix: float, clip: float) -> Tensor:

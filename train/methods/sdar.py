@@ -4,7 +4,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from ..batch import Tokens
+from ..data.batch import Tokens
 from .distilling import GapDistilling
 
 

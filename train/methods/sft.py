@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pydantic
 from torch import Tensor
 
-from ..batch import Batch, Tokens
+from ..data.batch import Batch, Tokens
+from ..data.rows import AGENT, PLANNER, Rollout
 from ..rollouts.authors import ExpertAuthor
-from ..rows import AGENT, PLANNER, Rollout
 from .base import Method
 
 if TYPE_CHECKING:
-    from ..context import TrainContext
+    from ..rollouts.context import TrainContext
 
 
 class Sft(Method):

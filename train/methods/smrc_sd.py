@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Literal
 from torch import Tensor
 
 from ...core.errors import InputError
-from ..batch import Batch, Tokens
-from ..rows import AGENT, Rollout, Row
+from ..data.batch import Batch, Tokens
+from ..data.rows import AGENT, Rollout, Row
 from ..teachers.context import Context
 from ..teachers.paths import PARTS, Matcher, Part, Turn
 from . import fullpath_sd
 
 if TYPE_CHECKING:
-    from ..context import TrainContext
+    from ..rollouts.context import TrainContext
 
 
 class SmrcSd(fullpath_sd.FullPathSd):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from ...core.errors import InputError, Stopped
-from ..distributed.launch import asks_for_bfloat16, asks_for_cpu
+from .launch import asks_for_bfloat16, asks_for_cpu
 
 
 def has_gpu() -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...core.errors import InputError, Stopped
 from ...models.protocol import Sample, TokenRequest
-from ..batch import Tokens
+from ..data.batch import Tokens
 from .devices import allocating
 from .interrupts import uninterrupted
 from .sampling import LocalSampler

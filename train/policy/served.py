@@ -21,8 +21,7 @@ from ...models.vllm.completions import Completions
 from ...models.vllm.launch import Launch, model_source, plan_launch
 from ...models.vllm.server import Server, StartedEndpoint
 from .scoring import Pair
-from .served_broadcast import FullWeights
-from .served_weights import FullTransfer, can_use_nccl
+from .served_weights import FullTransfer, FullWeights, can_use_nccl
 from .weights import Weights
 
 EXACT_GAP = 0.03  # nats for each token, where both sides compute in float32

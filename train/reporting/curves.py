@@ -6,8 +6,7 @@ from typing import Any
 
 from ...core.report.charts import Series, line_chart
 from ...core.report.numbers import percent, signed
-from .records import Record
-from .totals import COUNT_PAIRS, NATIVE_PART, TOKEN_KINDS, names, paid_parts, under
+from .records import COUNT_PAIRS, NATIVE_PART, TOKEN_KINDS, Record, names, paid_parts, under
 
 Chart = dict[str, Any]
 

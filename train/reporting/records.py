@@ -1,8 +1,11 @@
 """The records of a training run that count."""
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from ...core.journal import Journal
@@ -54,3 +57,89 @@ class Records:
 
     def counts(self, record: Record) -> bool:
         return self.scope["stopped"] is not None or record["update"] <= self.scope["updates"]
+
+
+TOKEN_KINDS = ("action", "reasoning")
+# The endings of two counts that a method may log, and of the share that they are pooled into.
+COUNT_PAIRS = (("/hits", "/trials", ""), ("_agreed", "_compared", "_agreement"))
+NATIVE_PART = "part/native/"  # not paid: the native engine's score for a judged or simulated part
+
+
+def totals(metrics: Sequence[Record]) -> Record:
+    gaps = values(metrics, "sampler_gap")
+    dropped = sum((Counter(record.get("failures") or {}) for record in metrics), Counter())
+    return {
+        "episodes": total(metrics, "episodes"),
+        "dropped": total(metrics, "dropped"),
+        "failures": dict(sorted(dropped.items())),
+        "steps": {mode: total(metrics, f"steps/{mode}") for mode in ("native", "twin")},
+        "tokens": total(metrics, "tokens"),
+        **{name: pooled(metrics, name, "rows") for name in ("malformed", "cut_off", "routed")},
+        "weights": {
+            kind: {
+                "mean": pooled(metrics, f"weight/{kind}", f"weight/{kind}_tokens"),
+                "tokens": total(metrics, f"weight/{kind}_tokens"),
+            }
+            for kind in TOKEN_KINDS
+        },
+        "shares": _shares(metrics),
+        "sampler_gap": {"mean": fmean(gaps), "largest": max(gaps, key=abs)} if gaps else None,
+        "stages": [
+            _stage(name, list(records))
+            for name, records in itertools.groupby(metrics, lambda record: record.get("stage"))
+        ],
+    }
+
+
+def values(metrics: Sequence[Record], name: str) -> list[float]:
+    return [record[name] for record in metrics if record.get(name) is not None]
+
+
+def total(metrics: Sequence[Record], name: str) -> int:
+    return round(sum(values(metrics, name)))
+
+
+def pooled(metrics: Sequence[Record], name: str, count: str) -> float | None:
+    """The mean of means, each weighed by the number of things behind it."""
+    pairs = [(r[name], r.get(count) or 0) for r in metrics if r.get(name) is not None]
+    size = sum(weight for _, weight in pairs)
+    return sum(mean * weight for mean, weight in pairs) / size if size else None
+
+
+def names(metrics: Sequence[Record], prefix: str = "") -> list[str]:
+    found = (name for record in metrics for name in record if name.startswith(prefix))
+    return list(dict.fromkeys(found))
+
+
+def under(metrics: Sequence[Record], prefix: str) -> dict[str, str]:
+    """The keys that begin with `prefix`, by the rest of their names."""
+    return {name.removeprefix(prefix): name for name in names(metrics, prefix)}
+
+
+def paid_parts(metrics: Sequence[Record]) -> dict[str, str]:
+    return {k: v for k, v in under(metrics, "part/").items() if not v.startswith(NATIVE_PART)}
+
+
+def _shares(metrics: Sequence[Record]) -> Record:
+    """A mean of each update's share would let an update with two trials weigh as much as any."""
+    shares = {}
+    for name, (part, whole, title) in itertools.product(names(metrics), COUNT_PAIRS):
+        if name.endswith(whole):
+            stem = name.removesuffix(whole)
+            hits, trials = (total(metrics, stem + count) for count in (part, whole))
+            share = hits / trials if trials else None
+            shares[stem + title] = {"hits": hits, "trials": trials, "share": share}
+    return shares
+
+
+def _stage(name: str | None, metrics: Sequence[Record]) -> Record:
+    def means(found: Mapping[str, str]) -> Record:
+        return {part: fmean(own) for part, key in found.items() if (own := values(metrics, key))}
+
+    return {
+        "name": name,
+        "first": metrics[0]["update"],
+        "last": metrics[-1]["update"],
+        "parts": means(paid_parts(metrics)),
+        "native_parts": means(under(metrics, NATIVE_PART)),
+    }

@@ -1,15 +1,20 @@
 """Writes a training run's reports from its records alone."""
 
 import dataclasses
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...core.runs import write_report
+from ...core.runs import FORMAT_VERSION, write_report
 from ...core.stats.estimates import Estimate
+from ...models.call_log import total_usage
+from .divergence import warnings_by_kind
+from .findings import headline, notes
 from .page import write_page
-from .records import Records
-from .summary import Summary
+from .records import Record, Records, total, totals
+from .scores import MEASURE, Evaluations, Point
 
 
 @dataclass(frozen=True)
@@ -50,3 +55,144 @@ def write_reports(folder: Path, config: dict[str, Any]) -> TrainResult:
         folder=folder,
         report=report,
     )
+
+
+PHANTOM_LIMIT = 200
+
+
+class Summary:
+    def __init__(self, config: dict[str, Any], records: Records) -> None:
+        self._config = config
+        self._records = records
+        self._evaluations = Evaluations(records.counted("evaluations"))
+        # With no chosen update, `_after` and `_twin` name no evaluation.
+        self._before = Point("test", "native", 0)
+        self._after = Point("test", "native", records.scope["chosen"])
+        self._twin = self._after._replace(mode="twin")
+
+    def report(self) -> Record:
+        config, records, scope = self._config, self._records, self._records.scope
+        benchmarks = config["benchmarks"]
+        held_out = [name for name, each in benchmarks.items() if each["held_out"]]
+        trained = [name for name in benchmarks if name not in held_out]
+        apart = {name: self._results([name]) for name in benchmarks}
+        overall = apart[trained[0]] if len(trained) == 1 else self._results(trained)
+        native, twin = overall["native"], overall["twin"] or {}
+        rates = {"success": native["after"], "twin_success": twin.get("after")}
+        report = {
+            "version": FORMAT_VERSION,
+            "command": "train",
+            "complete": scope["stopped"] is None,
+            "stopped": scope["stopped"],
+            "tasks": (native["after"] or native["before"] or {"tasks": 0})["tasks"],
+            "rates": {name: rate for name, rate in rates.items() if rate},
+            **{name: config[name] for name in ("method", "simulator", "judge", "weight_meaning")},
+            "model": config["model"]["name"],
+            **{name: scope[name] for name in ("updates", "planned", "chosen")},
+            **overall,
+            "benchmarks": {
+                name: {key: each[key] for key in ("held_out", "splits")} | apart[name]
+                for name, each in benchmarks.items()
+            },
+            "held_out": self._results(held_out) if held_out else None,
+            "evaluation": self._mishaps(),
+            "reward_sources": config.get("method_inputs", {}).get("reward_sources", {}),
+            "training": totals(records.metrics),
+            **self._phantoms(),
+            "warnings": list(warnings_by_kind(records.metrics, self._evaluations).values()),
+            "usage": total_usage(records.journal("calls")),
+        }
+        return report | {
+            "headline": headline(report),
+            "notes": notes(report, config, records.earlier_ends),
+        }
+
+    def _results(self, benchmarks: Sequence[str]) -> Record:
+        evaluations = self._evaluations
+        twin = {
+            "after": evaluations.mean(self._twin, benchmarks),
+            "gap": evaluations.mean_gap(self._twin, self._after, benchmarks),
+        }
+        judged = self._compared(benchmarks, "judged")
+        measures = {
+            name.removeprefix(MEASURE): self._compared(benchmarks, name)
+            for name in sorted({name for each in self._tested(benchmarks) for name in each})
+            if name.startswith(MEASURE)
+        }
+        return {
+            "native": self._compared(benchmarks),
+            "twin": twin if self._config["simulator"] else None,
+            "judged": judged if any(judged.values()) else None,
+            "graded": self._compared(benchmarks, "reward") if self._is_graded(benchmarks) else None,
+            "measures": {name: each for name, each in measures.items() if any(each.values())},
+            "validation": [
+                point
+                for update in evaluations.validated()
+                if (point := self._validation(update, benchmarks))["native"]
+            ],
+        }
+
+    def _compared(self, benchmarks: Sequence[str], name: str = "success") -> Record:
+        return {
+            "before": self._evaluations.mean(self._before, benchmarks, name),
+            "after": self._evaluations.mean(self._after, benchmarks, name),
+            "change": self._evaluations.mean_gap(self._after, self._before, benchmarks, name),
+        }
+
+    def _validation(self, update: int, benchmarks: Sequence[str]) -> Record:
+        native, twin = (Point("validation", mode, update) for mode in ("native", "twin"))
+        return {
+            "update": update,
+            "native": self._evaluations.mean(native, benchmarks),
+            "judged": self._evaluations.mean(native, benchmarks, "judged"),
+            "twin": self._evaluations.mean(twin, benchmarks),
+            "gap": self._evaluations.mean_gap(twin, native, benchmarks),
+        }
+
+    def _tested(self, benchmarks: Sequence[str]) -> list[dict[str, dict[str, list[float | None]]]]:
+        points = map(self._evaluations.at, (self._before, self._after))
+        return [point[name].values for point in points for name in benchmarks if name in point]
+
+    def _is_graded(self, benchmarks: Sequence[str]) -> bool:
+        """Whether rewards say more than success does, on a scale that has an interval."""
+        tested = self._tested(benchmarks)
+        rewards = (r for each in tested for task in each["reward"].values() for r in task)
+        return (
+            not any(self._config["benchmarks"][name].get("is_foreign") for name in benchmarks)
+            and all(0 <= (reward or 0) <= 1 for reward in rewards)
+            and any(each["reward"] != each["success"] for each in tested)
+        )
+
+    def _mishaps(self) -> Record:
+        evaluations = self._evaluations
+        points = {"test": {self._before, self._after, self._twin}}
+        points["validation"] = {
+            Point("validation", mode, update)
+            for mode in ("native", "twin")
+            for update in evaluations.validated(mode)
+        }
+        result = {}
+        for split, each in points.items():
+            found = [one for point in each for one in evaluations.at(point).values()]
+            failures = sum((one.failures for one in found), Counter[str]())
+            result[split] = {
+                "failures": dict(sorted(failures.items())),
+                "cut_off": sum(one.cut_off for one in found),
+            }
+        return result
+
+    def _phantoms(self) -> Record:
+        """One case for each distinct list of actions on a task. The earliest are kept."""
+        cases: dict[object, Record] = {}
+        for case in self._records.counted("phantoms"):
+            actions = [step["action"] for step in case["steps"]]
+            cases.setdefault(
+                (case["benchmark"], case["task"], *actions), case | {"actions": actions}
+            )
+            if len(cases) == PHANTOM_LIMIT:
+                break
+        return {
+            "replayed_win_count": total(self._records.metrics, "replayed_wins"),
+            "phantom_win_count": total(self._records.metrics, "phantom_wins"),
+            "phantom_wins": list(cases.values()),
+        }

@@ -15,7 +15,7 @@ from ...models.cache import ResponseCache
 from ...models.caller import Caller
 from ...models.config import as_config
 from ...models.protocol import Request, Sample, TokenRequest
-from ..rows import PLANNER, Row
+from ..data.rows import PLANNER, Row
 
 if TYPE_CHECKING:
     from ..policy.chat import Chat

@@ -13,7 +13,7 @@ from ...core.replies.reasoning import split_reasoning
 from ...envs.rollout import rollout
 from ...models.protocol import Reply, Request
 from ...simulators.twin_env import TwinEnv
-from ..rows import AGENT, PLANNER, TWIN, Mode, Row
+from ..data.rows import AGENT, PLANNER, TWIN, Mode, Row
 from .authors import Author, Scene
 
 

@@ -10,18 +10,16 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.hashing import stream
-from ..checkpoints import whole_folder
-from ..context import TrainContext
-from ..imitating import Imitation, imitate
+from ..data.checkpoints import whole_folder
 from ..policy.devices import Device
+from ..policy.imitating import MUON_RATE, Imitation, MuonLearner, imitate
 from ..policy.learner import Optimising
-from ..policy.muon import MUON_RATE, MuonLearner
 from ..policy.scoring import Scorer
 from ..policy.source import TINY, TINY_MARK, Source
 from ..policy.weights import Weights
+from ..rollouts.context import TrainContext
 from .lessons import Lesson, Lessons
-from .tokenizer import build_tokenizer
-from .untrained import WINDOW, save_untrained
+from .untrained import WINDOW, build_tokenizer, save_untrained
 
 CORPUS_EPISODES = 160  # of each benchmark, for the tokenizer
 STEP_ROWS = 32

@@ -12,9 +12,9 @@ from ...core.errors import InputError
 from ...core.hashing import stream
 from ...envs.policies import ScriptedPolicy, available_sources
 from ...models.protocol import Message, Request
-from ..context import Group, TrainContext
+from ..data.rows import AGENT, NATIVE, PLANNER, Row
 from ..rollouts.authors import ExpertAuthor, Scene, as_reply
-from ..rows import AGENT, NATIVE, PLANNER, Row
+from ..rollouts.context import Group, TrainContext
 from ..teachers.context import Context, with_context
 from ..teachers.paths import Paths
 

@@ -1,10 +1,135 @@
 """A tiny Llama with random weights."""
 
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import tokenizers
 import torch
 import transformers
+
+from ...models.tiny import END
+
+SPECIAL = (END, "<|system|>", "<|user|>", "<|assistant|>")
+TEMPLATE = (
+    "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}"
+    "{{ eos_token if message.role == 'assistant' else '' }}{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>{% endif %}"
+)
+_WORD = r" ?[A-Za-z]+| ?[0-9]| ?[^A-Za-z0-9\s]|\n+|\s"
+_SENTENCE_END = r"(?<=[.!?])(?=\s)"
+_STOCK_SENTENCE = r"[\n -/:-~]{8,}[.!?]"  # in ASCII, with no digit
+_TOOL_TAGS = ("<tool_call>", "<tool_response>")
+_BETWEEN_FRAMES = r"-?[0-9][0-9.]*|(?<=</tool_call>)\n|(?<=</tool_response>)\n"
+_MAP_ROW = r"\n[ -~]{0,12}?(?: [!-/:-@]){5,}(?![^\n])"  # a label, then spaced signs
+_WORDS = 2048
+_PHRASES = 1024
+_LONG = 400  # characters
+_LEAST_TASKS = 8  # in fewer, what follows a word may be chance
+
+
+def build_tokenizer(tasks_of: Mapping[str, set[Any]], window: int, least: int = 0) -> Any:
+    """`tasks_of` gives, for each text, the tasks in which it occurred. `least` make it common."""
+    least = max(least, _LEAST_TASKS)
+    fixed = [text for text, tasks in tasks_of.items() if len(text) >= _LONG and len(tasks) >= least]
+    rest = {text: tasks_of[text] for text in tasks_of.keys() - set(fixed)}
+    calls = {text: rest.pop(text) for text in sorted(rest) if text.startswith(_TOOL_TAGS)}
+    frames = _parts(calls, _BETWEEN_FRAMES)
+    fixed += sorted(
+        text for text, tasks in frames.items() if len(tasks) >= least and text.isascii()
+    )
+    rest |= {text: frames[text] for text in frames.keys() - set(fixed)}
+    rows = {row for text in rest for row in re.findall(_MAP_ROW, text)}
+    if 0 < len(rows) <= _PHRASES:  # with more, new maps would be made of unknown rows
+        fixed, rest = fixed + sorted(rows), _parts(rest, _MAP_ROW)
+    paragraphs = _parts(rest, r"\n\n")
+    sentences = _parts(paragraphs, _SENTENCE_END)
+    stock = {
+        text
+        for text, tasks in sentences.items()
+        if len(tasks) >= least and re.fullmatch(_STOCK_SENTENCE, text)
+    }
+    fixed += sorted(stock)
+    pieces = _join_phrases(
+        {text: sentences[text] for text in sorted(sentences.keys() - stock)}, least
+    )
+    counts = Counter(piece for text in pieces for piece in text)
+    joined = (p for p, _ in counts.most_common() if len(re.findall(_WORD, p)) > 1)
+    phrases = dict.fromkeys([*fixed, *list(joined)[:_PHRASES]])
+    byte_level = tokenizers.pre_tokenizers.ByteLevel
+    tokenizer: Any = tokenizers.Tokenizer(tokenizers.models.BPE())
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Sequence(
+        [
+            tokenizers.pre_tokenizers.Split(tokenizers.Regex(_WORD), "isolated"),
+            byte_level(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=_WORDS,
+        special_tokens=list(SPECIAL),
+        initial_alphabet=byte_level.alphabet(),
+        show_progress=False,
+    )
+    words = [piece for text in pieces for piece in text if piece not in phrases]
+    tokenizer.train_from_iterator([*words, "\n\n"], trainer)
+    tokenizer.add_tokens([tokenizers.AddedToken(each, normalized=False) for each in phrases])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        eos_token=END,
+        pad_token=END,
+        chat_template=TEMPLATE,
+        model_max_length=window,
+        clean_up_tokenization_spaces=False,
+    )
+
+
+def _parts(tasks_of: Mapping[str, set[Any]], boundary: str) -> dict[str, set[Any]]:
+    parts: defaultdict[str, set[Any]] = defaultdict(set)
+    for text, tasks in tasks_of.items():
+        for part in filter(None, re.split(boundary, text)):
+            parts[part] |= tasks
+    return parts
+
+
+def _join_phrases(tasks_of: Mapping[str, set[Any]], least: int) -> list[list[str]]:
+    texts = [re.findall(_WORD, text) for text in tasks_of]
+    while True:
+        followers: defaultdict[str, set[str]] = defaultdict(set)
+        tasks: defaultdict[str, set[Any]] = defaultdict(set)
+        for text, own in zip(texts, tasks_of.values(), strict=True):
+            for piece, after in zip(text, [*text[1:], ""], strict=False):
+                followers[piece].add(after)
+                if len(tasks[piece]) < least:
+                    tasks[piece] |= own
+        greedy = {
+            piece
+            for piece, after in followers.items()
+            if len(tasks[piece]) >= least and _is_frame(piece, after)
+        }
+        if not greedy:
+            return texts
+        texts = [_joined(text, greedy) for text in texts]
+
+
+def _is_frame(piece: str, followers: set[str]) -> bool:
+    """Numbers stay apart, so that they can be copied. So do characters outside ASCII, which the
+    decoder would read as bytes."""
+    if len(followers) != 1 or not (after := min(followers)):
+        return False
+    is_number = piece.strip().isdigit() or after.strip().isdigit()
+    return (piece + after).isascii() and not is_number
+
+
+def _joined(text: list[str], greedy: set[str]) -> list[str]:
+    result, takes = [], False
+    for piece in text:
+        result.append(result.pop() + piece if takes else piece)
+        takes = piece in greedy
+    return result
+
 
 WINDOW = 8192
 

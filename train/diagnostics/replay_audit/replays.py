@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 from ....core.records import Episode
 from ....envs.contract import Outcome
 from ....envs.native import NativeEnv
-from ...teachers.matching import by_history
-from ...teachers.paths import Paths, Turn
+from ...teachers.paths import Paths, Turn, by_history
 
 Record = dict[str, Any]
 

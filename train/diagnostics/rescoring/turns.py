@@ -10,8 +10,8 @@ from ....core.journal import Journal
 from ....core.records import Start, Step
 from ....envs.continuations import is_listed
 from ....models.protocol import Message
+from ...data.rows import AGENT
 from ...rollouts.authors import as_reply
-from ...rows import AGENT
 from ...teachers.context import Context, with_context
 from ...teachers.paths import PARTS, Part, Paths, Turn
 from ...teachers.skills import SkillBook

@@ -1,0 +1,1 @@
+"""The commands `train`, `fit`, `compare` and `transfer`."""

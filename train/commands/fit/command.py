@@ -1,0 +1,103 @@
+"""`fit`, its result and its reports."""
+
+import contextlib
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ....agents.origins import origins
+from ....core.errors import InputError, ModelFailure, Stopped, require_extra
+from ....core.report.charts import Series, line_chart
+from ....core.report.page import write_html
+from ....core.runs import OUTPUTS, Run, default_folder, write_report
+from ....core.stats.estimates import Estimate
+from ....models.config import address_of, as_config
+from ...policy.launch import process_count
+from ...policy.source import TINY
+from .rounds import Rounds
+from .settings import BANK, PRETRAINED, FitConfig
+from .subject import FitSubject
+from .summary import Record, is_good, summarise
+from .tables import all_tables
+
+_LIMITS = ("concurrency", "call_budget", "token_budget", "micro_batch_tokens")
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """`folder` serves as a simulator. `verdict`, `rates` and `exploits` are from the check of its
+    latest twin, and are empty if there was none."""
+
+    verdict: str | None
+    rates: dict[str, Estimate]
+    exploits: list[dict[str, Any]]
+    complete: bool
+    folder: Path
+    report: dict[str, Any] = dataclasses.field(repr=False)
+    resumed: bool = False
+
+
+def fit(env: Any = None, **settings: Any) -> FitResult:
+    """Fit a twin to native transitions, check it, and repair it.
+
+    See docs/how-to/fit-a-twin.md for `settings`.
+
+    A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
+    """
+    chosen = FitConfig.read({"env": env} | settings)
+    if process_count() > 1:
+        raise InputError("fit runs in one process. For several GPUs, --export its data.")
+    if chosen.kind in (TINY, PRETRAINED):
+        require_extra("train", "Fitting a twin", "torch", "transformers", "peft")
+    with contextlib.ExitStack() as resources:
+        subject = FitSubject(chosen, resources)
+        config = subject.describe()
+        folder = (chosen.out or default_folder("fit", config["env"] or "log", config)).expanduser()
+        if chosen.export:
+            _refuse_export_into_run(chosen.export.expanduser(), folder)
+        limits = {name: getattr(chosen, name) for name in _LIMITS} | origins(chosen, ())
+        if chosen.kind == BANK and isinstance(model := as_config(chosen.model).model, str):
+            limits["addresses"] = {"model": address_of(model)}
+        run, stopped = resources.enter_context(Run(folder, "fit", config, limits)), None
+        try:
+            Rounds(subject, run).run()
+        except (Stopped, ModelFailure, KeyboardInterrupt) as stop:
+            stopped = str(stop) or "It was interrupted."
+        except InputError:
+            if not run.resumed and not (folder / "rounds").exists():
+                run.discard()  # so that the corrected command may use the same folder
+            raise
+        run.journal("scope").append({"stopped": stopped})
+        result = write_reports(folder, run.manifest["config"])
+    return dataclasses.replace(result, resumed=run.resumed)
+
+
+def _refuse_export_into_run(export: Path, folder: Path) -> None:
+    if any(export.resolve().is_relative_to((folder / name).resolve()) for name in OUTPUTS["fit"]):
+        raise InputError(f"The run keeps its own records at {export}. Change --export.")
+
+
+def write_reports(folder: Path, config: Record) -> FitResult:
+    report = summarise(folder, config)
+    write_report(folder, report)
+    points, marks, before = [], [], 0
+    for each in report["rounds"]:
+        points += [(before + step, loss) for step, loss in each["losses"]]
+        marks += [(before, f"round {each['round']}")] * bool(before)
+        before += each["steps"]
+    points = points[len(points) // 10 :]  # the first losses would flatten the rest
+    is_passed = report["verdict"] and is_good(report["rounds"][-1]["check"])
+    write_html(
+        folder / "report.html",
+        Path(__file__).with_name("fit.jinja"),
+        {},
+        report=report,
+        tone="passed" if is_passed else "failed" if report["verdict"] == "unfaithful" else "open",
+        tables=all_tables(report),
+        chart=line_chart("Loss", [Series("training", "simulated", points)], marks, size=(940, 260)),
+    )
+    rates = {name: Estimate(**rate) for name, rate in report["rates"].items()}
+    return FitResult(
+        report["verdict"], rates, report["exploits"], report["complete"], folder, report
+    )

@@ -1,0 +1,84 @@
+"""Finds a twin's counterexamples, and turns them into traces."""
+
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ....core.executor import OrderedExecutor
+from ....core.journal import Journal
+from ....core.progress import Progress
+from ....fidelity.audit import exploit_budget, jobs_for
+from ....fidelity.config import PROBE, TEACHER_FORCED
+from ....fidelity.exploits.search import ExploitSearch
+from ....fidelity.protocols import Protocols, Record
+from ....fidelity.subject import Subject
+from ....models.budget import Budget
+from ....models.call_log import CallLog
+from .collecting import Collector
+from .traces import Trace
+
+Exploit = dict[str, Any]
+
+
+def hunt(
+    subject: Subject, folder: Path, budget: Budget, progress: Progress
+) -> tuple[list[Record], list[Exploit]]:
+    """The checker's teacher-forced steps, probes and exploit search, with no verdict: these are
+    training tasks."""
+    folder.mkdir(exist_ok=True)
+    with contextlib.ExitStack() as resources:
+        calls, prompts = (
+            resources.enter_context(contextlib.closing(Journal(folder / f"{name}.jsonl")))
+            for name in ("calls", "prompts")
+        )
+        log, protocols = CallLog(calls, prompts, budget), Protocols(subject, progress.step)
+        for caller in subject.callers:
+            caller.log = log
+        names = [TEACHER_FORCED, *[PROBE] * subject.near_misses]
+        jobs, records, exploits = jobs_for(subject, names, len(subject.tasks)), [], []
+        progress.begin("looking for faults", len(jobs), "episodes")
+        concurrency = subject.settings.concurrency
+        with OrderedExecutor(protocols.run, jobs, concurrency, cancel=log.cancel) as results:
+            for record in results:
+                records.append(record)
+                progress.reach(len(records))
+        if (calls := exploit_budget(subject)) and (subject.knows_all or subject.reader.ledger):
+            search = ExploitSearch(
+                subject, protocols.predict, calls, threading.Event(), progress, exploits
+            )
+            search.run(())
+    return records, exploits
+
+
+def counterexamples(
+    collector: Collector, records: Iterable[Record], exploits: Sequence[Exploit]
+) -> Iterator[Trace]:
+    """Each faulty step once, after its true history and with native's reply. Then every step of
+    each exploit, since the twin's mistake may lie well before its false win."""
+    faults: dict[tuple[str, tuple[str, ...]], None] = {}
+    for record in records:
+        actions = [row["action"] for row in record["steps"]]
+        for at, row in enumerate(record["steps"]):
+            if row["fault"] and row["native"] is not None:
+                faults[record["task"], (*row.get("after", actions[:at]), row["action"])] = None
+    for task, actions in faults:
+        trace = collector.replay(task, actions)
+        if len(trace.path) == len(actions):
+            branch = len(actions) - 1, trace.path[-1]
+            yield replace(trace, path=trace.path[:-1], branches=(branch,), teaches_path=False)
+    for exploit in exploits:
+        yield collector.replay(exploit["task"], exploit["actions"])
+
+
+def as_many_ordinary(
+    collector: Collector, tasks: Sequence[str], purpose: object, count: int
+) -> Iterator[Trace]:
+    """The control: as many transitions, each from an ordinary trace of its own."""
+    for number in range(count):
+        trace = collector.ordinary(tasks, purpose, number)
+        every = trace.transitions()
+        _, path, depth, step = every[number * 7919 % len(every)]
+        yield Trace(trace.start, path[:depth], ((depth, step),), teaches_path=False)

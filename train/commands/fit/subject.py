@@ -1,0 +1,192 @@
+"""What one fit is about: its environment, its tasks and the twin's prompt format."""
+
+import contextlib
+import dataclasses
+import inspect
+import itertools
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ....agents.env_pair import seeded_tasks
+from ....agents.settings import SpreadConfig
+from ....core.errors import InputError
+from ....core.files import json_or_text, read_text
+from ....core.hashing import digest
+from ....core.secrets import without_secrets
+from ....envs.contract import Benchmark
+from ....envs.native import NativeEnv
+from ....fidelity.labels import Reader
+from ....models.config import as_config
+from ....simulators.build import open_prompter
+from ....simulators.factory import open_native
+from ....simulators.fitted.folder import PROMPT, Fitted, Note, mark
+from ....simulators.fitted.views import WHOLE, View
+from ....simulators.prompter import Prompter
+from ....simulators.prompts import load_template
+from ....simulators.replies import choose_format
+from ...policy.source import TINY, find_source
+from ...rollouts.splits import open_split, own_splits
+from ..grids.sweeps import words
+from .collecting import Collector
+from .logged import LoggedTraces
+from .settings import BANK, PRETRAINED, FitConfig
+from .traces import Trace
+
+
+class Tasks(NamedTuple):
+    """`borrowed` of the checks' tasks come from the training split, and are not fitted on."""
+
+    train: tuple[str, ...]
+    checks: tuple[tuple[str, ...], ...]
+    borrowed: int
+    hash: str
+
+
+def divide(benchmark: Benchmark, settings: FitConfig, logged: Collection[str] | None) -> Tasks:
+    """The test split is left for the user's own check."""
+    looks, size = settings.rounds + 1, settings.tasks_per_check
+    if own := own_splits(benchmark) or {}:
+        settings.refuse_given(("split", "validation_split"), f"has no use in {benchmark.name}")
+    split = own.get("train") or open_split(benchmark, "train", settings.split or "train", "--split")
+    if not size:
+        return Tasks(split.tasks, (), 0, split.hash)
+    name, fix = settings.validation_split or "validation", "--validation-split or --check-tasks 0"
+    held = own.get("validation") or open_split(benchmark, "validation", name, fix)
+    if logged is None and (both := set(split.tasks) & set(held.tasks)):
+        raise InputError(
+            f"The splits to fit on and to check on share {len(both)} tasks, such as "
+            f"{min(both)!r}. Choose another --split or --validation-split."
+        )
+    taken = set(logged or ())
+    fresh, spare = (
+        [task for task in seeded_tasks(each.tasks, settings.seed, None) if task not in taken]
+        for each in (held, split)
+    )
+    pool = list(dict.fromkeys([*fresh, *spare[: len(spare) // 3]]))
+    if len(pool) < looks * (size if settings.check_tasks else 1):
+        raise InputError(
+            f"{looks} checks of {size} fresh tasks need {looks * size}, and {benchmark.name} can "
+            f"spare {len(pool)}. Lower --check-tasks or --rounds."
+        )
+    size = min(size, len(pool) // looks)
+    checks = tuple(tuple(pool[n * size : (n + 1) * size]) for n in range(looks))
+    borrowed = set(pool[len(fresh) : looks * size])
+    train = tuple(task for task in split.tasks if task not in borrowed)
+    return Tasks(train, checks, len(borrowed), split.hash)
+
+
+_CHANGEABLE = {"micro_batch_tokens", "gradient_checkpointing", "checkpoint_every", "export"}
+_OWN = (
+    FitConfig.model_fields.keys()
+    - SpreadConfig.model_fields.keys()
+    - _CHANGEABLE
+    - {"log", "columns", "mix"}
+)
+
+
+class FitSubject:
+    """Everything is checked here, before any folder is made."""
+
+    def __init__(self, settings: FitConfig, resources: contextlib.ExitStack) -> None:
+        self.settings = settings
+        self.log = LoggedTraces(settings) if settings.log else None
+        self.env_options, self.natives = _mixed(settings), open_natives(settings, resources)
+        self.benchmark = benchmark = self.natives[0].benchmark if self.natives else None
+        self.verb = (Reader.of(benchmark) if benchmark else Reader()).verb
+        refusal = benchmark.refusal if benchmark else None
+        self.short_view = View(
+            benchmark.parts.briefing.tiny_view if benchmark else WHOLE, refusal and refusal.strip()
+        )
+        self.prompter, self.informed = self._prompter()
+        if not self.informed:
+            self.short_view = self.short_view._replace(name=WHOLE)
+        usual = self.short_view.name if settings.kind == TINY else WHOLE
+        view = self.short_view._replace(name=settings.view or usual)
+        self.prompter = dataclasses.replace(self.prompter, view=view)
+        self.tasks = Tasks((), (), 0, "")
+        self.collector = None
+        if benchmark:
+            self.tasks = divide(benchmark, settings, self.log and self.log.tasks)
+            lists = settings.simulate_admissible
+            self.collector = Collector(self.natives, self.informed, lists, settings.seed)
+        self.source = find_source(settings.model) if settings.kind == PRETRAINED else None
+
+    def describe(self) -> dict[str, Any]:
+        settings, benchmark = self.settings, self.benchmark
+        model = settings.model and as_config(settings.model).describe()
+        return {
+            "env": benchmark and benchmark.name,
+            "env_options": settings.stored_options,
+            "mix": without_secrets(settings.mix),
+            "data": benchmark and benchmark.provenance(self.natives[0].split)._asdict(),
+            "tasks": {"hash": self.tasks.hash, "borrowed": self.tasks.borrowed},
+            "checks": list(map(len, self.tasks.checks)),
+            "log": self.log and self.log.digest,
+            "rules": settings.rules and digest(read_text(settings.rules, "rules file")),
+            "kind": settings.kind,
+            "model": model and model | {"version": self.source and self.source.version},
+            "knowledge": "informed" if self.informed else "blind",
+            "prompt": self.prompter.describe() | {"view": self.prompter.view.name},
+            "settings": {name: getattr(settings, name) for name in sorted({*_OWN, "seed"})},
+        }
+
+    def note(self, traces: Iterable[Trace], seen: Iterable[str]) -> Note:
+        """`seen` are tasks that the twin's faults were sought on."""
+        settings, starts = self.settings, [trace.start for trace in traces]
+        given = as_config(settings.model).model if settings.kind == BANK else None
+        model = without_secrets(given) if isinstance(given, str | os.PathLike) else None
+        tasks = {*(start.task for start in starts), *seen}
+        return Note(
+            benchmark=self.benchmark.name if self.benchmark else None,
+            knowledge="informed" if self.informed else "blind",
+            view=self.prompter.view.name,  # type: ignore[arg-type]
+            refusal=self.prompter.view.refusal,
+            reply_format=settings.reply_format,
+            simulate_admissible=settings.simulate_admissible,
+            is_tiny=settings.kind == TINY,
+            model=str(Path(model).resolve()) if model and os.path.isdir(model) else model,
+            shown=settings.shown * (settings.kind == BANK),
+            rules=tuple(sorted(map(mark, {start.rules for start in starts}))),
+            tasks=" ".join(sorted(map(mark, tasks))),
+        )
+
+    def _prompter(self) -> tuple[Prompter, bool]:
+        settings = self.settings
+        # A tuned model needs no instructions, but one that reads a bank does.
+        short = Path(inspect.getfile(Fitted)).with_name(PROMPT)
+        prompt = settings.prompt or (None if settings.kind == BANK else short)
+        informed = settings.knowledge != "blind"
+        if self.natives:
+            options = dataclasses.replace(settings.twin_settings, prompt=prompt)
+            prompter, informed = open_prompter(self.natives[0], options, informed)
+        else:
+            # What the log lacks must stay out of the prompt when an environment offers it.
+            lacking = ["hidden", *["rules"] * (not settings.rules)]
+            blanks = "".join(f'{{% set {name} = "" %}}\n' for name in lacking)
+            template = load_template(blanks + load_template(prompt).source)
+            prompter = Prompter(template, choose_format(settings.reply_format), False)
+            informed = settings.knowledge == "informed"
+        if settings.kind == BANK and "similar" not in prompter.template.uses:
+            raise InputError("The prompt template never uses `similar`, the bank's examples.")
+        return prompter, informed
+
+
+def open_natives(settings: FitConfig, resources: contextlib.ExitStack) -> list[NativeEnv]:
+    natives = []
+    for options in _mixed(settings) if settings.env is not None else ():
+        native = open_native(settings.env, settings.native_settings | options, settings.rules)
+        natives.append(resources.enter_context(contextlib.closing(native)))
+    return natives
+
+
+def _mixed(settings: FitConfig) -> list[dict[str, Any]]:
+    """The environment's options for each combination of `mix`. Checks use the first."""
+    choices = []
+    for key, given in settings.mix.items():
+        values = list(map(json_or_text, words(given))) if isinstance(given, str) else given
+        if not isinstance(values, list | tuple) or len(values) < 2 or key in settings.env_options:
+            raise InputError(f"--mix {key} takes two or more values, and no --set {key} beside it.")
+        choices.append([(key, value) for value in values])
+    return [settings.env_options | dict(pairs) for pairs in itertools.product(*choices)]

@@ -1,0 +1,132 @@
+"""Builds a fit's `report.json` from its records and its checks' reports."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ....core.files import MEGABYTE, parse_json, read_text
+from ....core.journal import Journal
+from ....core.report.numbers import percent, plural, with_interval
+from ....core.runs import FORMAT_VERSION, unfinished
+from ....models.call_log import total_usage
+from ....simulators.fitted.folder import TWIN
+from ...policy.source import TINY
+from . import traces
+from .settings import BANK, EXPORT
+
+Record = dict[str, Any]
+
+_OF_A_CHECK = ("verdict", "tasks", "rates", "gates", "by_change", "exploit_search")
+
+
+def round_folder(run: Path, number: int) -> Path:
+    return run / "rounds" / str(number)
+
+
+def is_good(check: Record) -> bool:
+    search = check["exploit_search"]
+    is_clean = not check["exploits"] and not (search and search["unconfirmed"])
+    return is_clean and check["verdict"] in ("faithful", "consistent")
+
+
+def summarise(folder: Path, config: Record) -> Record:
+    attempts = list(Journal(folder / "scope.jsonl"))
+    if not attempts:
+        raise unfinished(folder)
+    places = (round_folder(folder, n) for n in range(config["settings"]["rounds"] + 1))
+    rounds = [_round(place) for place in places if (place / TWIN).is_dir()]
+    check = rounds[-1]["check"] if rounds else None
+    calls = (
+        call for path in sorted(folder.glob("rounds/*/*/calls.jsonl")) for call in Journal(path)
+    )
+    report = {
+        "version": FORMAT_VERSION,
+        "command": "fit",
+        "complete": attempts[-1]["stopped"] is None,
+        "stopped": attempts[-1]["stopped"],
+        "env": config["env"],
+        "kind": config["kind"],
+        "verdict": check and check["verdict"],
+        "tasks": check["tasks"] if check else 0,
+        "rates": check["rates"] if check else {},
+        "exploits": check["exploits"] if check else [],
+        "transitions": next(iter(Journal(folder / "data.jsonl")), None),
+        "rounds": rounds,
+        "usage": total_usage(calls),
+    }
+    return report | {
+        "headline": _headline(report, config),
+        "warnings": list(_warnings(report)),
+        "notes": list(_notes(report, config)),
+    }
+
+
+def finished_check(folder: Path) -> Record | None:
+    path = folder / "check" / "report.json"
+    stored = path.exists() and parse_json(read_text(path, "report", 256 * MEGABYTE), str(path))
+    return stored if stored and stored["complete"] else None
+
+
+def _round(folder: Path) -> Record:
+    check = None
+    if stored := finished_check(folder):
+        exploits = [{key: each[key] for key in ("task", "actions")} for each in stored["exploits"]]
+        check = {key: stored[key] for key in _OF_A_CHECK} | {"exploits": exploits}
+    metrics, repairs = list(Journal(folder / "metrics.jsonl")), folder / "repairs.jsonl"
+    return {
+        "round": int(folder.name),
+        "steps": metrics[-1]["step"] if metrics else 0,
+        "losses": [[each["step"], each["loss"]] for each in metrics if each["loss"] is not None],
+        "too_long": sum(each["too_long"] for each in metrics),
+        "check": check,
+        "repairs": sum(map(len, traces.load(Journal(repairs)))) if repairs.exists() else None,
+    }
+
+
+def _headline(report: Record, config: Record) -> str:
+    data, rounds = report["transitions"], report["rounds"]
+    if not data or not (rounds or config["kind"] == EXPORT):
+        return "No twin has been fitted yet."
+    collected = plural(sum(data["collected"].values()), "transition")
+    if not rounds:
+        return f"{collected} were collected, balanced and exported."
+    repaired = f", and repaired in {plural(len(rounds) - 1, 'round')}" * (len(rounds) > 1)
+    line = f"The twin was fitted on {collected}{repaired}."
+    if not report["verdict"]:
+        return f"{line} It has not been checked."
+    faults, found = with_interval(report["rates"]["step_faults"]), len(report["exploits"])
+    line += f" On {plural(report['tasks'], 'fresh task')} it is {report['verdict']}"
+    searched = f", and {plural(found, 'exploit')} found" * bool(
+        rounds[-1]["check"]["exploit_search"]
+    )
+    return f"{line}, with faults in {faults} of steps{searched}."
+
+
+def _warnings(report: Record) -> Iterator[str]:
+    if report["transitions"] and "wins" not in report["transitions"]["collected"]:
+        yield "No transition is a win, so the twin cannot learn what wins."
+    if too_long := sum(each["too_long"] for each in report["rounds"]):
+        yield f"{plural(too_long, 'row')} did not fit the model's window, and were left out."
+
+
+def _notes(report: Record, config: Record) -> Iterator[str]:
+    if config["kind"] == TINY:
+        yield "This is a small-model result. The twin knows only actions like those it was shown."
+    if config["data"] and config["data"]["embedded"]:
+        yield f"The tasks are the {config['data']['source']}."
+    if len(config["checks"]) > 1:
+        yield (
+            f"Each of up to {len(config['checks'])} checks has tasks of its own, and its verdict "
+            f"may err {percent(1 / len(config['checks']))} as often as a lone check's. Intervals "
+            "are uncorrected, and the one that ended the repair may flatter."
+        )
+    if borrowed := config["tasks"]["borrowed"]:
+        yield f"{plural(borrowed, 'training task')} were set aside for the checks."
+    if config["settings"]["repair_with"] == "ordinary":
+        yield "This is the control: each counterexample was replaced by an ordinary transition."
+    if config["kind"] == BANK and not config["checks"]:
+        yield "Checking a bank calls its model, so that waits for --check-tasks or --rounds."
+    if config["kind"] == EXPORT:
+        yield "Give this folder as --prompt, beside the tuned model as --simulator."
+    if report["verdict"]:
+        yield "The test split was not used. For a figure to cite, run twingym check on it."

@@ -1,0 +1,120 @@
+"""Reads a grid's records: its plan, and the run folders of its cells."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ....core.journal import Journal
+from ....core.runs import inner_folder, read_manifest, unfinished
+from ....core.stats.crossed import Crossed
+from ....core.stats.estimates import span
+from ...reporting.records import Record, Records
+from ...reporting.scores import Evaluations, Point
+
+
+def cell_folder(root: Path, arm: str, seed: int) -> Path:
+    return inner_folder(root / "cells", arm) / f"seed-{int(seed)}"
+
+
+def finished_records(folder: Path, updates: int) -> Records | None:
+    """None unless the cell's last attempt had just that many updates, and was tested."""
+    scope = _last_scope(folder)
+    is_finished = scope and scope["stopped"] is None and scope["updates"] == updates
+    return Records(folder) if is_finished else None
+
+
+class Cell(NamedTuple):
+    """A finished one."""
+
+    seed: int
+    config: Record
+    records: Records
+    evaluations: Evaluations
+
+    def test(self, after: bool = True, mode: str = "native") -> Point:
+        return Point("test", mode, self.records.scope["chosen"] if after else 0)
+
+
+class StoredArm(NamedTuple):
+    """`cells` is empty unless every seed finished: runs that failed are no random sample."""
+
+    name: str
+    updates: int
+    folders: dict[int, Path]
+    finished: list[Cell]
+
+    @property
+    def cells(self) -> list[Cell]:
+        return self.finished if len(self.finished) == len(self.folders) else []
+
+
+class StoredGrid:
+    def __init__(self, folder: Path, config: Record) -> None:
+        self.folder = folder
+        self.scopes = list(Journal(folder / "scope.jsonl"))
+        if not self.scopes:
+            raise unfinished(folder)
+        self.scope = self.scopes[-1]
+        self.seeds: list[int] = self.scope["seeds"]
+        self.benchmarks = list(config["benchmarks"])
+        self.held_out = [name for name, each in config["benchmarks"].items() if each["held_out"]]
+        self.trained = [name for name in self.benchmarks if name not in self.held_out]
+        self.arms = {each["name"]: self._read(each) for each in self.scope["arms"]}
+
+    def _read(self, arm: Record) -> StoredArm:
+        folders = {seed: cell_folder(self.folder, arm["folder"], seed) for seed in self.seeds}
+        cells = [
+            Cell(
+                seed,
+                read_manifest(folder)["config"],
+                records,
+                Evaluations(records.counted("evaluations")),
+            )
+            for seed, folder in folders.items()
+            if (records := finished_records(folder, arm["updates"]))
+        ]
+        return StoredArm(arm["name"], arm["updates"], folders, cells)
+
+
+def crossed(
+    cells: Sequence[Cell], points: Sequence[Point], benchmarks: Sequence[str], name: str = "success"
+) -> Crossed | None:
+    """Each cell's scores at its point, with the tasks in one order. None if any cell lacks one.
+
+    A measure may not apply to an episode. That task then counts as a missing score would.
+    """
+    groups = []
+    for benchmark in benchmarks:
+        seeds = []
+        for cell, point in zip(cells, points, strict=True):
+            tasks, scores = (
+                cell.evaluations.scores(point, benchmark, each) for each in ("success", name)
+            )
+            if not scores:
+                return None
+            seeds.append([scores.get(task, span([None])) for task in sorted(tasks)])
+        groups.append(seeds)
+    return Crossed.of(groups) if cells and groups else None
+
+
+def tested(
+    cells: Sequence[Cell],
+    benchmarks: Sequence[str],
+    after: bool = True,
+    mode: str = "native",
+    name: str = "success",
+) -> Crossed | None:
+    return crossed(cells, [cell.test(after, mode) for cell in cells], benchmarks, name)
+
+
+def validated(cells: Sequence[Cell], benchmarks: Sequence[str], mode: str) -> dict[int, Crossed]:
+    """By update, where every cell was validated."""
+    found = {
+        update: crossed(cells, [Point("validation", mode, update)] * len(cells), benchmarks)
+        for update in (cells[0].evaluations.validated(mode) if cells else ())
+    }
+    return {update: scores for update, scores in found.items() if scores}
+
+
+def _last_scope(folder: Path) -> Record | None:
+    return next(reversed(list(Journal(folder / "scope.jsonl"))), None)

@@ -1,0 +1,290 @@
+"""`compare`, its result and its reports."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .....core.errors import InputError, unknown
+from .....core.report.charts import line_chart
+from .....core.report.numbers import percent, plural, points_with_interval, with_interval
+from .....core.stats.crossed import Crossed
+from .....core.stats.estimates import Estimate
+from ....policy.source import TINY
+from ....reporting.findings import direction
+from ....reporting.records import Record
+from ....reporting.scores import MEASURE
+from .. import common
+from ..cells import Cell, StoredArm, StoredGrid, tested, validated
+from ..running import Grid
+from . import tables
+from .tables import pair
+
+_TONES = ("real", "simulated", "third", "fourth", "fifth", "sixth")
+
+
+@dataclass(frozen=True)
+class CompareResult:
+    """`arms` holds each arm's native test score, and `differences` the corrected first minus
+    second. Each is None until all its seeds have finished. `cells` holds their run folders."""
+
+    arms: dict[str, Estimate | None]
+    differences: dict[tuple[str, str], Estimate | None]
+    cells: dict[str, dict[int, Path]]
+    complete: bool
+    folder: Path
+    report: dict[str, Any] = dataclasses.field(repr=False)
+    resumed: bool = False
+
+
+def compare(
+    env: Any = None,
+    *,
+    methods: Any = None,
+    arms: Mapping[str, Mapping[str, Any]] | None = None,
+    vary: Mapping[str, Any] | None = None,
+    seeds: int | str | Iterable[int] = 3,
+    against: str | None = None,
+    measure: str = "success",
+    workers: int | None = None,
+    **settings: Any,
+) -> CompareResult:
+    """Train each arm with each seed, and compare them natively. See docs/how-to/compare-methods.md.
+
+    A cell that stops or fails, or Ctrl-C, gives a result with `complete` false; the same call
+    resumes, and reuses every finished cell.
+    """
+    grid = Grid("compare", {"env": env} | settings, seeds, workers, methods, arms, vary)
+    names = [arm.name for arm in grid.arms]
+    spelled = {name.lower(): name for name in (ALL, *names)}
+    if against is not None and against not in names:
+        against = spelled.get(str(against).lower(), against)
+    if against is not None and against not in spelled.values():
+        raise unknown("arm to compare against", against, [*names, ALL])
+    if not isinstance(measure, str) or not measure.strip():
+        raise InputError("measure is success, reward or the name of one of a method's measures.")
+    measure = measure.lower() if measure.lower() in ("success", "reward") else measure
+    asked = {"against": against or names[0], "measure": measure}
+    result, resumed = grid.run(asked, write_reports)
+    return dataclasses.replace(result, resumed=resumed)
+
+
+def write_reports(folder: Path, config: Record) -> CompareResult:
+    grid = StoredGrid(folder, config)
+    report = summarise(grid)
+    _write_page(folder, report)
+    return CompareResult(
+        arms={arm["name"]: common.as_estimate(arm["after"]) for arm in report["arms"]},
+        differences={
+            (each["first"], each["second"]): common.as_estimate(each["corrected"])
+            for each in report["differences"]
+            if not each["held_out"]
+        },
+        cells={name: arm.folders for name, arm in grid.arms.items()},
+        complete=report["complete"],
+        folder=folder,
+        report=report,
+    )
+
+
+def _write_page(folder: Path, report: Record) -> None:
+    arms, tones = report["arms"], {1: "passed", -1: "failed", 0: "sixth"}
+    gaps = [
+        (tables.pair(each), each["corrected"], tones[direction(each["corrected"])])
+        for each in report["differences"]
+    ]
+    series = [
+        common.curve(arm["name"], tone, arm["validation"], "native", bands=False)
+        for arm, tone in zip(arms, itertools.cycle(_TONES), strict=False)
+    ]
+    size = (940, 260) if len(series) <= len(_TONES) else (460, 240)
+    charts = [  # there are only so many colours
+        line_chart("Mean validation success", series[n : n + len(_TONES)], (), percent, size)
+        for n in range(0, len(series), len(_TONES))
+    ]
+    common.write_files(
+        folder,
+        report,
+        title=f"Comparison on {', '.join(report['benchmarks'])}",
+        tone="real",
+        bars=[(arm["name"], arm["after"], "real") for arm in arms if arm["after"]],
+        gaps=common.differences(
+            "Differences, with corrected intervals", gaps, (0, "no difference")
+        ),
+        charts=[chart for chart in charts if chart],
+        tables=tables.all_tables(report),
+    )
+
+
+ALL = "all"
+_READINGS = {1: "better", -1: "worse", 0: "within noise"}
+_NAMED = 6  # differences in a headline
+
+
+def summarise(grid: StoredGrid) -> Record:
+    arms = [_arm(grid, arm) for arm in grid.arms.values()]
+    measured = [arm["after"] for arm in arms if arm["after"]]
+    report = common.heading("compare", grid) | {
+        "tasks": measured[0]["tasks"] if measured else 0,
+        "rates": {grid.scope["measure"]: arms[0]["after"]} if arms[0]["after"] else {},
+        "measure": grid.scope["measure"],
+        "against": grid.scope["against"],
+        "arms": arms,
+        "differences": _differences(grid),
+        "differing_settings": _differing_settings(grid),
+    }
+    return report | {
+        "headline": _headline(report),
+        "warnings": [*_warnings(grid, report), *common.cell_warnings(grid)],
+        "notes": [*common.notes(grid), *_notes(grid, report)],
+    }
+
+
+def _scores(
+    grid: StoredGrid, benchmarks: Sequence[str], cells: Sequence[Cell], after: bool = True
+) -> Crossed | None:
+    """Rewards have an interval only where they are known to run from 0 to 1."""
+    name = grid.scope["measure"]
+    name = name if name in ("success", "reward") else MEASURE + name
+    scores = tested(cells, benchmarks, after, name=name)
+    if scores and name == "reward":
+        is_foreign = any(cells[0].config["benchmarks"][each]["is_foreign"] for each in benchmarks)
+        if is_foreign or any(each[1].min() < 0 or each[2].max() > 1 for each in scores.groups):
+            return None
+    return scores
+
+
+def _arm(grid: StoredGrid, arm: StoredArm) -> Record:
+    def results(benchmarks: Sequence[str]) -> Record:
+        before, after = (_scores(grid, benchmarks, arm.cells, each) for each in (False, True))
+        estimates = {"before": common.estimate(before), "after": common.estimate(after)}
+        return estimates | {"change": common.gap(after, before)}
+
+    return {
+        "name": arm.name,
+        **results(grid.trained),
+        "by_seed": common.seed_scores(
+            arm, grid.seeds, functools.partial(_scores, grid, grid.trained)
+        ),
+        "benchmarks": {name: results([name]) for name in grid.benchmarks},
+        "held_out": results(grid.held_out) if grid.held_out else None,
+        "validation": [
+            {"update": update, "native": common.estimate(scores)}
+            for update, scores in validated(arm.cells, grid.trained, "native").items()
+        ],
+        "spent": common.spent(arm),
+    }
+
+
+def _differences(grid: StoredGrid) -> list[Record]:
+    """The family is the planned one, however many of its arms have finished."""
+    names, against = list(grid.arms), grid.scope["against"]
+    if against in names:
+        pairs = [(name, against) for name in names if name != against]
+    else:
+        pairs = [(later, earlier) for earlier, later in itertools.combinations(names, 2)]
+    groups, found = [each for each in (grid.trained, grid.held_out) if each], []
+    for benchmarks in groups:
+        scores = {name: _scores(grid, benchmarks, arm.cells) for name, arm in grid.arms.items()}
+        for first, second in pairs:
+            corrected = common.gap(scores[first], scores[second], len(pairs) * len(groups))
+            is_known = corrected and corrected["value"] is not None
+            found.append(
+                {
+                    "first": first,
+                    "second": second,
+                    "held_out": benchmarks is grid.held_out,
+                    "corrected": corrected,
+                    "alone": common.gap(scores[first], scores[second]),
+                    "finding": _READINGS[direction(corrected)] if is_known else None,
+                }
+            )
+    return found
+
+
+def _differing_settings(grid: StoredGrid) -> dict[str, dict[str, Any]]:
+    """What the cells were really given, so that a method's own default cannot hide."""
+
+    def settings(config: Mapping[str, Any]) -> dict[str, Any]:
+        own = {name: config[name] for name in ("simulator", "judge", "sampler", "skills")}
+        own["teacher"] = config["teacher"] and config["teacher"]["name"]
+        own["model"] = TINY if config["model"]["is_tiny"] else config["model"]["name"]
+        for name, each in config["benchmarks"].items():
+            options = each["env_options"] | {"max_steps": each["max_steps"]}
+            own |= {f"{name}.{key}": value for key, value in options.items()}
+        return config["settings"] | config["agent"] | own | {"seed": None}
+
+    given = {name: settings(a.finished[0].config) for name, a in grid.arms.items() if a.finished}
+    keys = dict.fromkeys(key for each in given.values() for key in each)
+    values = {key: {name: each.get(key) for name, each in given.items()} for key in keys}
+    return {key: each for key, each in values.items() if len(set(map(repr, each.values()))) > 1}
+
+
+def _headline(report: Record) -> str:
+    arms, measure = report["arms"], report["measure"].replace("_", " ")
+    scored = [arm for arm in arms if arm["after"] and arm["after"]["value"] is not None]
+    if not scored:
+        return f"No arm has a native test {measure} from every seed, so there is no result."
+    sample = f"{plural(len(report['seeds']), 'seed')} and {plural(report['tasks'], 'test task')}"
+    known = [each for each in report["differences"] if each["finding"]]
+    if len(report["seeds"]) == 1:
+        return "One seed cannot tell an arm's worth from its luck. Use --seeds 3 or more."
+    if not known:
+        line = f"Native {measure} of {scored[0]['name']} is {with_interval(scored[0]['after'])}"
+        return f"{line} over {sample}. No other arm has a result to compare."
+    clear = [each for each in known if direction(each["corrected"])]
+    count = plural(len(known), "difference")
+    if clear:
+        parts = [f"{pair(e)} is {points_with_interval(e['corrected'])}" for e in clear[:_NAMED]]
+        line = f"{len(clear)} of {count} in native {measure} {_verb(clear)} beyond noise: "
+        line += "; ".join(parts) + ("; see the table for more." if clear[_NAMED:] else ".")
+        line += " The rest are within noise." * (len(clear) < len(known))
+    elif len(known) == 1:
+        size = points_with_interval(known[0]["corrected"])
+        line = f"{pair(known[0])} in native {measure} is {size}, which is within noise."
+    else:
+        line = f"all {count} in native {measure} are within noise."
+    lacking = len(report["differences"]) - len(known)
+    return f"Over {sample}, {line}" + f" {lacking} more could not be measured." * bool(lacking)
+
+
+def _verb(things: Sequence[object]) -> str:
+    return "is" if len(things) == 1 else "are"
+
+
+def _warnings(grid: StoredGrid, report: Record) -> Iterator[str]:
+    spent = {arm["name"]: arm["spent"] for arm in report["arms"] if arm["spent"]}
+    for unit in ("updates", "episodes"):
+        least, most = (pick((e[unit] for e in spent.values()), default=0) for pick in (min, max))
+        if least < most:
+            yield f"The arms' budgets are not equal: they had {least:,.0f} to {most:,.0f} {unit}."
+    if lacking := [a["name"] for a in report["arms"] if a["spent"] and not a["after"]]:
+        known = {
+            name.removeprefix(MEASURE)
+            for arm in grid.arms.values()
+            for cell in arm.finished
+            for each in cell.evaluations.at(cell.test()).values()
+            for name in each.values
+            if name.startswith(MEASURE)
+        }
+        yield (
+            f"There is no {report['measure']} from 0 to 1 in {', '.join(lacking)}. Another "
+            f"--measure trains nothing again: {', '.join(['success', *sorted(known)])}."
+        )
+
+
+def _notes(grid: StoredGrid, report: Record) -> Iterator[str]:
+    if len(report["differences"]) > 1:
+        yield (
+            f"The corrected intervals hold for all {len(report['differences'])} differences at "
+            "once, by Bonferroni's correction. Every other interval holds only by itself."
+        )
+    if any(each["finding"] == _READINGS[0] for each in report["differences"]):
+        yield "Within noise does not mean equal. The interval says how large a difference may hide."
+    cells = [cell for arm in grid.arms.values() for cell in arm.finished]
+    starts = {(cell.seed, cell.config["model"]["name"]) for cell in cells}
+    if len(starts) > len({cell.seed for cell in cells}):
+        yield "The arms did not all start from the same model."

@@ -1,0 +1,63 @@
+"""A grid's two kinds of work: building a tiny model, and training a cell."""
+
+import contextlib
+import gc
+import sys
+import traceback
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ....core.errors import FolderBusy, InputError, TwingymError
+from ...rollouts.context import TrainContext
+from ..train import INTERRUPTED, train
+
+
+class Job(NamedTuple):
+    """It trains with `settings` or, given a `start` folder, only builds their tiny model there."""
+
+    label: str
+    settings: dict[str, Any]
+    start: Path | str | None = None
+    skills: Path | str | None = None
+
+
+class Outcome(NamedTuple):
+    """`stopped` is None for a job that finished. One that `is_refused` had bad input, or a
+    folder that `is_busy` with another process."""
+
+    stopped: str | None = None
+    is_refused: bool = False
+    is_busy: bool = False
+
+
+def do(job: Job) -> Outcome:
+    """One cell's failure must not cost the others their turn."""
+    try:
+        if job.start:
+            _build(job, Path(job.start))
+            return Outcome()
+        return Outcome(train(**job.settings).report["stopped"])
+    except KeyboardInterrupt:
+        return Outcome(INTERRUPTED)
+    except (TwingymError, OSError) as error:
+        return Outcome(str(error), isinstance(error, InputError), isinstance(error, FolderBusy))
+    except Exception as error:
+        traceback.print_exc()
+        return Outcome(f"It failed with {error!r:.300}.")
+    finally:
+        gc.collect()  # the next cell needs this one's memory
+
+
+def _build(job: Job, folder: Path) -> None:
+    from ...loop.resolving import resolve
+    from ...tiny.building import build_tiny
+
+    settings = resolve(job.settings).settings
+    settings = settings.model_copy(update={"skills": job.skills and Path(job.skills)})
+
+    def say(line: str) -> None:
+        if settings.progress:
+            print(line, file=sys.stderr, flush=True)
+
+    with contextlib.ExitStack() as resources:
+        build_tiny(TrainContext(settings, resources), folder, say)

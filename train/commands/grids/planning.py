@@ -1,0 +1,134 @@
+"""Checks every arm as `train` would, before anything trains."""
+
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ....core.errors import InputError, require_extra
+from ....core.hashing import digest
+from ....core.runs import Run, read_manifest, slug
+from ....models.config import as_config
+from ...data.checkpoints import Checkpoints
+from ...loop.resolving import resolve
+from ...loop.trackers import require_trackers
+from ...policy.source import TINY, Source, find_source
+from ...rollouts.context import TrainContext
+from ...settings import TINY_ONLY
+from ...teachers.skills import SkillBook
+from ..train import describe, training_limits
+from .arms import Arm, naming
+from .cells import cell_folder, finished_records
+
+
+class Planned(NamedTuple):
+    """`config` is its cells' `run.json`, but for the seed and a tiny model, which `start` names.
+
+    `tests` identifies its test tasks, and `alone` says why its cells cannot run side by side.
+    """
+
+    name: str
+    settings: dict[str, Any]
+    config: dict[str, Any]
+    updates: int
+    tests: dict[str, Any]
+    start: str | None
+    addresses: list[Any]
+    alone: str | None
+    origins: dict[str, dict[str, Any]]
+
+    @property
+    def folder(self) -> str:
+        short = slug(self.name.replace("/", "-"))
+        return self.name if short and short == self.name else f"{short}-{digest(self.name)[:6]}"
+
+    def start_folder(self, root: Path, seed: int) -> Path | None:
+        return (root / "starts" / self.start / f"seed-{seed}").resolve() if self.start else None
+
+    def cell_settings(self, root: Path, seed: int) -> dict[str, Any]:
+        own = self.settings | {"seed": seed, "out": cell_folder(root, self.folder, seed)}
+        if start := self.start_folder(root, seed):
+            return {name: own[name] for name in own if name not in TINY_ONLY} | {"model": start}
+        return own
+
+
+def plan(arms: Sequence[Arm], skills: Any) -> list[Planned]:
+    """`skills` are those that tiny models learn to read: the grid's, and never one arm's."""
+    planned = []
+    for arm in arms:
+        with naming(arm.name):
+            planned.append(_check(arm, skills and Path(skills)))
+        if planned[-1].tests != planned[0].tests:
+            raise InputError(
+                f"The arms {planned[0].name} and {arm.name} would be tested on different tasks, "
+                "so they cannot be paired. Give all the same benchmarks, data, split and --tasks."
+            )
+    return planned
+
+
+def refuse_other_runs(root: Path, arm: Planned, seed: int) -> None:
+    """A cell that is there already must be this very one, since a finished one is not run again."""
+    folder, start = cell_folder(root, arm.folder, seed), arm.start_folder(root, seed)
+    if not (folder / "run.json").exists():
+        return
+    stored = read_manifest(folder)["config"]
+    config = arm.config | {"settings": arm.config["settings"] | {"seed": seed}}
+    wanted = Run(folder, "train", config | ({"model": stored.get("model")} if start else {}), {})
+    if wanted.manifest["config"] != stored:
+        with wanted:  # it refuses, and names the differences
+            pass
+    if start and not (
+        start.is_dir()
+        and (stored["model"]["name"], stored["model"]["version"]) == find_source(start)[::2]
+    ):
+        raise InputError(
+            f"{folder} began from another tiny model than {start}: its settings differ, or the "
+            "folder was moved. Repeat the first command, or change --out."
+        )
+    done = max(Checkpoints(folder).saved(), default=0)
+    if done > arm.updates and not finished_records(folder, arm.updates):
+        raise InputError(f"{folder} has had {done} updates. Raise --updates, or change --out.")
+
+
+def _check(arm: Arm, skills: Path | None) -> Planned:
+    resolved = resolve(arm.settings)
+    settings, is_built = resolved.settings, resolved.settings.model == TINY
+    require_trackers(settings.track)
+    if settings.lora_rank:
+        require_extra("train", "LoRA", "peft")
+    source = Source(TINY, "", "") if is_built else find_source(settings.model)
+    with contextlib.ExitStack() as resources:
+        course = TrainContext(settings, resources)
+        resolved.method.prepare(course)
+        config = describe(resolved, course, source)
+        benchmarks = {name: course.env_pairs[name].native.benchmark for name in course.trained}
+        recipe = _recipe(config, SkillBook(benchmarks, skills).digest)
+    recipe |= {name: getattr(settings, name) for name in TINY_ONLY}
+    tests = {
+        name: (name in course.trained, digest(splits["test"].hash, splits["test"].tasks))
+        for name, splits in course.splits.items()
+    }
+    roles, alone = [caller.config for caller in course.callers], None
+    if settings.sampler is not None:
+        roles.append(as_config(settings.sampler))
+        if not roles[-1].starts_server:
+            alone = "they would push their weights to one --sampler"
+    if any(role.starts_server and role.gpus is not None for role in roles):
+        alone = "each would start its vLLM server on the same GPUs"
+    start = digest(recipe)[:8] if is_built else None
+    addresses = [caller.address for caller in course.callers]
+    kept = training_limits(resolved, course)
+    origins = {kind: kept[kind] for kind in ("addresses", "servers", "code")}
+    return Planned(
+        arm.name, arm.settings, config, settings.updates, tests, start, addresses, alone, origins
+    )
+
+
+def _recipe(config: dict[str, Any], skills: str | None) -> dict[str, Any]:
+    """What a warm start depends on, beside its own flags and the seed."""
+    benchmarks = [
+        [name, each["splits"].get("train"), each["data"], each["env_options"], each["max_steps"]]
+        for name, each in config["benchmarks"].items()
+    ]
+    agent = config["agent"] | {"planner": None}
+    return {"benchmarks": benchmarks, "agent": agent, "skills": skills}

@@ -1,0 +1,1 @@
+"""What training works on: rows, batches, their advantages and losses, and checkpoints."""

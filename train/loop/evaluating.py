@@ -1,0 +1,95 @@
+"""Scores the policy on held-out tasks, each time on the same tasks with the same seeds."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from ...core.errors import TRANSIENT_FAILURES, Stopped
+from ..data.rows import AGENT, NATIVE, PLANNER, TWIN, Mode
+from ..methods.base import Method
+from ..reporting.scores import Evaluations, Point, validation_scores
+from ..rollouts.context import Group, TrainContext
+
+Record = dict[str, Any]
+
+
+class Evaluator:
+    """It repeats no evaluation that the run's records hold."""
+
+    def __init__(self, course: TrainContext, method: Method) -> None:
+        self._course = course
+        self._method = method
+        self._journal = course.run.journal("evaluations")
+        self.records = list(self._journal)
+
+    @property
+    def scores(self) -> dict[int, float]:
+        """Native validation success by update."""
+        return validation_scores(self.records, self._course.trained)
+
+    def validated(self, update: int) -> dict[str, float]:
+        """That update's validation success in each mode."""
+        evaluations, trained = Evaluations(self.records), self._course.trained
+        means = {m: evaluations.mean(Point("validation", m, update), trained) for m in self._modes}
+        return {mode: mean["value"] for mode, mean in means.items() if mean}
+
+    def validate(self, update: int) -> None:
+        self._evaluate(update, "validation", self._modes)
+
+    def test(self, update: int, in_twin: bool) -> None:
+        self._evaluate(update, "test", self._modes if in_twin else [NATIVE])
+
+    @property
+    def _modes(self) -> list[Mode]:
+        return [NATIVE] if self._course.settings.simulator is None else [NATIVE, TWIN]
+
+    def _evaluate(self, update: int, split: str, modes: Iterable[Mode]) -> None:
+        for mode in modes:
+            for name, splits in self._course.splits.items():
+                heading = {"update": update, "split": split, "mode": mode, "benchmark": name}
+                is_done = any(heading.items() <= record.items() for record in self.records)
+                if split in splits and not is_done:
+                    groups = [Group(name, task, 0, mode, update) for task in splits[split].tasks]
+                    episodes = self._play(groups, split == "test")
+                    _refuse_outage(episodes, f"{name}'s {mode} {split}")
+                    self.records.append(heading | {"episodes": episodes})
+                    self._journal.append(self.records[-1])
+
+    def _play(self, groups: list[Group], keeps_actions: bool) -> list[Record]:
+        course = self._course
+        policy = dataclasses.replace(course.policy, temperature=course.settings.eval_temperature)
+        authors = {AGENT: policy, PLANNER: course.planner or policy}
+
+        def play(job: tuple[Group, int]) -> Record:
+            group, number = job
+            seed = course.seed("evaluation", group.benchmark, group.task, number)
+            rollout = course.episode(group, seed, authors)
+            record: Record = {
+                "task": group.task,
+                "rollout": number,
+                "success": None if rollout.failure else rollout.success,
+                "reward": None if rollout.failure else rollout.reward,
+                "steps": len(rollout.rewards),
+                "cut_off": sum(not row.ended for row in rollout.rows),
+                "failure": rollout.failure,
+                "measures": {} if rollout.failure else self._method.measure(course, rollout),
+            }
+            if verdict := course.verdict(rollout):
+                record["judged"] = verdict.accepts
+                if group.mode == TWIN:
+                    record |= {"success": verdict.accepts, "reward": verdict.share}
+                    record["failure"] = verdict.failure
+            return record | ({"actions": rollout.played.episode.actions} if keeps_actions else {})
+
+        numbers = range(course.settings.eval_rollouts)
+        return course.rounds.run(play, [(group, n) for group in groups for n in numbers])
+
+
+def _refuse_outage(episodes: list[Record], what: str) -> None:
+    """An evaluation is never repeated once it is recorded, so one lost to an outage is not."""
+    lost = sum(each["failure"] in TRANSIENT_FAILURES for each in episodes)
+    if lost > len(episodes) / 2:
+        raise Stopped(
+            f"{lost} of the {len(episodes)} episodes of {what} were lost to an outage. "
+            "Check the servers."
+        )

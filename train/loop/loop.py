@@ -1,0 +1,199 @@
+"""The one training loop.
+
+Every random choice is derived from the seed and the update, so the weights and the optimiser's
+moments are all that a checkpoint needs for a run to resume exactly.
+"""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from ...core.errors import InputError, Stopped
+from ...models.call_log import CallLog
+from ..data.batch import Batch
+from ..data.checkpoints import Checkpoints, saved_update, whole_folder
+from ..methods.base import Method
+from ..reporting.divergence import warnings_by_kind
+from ..reporting.scores import Evaluations
+from ..rollouts.context import TrainContext
+from . import recording
+from .build import Policy
+from .evaluating import Evaluator
+from .trackers import Trackers
+from .updating import Stopwatch, Updater, shuffle_rewards
+
+DROPPED_IN_RUN = 0.05
+DROPPED_IN_UPDATE = 0.5  # a long run's share would take many updates to show an outage
+_BY_UPDATE = ("metrics", "evaluations", "phantoms", "turns")
+_REMEDIES = {
+    "context_overflow": "Lower --history, or use a model with a longer window.",
+    "abstained": "The judge's verdicts cannot be read; try it with `twingym judge`.",
+    "cut_off": "Raise the simulator's or judge's reply limit.",
+    "no_plan": "The --teacher's plans cannot be read; try it with `twingym eval --agent adaplan`.",
+}
+
+
+class Loop:
+    """`done` counts the updates that the weights have had."""
+
+    def __init__(
+        self,
+        course: TrainContext,
+        method: Method,
+        policy: Policy,
+        log: CallLog,
+        trackers: Trackers,
+        say: Callable[[str], None],
+    ) -> None:
+        self._course, self._method, self._policy = course, method, policy
+        self._log, self._trackers, self._say = log, trackers, say
+        self._settings, self._run, self._learner = course.settings, course.run, policy.learner
+        self._checkpoints = Checkpoints(course.run.folder)
+        self._updater = Updater(course, method, policy.learner, policy.trusts_sampler)
+        self.done = self._resume()
+        self._evaluator = Evaluator(course, method)
+        self._metrics = list(self._run.journal("metrics"))
+        self._is_between_updates = True
+        self._warned: set[str] = set()
+
+    def run(self) -> int:
+        """Train, test and export. Gives the update that was chosen."""
+        settings = self._settings
+        try:
+            self._policy.share(self.done)
+            if not self.done:
+                self._evaluator.test(0, in_twin=False)
+            self._look_back()
+            while self.done < settings.updates:
+                self._update(self.done + 1)
+                self._look_back()
+        except (Stopped, InputError, KeyboardInterrupt):
+            if self._is_between_updates:
+                with contextlib.suppress(Stopped):
+                    self._save()
+            raise
+        chosen = self._best() if settings.select == "best" else self.done
+        if chosen != self.done:
+            self._learner.restore(self._checkpoints.folder(chosen) if chosen else None)
+            self._policy.share(chosen)
+        self._evaluator.test(chosen, in_twin=True)
+        if saved_update(self._run.folder / "model") != chosen:
+            with whole_folder(self._run.folder / "model", chosen) as folder:
+                self._learner.export(folder)
+        return chosen
+
+    def _resume(self) -> int:
+        settings, method = self._settings, self._method
+        needs_initial = settings.kl_weight or method.needs_reference or method.teacher_is_initial
+        if needs_initial or settings.select == "best":
+            self._learner.keep_initial()
+        done = max(self._checkpoints.saved(), default=0)
+        if done:
+            saved_update(self._checkpoints.folder(done))
+            self._learner.restore(self._checkpoints.folder(done))
+            self._say(f"Resuming after update {done}.")
+        for name in _BY_UPDATE:  # the updates after the checkpoint are done again
+            self._run.journal(name).cut_from(lambda record: record["update"] > done)
+        return done
+
+    def _update(self, update: int) -> None:
+        course, method, watch = self._course, self._method, Stopwatch()
+        with watch("rollouts"):
+            rollouts = method.collect(course, update)
+        with watch("rewards"):
+            method.reward(course, [each for each in rollouts if not each.failure], update)
+        record = {"update": update, "stage": method.stage(update), "rows": 0}
+        record |= recording.episode_metrics(rollouts)
+        self._refuse_failures(record)
+        replayed, phantoms = recording.replay_wins(course, rollouts, update)
+        kept, turns = [each for each in rollouts if not each.failure], []
+        if self._settings.shuffle_rewards:
+            shuffle_rewards(kept, course.seed(update))
+        batch = Batch.of(kept, course.chat.special, update, self._settings.updates)
+        contexts = self._updater.prepare(batch, watch) if batch.rows else ()
+        self._is_between_updates = False
+        if update > 1 and method.stage(update) != method.stage(update - 1):
+            self._learner.reset_optimiser()
+        if batch.rows:
+            with watch("optimising"):
+                learned = self._updater.optimise(batch, contexts)
+            rows, turns = recording.row_records(course, learned, self._log)
+            record |= rows | batch.metrics
+        for name, records in (("phantoms", phantoms), ("turns", turns)):
+            for each in records:
+                self._run.journal(name).append(each)
+        self._metrics.append(record := record | replayed | watch.seconds)
+        self._run.journal("metrics").append(record)
+        self.done, self._is_between_updates = update, True
+        self._say(_progress_line(record, self._settings.updates))
+        self._policy.share(update)
+
+    def _look_back(self) -> None:
+        """Save and validate, if this update is due for either."""
+        settings, done = self._settings, self.done
+        is_last = done == settings.updates
+        validates = is_last or done % settings.validate_every == 0
+        if (
+            is_last
+            or done % settings.checkpoint_every == 0
+            or (validates and settings.select == "best")
+        ):
+            self._save()
+        numbers = dict(self._metrics[-1]) if done else {}
+        if validates:
+            self._evaluator.validate(done)
+            if scores := self._evaluator.validated(done):
+                numbers |= {f"validation/{mode}": score for mode, score in scores.items()}
+                parts = (f"{mode} success {score:.1%}" for mode, score in scores.items())
+                self._say(f"validation after {done}: {', '.join(parts)}")
+        if validates or numbers.get("phantom_wins"):
+            self._warn()
+        self._trackers.log(done, numbers)
+        also = [self._best()] if settings.select == "best" else []
+        self._checkpoints.prune(settings.keep_checkpoints, also)
+
+    def _warn(self) -> None:
+        found = warnings_by_kind(self._metrics, Evaluations(self._evaluator.records))
+        for kind, warning in found.items():
+            if kind not in self._warned:
+                self._say(f"Warning: {warning}")
+        self._warned |= found.keys()
+
+    def _save(self) -> None:
+        if self.done and self.done not in self._checkpoints.saved():
+            with whole_folder(self._checkpoints.folder(self.done), self.done) as folder:
+                self._learner.save(folder)
+
+    def _best(self) -> int:
+        """By validation alone. Of equals, the latest."""
+        scores = self._evaluator.scores
+        return max(scores, key=lambda update: (scores[update], update), default=self.done)
+
+    def _refuse_failures(self, record: dict[str, Any]) -> None:
+        records = [*self._metrics, record]
+        dropped, episodes = (
+            sum(each[name] for each in records) for name in ("dropped", "episodes")
+        )
+        if record["dropped"] > DROPPED_IN_UPDATE * record["episodes"]:
+            dropped, episodes = record["dropped"], record["episodes"]
+        if record["dropped"] and dropped > DROPPED_IN_RUN * episodes:
+            kind = Counter(record["failures"]).most_common(1)[0][0]
+            raise Stopped(
+                f"{dropped} of {episodes} episodes gave no result, mostly by {kind}, and the "
+                f"limit is {DROPPED_IN_RUN:.0%}. {_REMEDIES.get(kind, 'Check the servers.')}"
+            )
+
+
+def _progress_line(record: dict[str, Any], updates: int) -> str:
+    parts = [
+        f"{mode} success {record[f'success/{mode}']:.1%}"
+        for mode in ("native", "twin")
+        if f"success/{mode}" in record
+    ]
+    parts += [f"{record['phantom_wins']} phantom wins"] if record.get("phantom_wins") else []
+    seconds = sum(value for name, value in record.items() if name.startswith("seconds/"))
+    stage = f" ({record['stage']})" if record["stage"] else ""
+    return f"update {record['update']}/{updates}{stage}: " + ", ".join(
+        [*parts, f"{record['rows']} rows", f"{seconds:.1f} s"]
+    )
