@@ -20,7 +20,7 @@ _CHILD = "--one"
 
 def fuzz(name: str, seconds: float) -> None:
     # Under atheris, memory grows with each comparison of numpy arrays.
-    with atheris.instrument_imports(include=["twingym"], exclude=["twingym.envs.wordle.tiles"]):
+    with atheris.instrument_imports(include=["twingym"], exclude=["twingym.envs.wordle.game"]):
         from support.mutation import mutated
         from support.parsers import PARSERS
 

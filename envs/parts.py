@@ -10,16 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.records import Episode, Start, Step
-from .continuations import Continuation
-from .contract import (
-    Constraints,
-    DocumentWriter,
-    Facts,
-    FaultInjector,
-    Probe,
-    Signature,
-    Skill,
-)
+from .records import Constraints, DocumentWriter, Facts, FaultInjector, Probe, Signature, Skill
+from .teaching import Continuation
 
 State = Any
 

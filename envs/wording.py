@@ -1,6 +1,9 @@
-"""English that every benchmark's fact parser needs: sentences, contractions and refusals."""
+"""What every benchmark's fact parser needs: English sentences, refusals, and a cache."""
 
+import functools
 import re
+from collections.abc import Callable
+from typing import TypeVar
 
 _CONTRACTIONS = {
     "can't": "can not",
@@ -79,3 +82,18 @@ def sentences(text: str) -> list[list[str]]:
         elif token != "\n" or found[-1]:
             found[-1].append("," if token in "\n;" else token)
     return [sentence for sentence in found if any(token not in ",:?" for token in sentence)]
+
+
+_LONGEST = 1500  # characters, of all the arguments
+
+Result = TypeVar("Result")
+
+
+def cached_if_short(read: Callable[..., Result]) -> Callable[..., Result]:
+    cached = functools.lru_cache(maxsize=8192)(read)
+
+    @functools.wraps(read)
+    def choose(*texts: str) -> Result:
+        return (cached if sum(map(len, texts)) <= _LONGEST else read)(*texts)
+
+    return choose

@@ -12,22 +12,20 @@ from ...core.records import Start, Step
 from ..adapters.replay_pool import ReplayPool
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
-from ..skills import read_skills
+from ..teaching import read_skills
 from ..wording import word_set
-from . import briefing, expert, probes, searcher
-from .dialects import DIALECTS
-from .doubles import HouseFaults
+from . import briefing, experts, probes
+from .constraints import HouseConstraints
 from .engine import admissible
 from .facts import read_facts
+from .faults import HouseFaults
 from .game import Game, Household, State
-from .game_file import UnknownGame, compile_game
+from .game_file import DIALECTS, UnknownGame, compile_game
 from .generator import TYPE_OF_FOLDER, GeneratedLibrary
-from .ledger import HouseConstraints
 from .library import FileLibrary
-from .narration import REFUSAL, introduce, trim
+from .narration import REFUSAL, introduce, play, trim
 from .official import OfficialEngine, official_content, require_official
 from .signature import read_signature, summarise
-from .turn import play
 
 _VERBS = word_set(
     "go open close take put move heat cool clean use slice examine look inventory help"
@@ -138,10 +136,10 @@ class ALFWorld:
         return briefing.describe_hidden(self._known(state)[0])
 
     def expert_action(self, state: State) -> str | None:
-        return expert.expert_action(*self._known(state))
+        return experts.expert_action(*self._known(state))
 
     def searching_action(self, state: State) -> str | None:
-        return searcher.searching_action(*self._known(state), state.seen)
+        return experts.searching_action(*self._known(state), state.seen)
 
     def task_type(self, task: str) -> str:
         try:
@@ -165,8 +163,8 @@ class ALFWorld:
         return read_facts(observation, action)
 
     def constraints(self, start: Start) -> HouseConstraints | None:
-        ledger = HouseConstraints(start)
-        return ledger if ledger.readable else None
+        constraints = HouseConstraints(start)
+        return constraints if constraints.readable else None
 
     def verb(self, action: str) -> str:
         word = action.strip().partition(" ")[0]

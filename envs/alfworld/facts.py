@@ -7,8 +7,7 @@ reply from counting as agreement, without making it a fault.
 from collections.abc import Hashable
 
 from ..contract import SECRET, Facts
-from ..text_cache import cached_if_short
-from ..wording import HEDGES, NEGATIONS, SAMENESS, is_plain_refusal
+from ..wording import HEDGES, NEGATIONS, SAMENESS, cached_if_short, is_plain_refusal
 from . import lexicon as lex
 from .clauses import OBJECT_EVENTS, split_clauses
 from .game import kind_of

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from ..text_cache import cached_if_short
-from ..wording import FILLER, HEDGES, REFUSAL_WORDS, sentences, word_set
+from ..wording import FILLER, HEDGES, REFUSAL_WORDS, cached_if_short, sentences, word_set
 from .catalogue import OBJECT_NAMES, RECEPTACLE_NAMES
 
 

@@ -1,9 +1,11 @@
-"""The fast engine's sentences, identical to the official grammar's."""
+"""The sentences of the fast engine, and a whole turn: its rules and its reply together."""
 
 import re
+from collections.abc import Callable
 
-from .engine import Command
-from .game import EMPTY_HAND, Game, Household, members
+from ..contract import Outcome
+from .engine import Command, Refused, admissible, apply, interpret, is_won
+from .game import EMPTY_HAND, Game, Household, State, is_closed, members
 
 REFUSAL = "Nothing happens."
 
@@ -116,3 +118,24 @@ def _describe_object(game: Game, home: Household, item: int) -> str:
     if sliced and game.sliceable >> item & 1:
         return f"This is a sliced {thing}."
     return f"There's nothing special about {thing}."
+
+
+Interpreter = Callable[[Game, Household, str], Command]
+
+
+def play(game: Game, state: State, action: str, read: Interpreter = interpret) -> Outcome:
+    before = state.home
+    assert before is not None
+    try:
+        command = read(game, before, action)
+    except Refused as refusal:
+        home, observation, reason = before, REFUSAL, str(refusal)
+    else:
+        home = apply(game, before, command)
+        observation, reason, seen = narrate(game, home, command), "", state.seen
+        if command.verb in ("go", "open", "examine") and not is_closed(game, home, command.target):
+            seen |= 1 << command.target
+        state = State(state.task, home, seen)
+    won = is_won(game, home)
+    commands = admissible(game, home)
+    return Outcome(state, observation, commands, float(won), won, won, reason, home != before)

@@ -20,8 +20,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...core.errors import InputError, MissingExtra, TwingymError, require_extra
-from .dialects import split_task, to_put_dialect, with_task
-from .game_file import GameFile
+from .game_file import GameFile, split_task, to_put_dialect, with_task
 from .problem import Unsupported
 
 GAMES_PER_PROCESS = 50

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ...core.records import Step
-from ..continuations import plain_summary
 from ..contract import Facts, Signature
+from ..teaching import plain_summary
 from .facts import read_facts
 from .lexicon import OUTCOME_OF, Intent, read_intent
 

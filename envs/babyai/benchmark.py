@@ -3,6 +3,7 @@
 import functools
 import importlib.metadata
 import random
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,28 @@ from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
-from ..skills import read_skills
+from ..teaching import read_skills
 from . import briefing
-from .doubles import BabyAIFaults, miscoloured
-from .expert import next_action
+from .actions import near_misses, next_action
+from .constraints import BabyAIConstraints
 from .facts import read_facts
+from .faults import BabyAIFaults, miscoloured
 from .game import Game, State, Style
-from .ledger import BabyAIConstraints
 from .levels import choose_levels, is_strict, is_task, splits_of
-from .probes import near_misses
-from .signature import read_signature
+
+_latest = threading.local()
+
+
+def read_signature(start: Start, steps: tuple[Step, ...], style: Style) -> Signature:
+    """Goes on from this thread's latest constraints, if `steps` continue theirs."""
+    opening, done, constraints = vars(_latest).pop("fold", (None, (), None))
+    if constraints is None or opening != (start, style) or steps[: len(done)] != done:
+        done, constraints = (), BabyAIConstraints(start, style)
+    for step in steps[len(done) :]:
+        constraints.record(step)
+    _latest.fold = (start, style), steps, constraints
+    return constraints.signature()
+
 
 # In low-level text each level has its own limit, and this is the largest of them.
 _STEP_LIMITS = {"high": 50, "low": 4608}
@@ -129,8 +142,8 @@ class BabyAI:
         return read_facts(observation, action, previous)
 
     def constraints(self, start: Start) -> BabyAIConstraints | None:
-        ledger = BabyAIConstraints(start, self._style)
-        return ledger if ledger.readable else None
+        constraints = BabyAIConstraints(start, self._style)
+        return constraints if constraints.readable else None
 
     def verb(self, action: str) -> str:
         words = action.strip()[:30].lower() + " "

@@ -1,8 +1,10 @@
-"""A view in words: AgentGym's high-level text and BabyAI-Text's low-level text."""
+"""A view in words, as AgentGym and BabyAI-Text write it, and what a mission's text asks for."""
 
 import functools
+import re
+from typing import NamedTuple
 
-from .view import Cell, Thing, View
+from .view import COLOURS, Cell, Thing, View
 
 GOAL = "Your goal: "
 INTRO = "In front of you in this room, you can see several objects: "
@@ -80,3 +82,28 @@ def _offset(ahead: int, across: int) -> str:
 
 def _side(across: int) -> str:
     return "right" if across > 0 else "left"
+
+
+_CLAUSE = re.compile(
+    rf"\b(go to|pick up|open|put) (?:the|a) (?:({'|'.join(COLOURS)}) )?(key|ball|box|door|object)"
+    r"( in front of you| behind you| on your)?"
+)
+
+
+class Clause(NamedTuple):
+    verb: str
+    colour: str
+    kind: str
+    place: str  # relative to the start, where it narrows what counts
+
+    def fits(self, thing: Thing | None) -> bool:
+        if thing is None:
+            return False
+        return self.kind in ("object", thing.kind) and self.colour in ("", thing.colour)
+
+
+def split_opening(opening: str) -> tuple[list[Clause], str]:
+    """The clauses of the mission, and the first view."""
+    goal, _, view = opening.strip().partition("\n")
+    found = _CLAUSE.findall(goal) if goal.startswith(GOAL) else []
+    return [Clause(*groups) for groups in found], view

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from .reading import Reading
+from .facts import Reading
 from .view import (
     AHEAD,
     DEPTH,

@@ -4,8 +4,8 @@ sketch for each until a view rules that one out."""
 from collections.abc import Iterator
 
 from .commands import Command, Menu, walks
+from .facts import Reading
 from .game import Style
-from .reading import Reading
 from .sketch import BARE, Known, Sketch, stated_cells
 from .view import AHEAD, HERE, ORIGIN, WALL, WINDOW, Pose, Thing, View, poses_facing
 from .world import Scene

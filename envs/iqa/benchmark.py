@@ -15,14 +15,13 @@ from ..alfworld.narration import REFUSAL, introduce
 from ..alfworld.signature import START, carried_out
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..skills import read_skills
-from . import engine, experts, probes
-from .doubles import InquiryFaults
+from ..teaching import read_skills
+from . import actions, engine
+from .constraints import InquiryConstraints
 from .engine import LOOKING, MAX_STEPS, State
 from .facts import read_facts
-from .ledger import InquiryConstraints
-from .library import SceneLibrary, embedded_library
-from .scenes import Scene
+from .faults import InquiryFaults
+from .library import Scene, SceneLibrary, embedded_library
 
 _RULES = """\
 The agent is in one room of a house, and must answer a question about the objects in it. It stands \
@@ -122,10 +121,10 @@ class IQA:
         return "\n".join([*describe_room(scene.game, state.home), answer])
 
     def expert_action(self, state: State) -> str | None:
-        return experts.expert_action(self._scene(state.task), state)
+        return actions.expert_action(self._scene(state.task), state)
 
     def searching_action(self, state: State) -> str | None:
-        return experts.searching_action(self._scene(state.task), state)
+        return actions.searching_action(self._scene(state.task), state)
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
         """The location, and the receptacles whose contents have been shown, by opening or not."""
@@ -141,17 +140,17 @@ class IQA:
         return read_skills(__file__, self.task_type(task))
 
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
-        return probes.near_misses(self._scene(state.task), state, rng)
+        return actions.near_misses(self._scene(state.task), state, rng)
 
     def shortcuts(self, state: State, rng: random.Random) -> list[tuple[str, list[str]]]:
-        return probes.shortcuts(self._scene(state.task))
+        return actions.shortcuts(self._scene(state.task))
 
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action)
 
     def constraints(self, start: Start) -> InquiryConstraints | None:
-        ledger = InquiryConstraints(start)
-        return ledger if ledger.readable else None
+        constraints = InquiryConstraints(start)
+        return constraints if constraints.readable else None
 
     def verb(self, action: str) -> str:
         word = action.strip().partition(" ")[0]

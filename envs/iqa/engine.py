@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from ..alfworld import engine as house
-from ..alfworld import turn
+from ..alfworld import narration
 from ..alfworld.game import Game, Household
 from ..alfworld.game import State as HouseState
 from ..alfworld.narration import REFUSAL
 from ..contract import Outcome
 from ..verdicts import CORRECT, WRONG
+from .library import Scene
 from .question import read_answer
-from .scenes import Scene
 
 MAX_STEPS = 100
 LOOKING = ("go", "open", "close", "examine", "look")
@@ -37,7 +37,7 @@ def play(scene: Scene, state: State, action: str) -> Outcome:
         return Outcome(state, REFUSAL, terminated=True, reason="the question has been answered")
     if (given := read_answer(action)) is not None:
         return conclude(scene, state, given, given == scene.answer(state.home))
-    outcome = turn.play(scene.game, state.in_house, action, _interpret)
+    outcome = narration.play(scene.game, state.in_house, action, _interpret)
     after = State(state.task, outcome.state.home, outcome.state.seen, state.steps + 1)
     return outcome._replace(
         state=after,

@@ -4,8 +4,8 @@ import re
 
 from ..alfworld.facts import read_facts as read_house_facts
 from ..contract import Facts
-from ..text_cache import cached_if_short
 from ..verdicts import WRONG, read_verdict
+from ..wording import cached_if_short
 from .question import DIGITS, read_answer
 
 _READ_LIMIT = 10_000  # characters; far beyond any reply of the engine's

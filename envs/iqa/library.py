@@ -1,17 +1,179 @@
-"""Task ids and their scenes: one question for each ALFWorld game."""
+"""Task ids and their scenes: one question for each ALFWorld game.
+
+A question has a sibling scene for each of its answers. Changing how they are made changes the
+tasks, so it needs a new `VERSION`.
+"""
 
 import functools
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...core.errors import InputError, unknown
 from ...core.hashing import derive_seed, digest, stream
-from ..alfworld.game import Household
+from ..alfworld.catalogue import usual_places
+from ..alfworld.game import EMPTY_HAND, Dialect, Game, Goal, Household, kind_of, members
 from ..alfworld.game_file import compile_game
 from ..alfworld.generator import GeneratedLibrary
 from ..alfworld.library import FileLibrary
 from ..contract import Provenance
-from .question import CHOICES
-from .scenes import VERSION, Scene, build_siblings
+from .question import CHOICES, Question
+
+VERSION = 1
+NUMBERS = 9  # instance numbers are drawn up to this, so that "mug 3" implies no other mug
+DECOYS = (1, 2)  # how many lie outside the receptacles that a containment question names
+
+_DIALECT = Dialect("move", arrives_by_name=True, help=None)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scene:
+    """What siblings share. `game` names every object of the asked type that one might hold."""
+
+    game: Game
+    question: Question
+    wanted: int  # the objects of the asked type
+    scope: int  # the receptacles whose contents count
+    weights: tuple[float, ...]  # by receptacle: how likely it is to hold one of `wanted`
+
+    def count(self, home: Household, among: int = -1) -> int:
+        places = members(self.scope & among)
+        return sum((home.contents[place] & self.wanted).bit_count() for place in places)
+
+    def answer(self, home: Household) -> str:
+        return self.question.answer_for(self.count(home))
+
+    def is_settled(self, home: Household, seen: int) -> bool:
+        """Whether the contents of the receptacles in `seen` leave only one answer."""
+        return len(self.question.still_possible(self.count(home, seen), not self.scope & ~seen)) < 2
+
+    def weight_of(self, places: int) -> float:
+        return sum(self.weights[place] for place in members(places & self.everywhere))
+
+    def draw_places(self, among: int, count: int, rng: random.Random) -> list[int]:
+        places = [place for place in members(among & self.everywhere) if self.weights[place]]
+        return rng.choices(places, [self.weights[p] for p in places], k=count) if places else []
+
+    @property
+    def everywhere(self) -> int:
+        return (1 << len(self.weights)) - 1
+
+
+def counts_of(question: Question) -> tuple[int, ...]:
+    """How many objects count in a scene, each entry being equally likely."""
+    return (0, 1, 2, 3) if question.kind == "counting" else (0, 0, 1, 2)
+
+
+@functools.lru_cache(maxsize=4096)
+def habits(item: str, receptacles: tuple[str, ...]) -> tuple[float, ...]:
+    """A weight for each receptacle, by how usual it is for that type of object."""
+    kinds = [kind_of(name) for name in receptacles]
+    usual = [kind for kind in usual_places(item) if kind in kinds]
+    return tuple(
+        1 / (usual.index(kind) + 1) / kinds.count(kind) if kind in usual else 0 for kind in kinds
+    )
+
+
+def with_objects(home: Household, placed: Iterable[tuple[int, int]]) -> Household:
+    """Adds each object to its receptacle."""
+    contents = list(home.contents)
+    for item, place in placed:
+        contents[place] |= 1 << item
+    return home._replace(contents=tuple(contents))
+
+
+def build_siblings(
+    base: Game, kind: str, where: str, rng: random.Random
+) -> tuple[Scene, tuple[Household, ...]]:
+    """The starting states come in a random order, and differ only in the objects that count."""
+    question = _draw_question(base, kind, where, rng)
+    game = _refurnish(base, question, rng)
+    scene = Scene(
+        game,
+        question,
+        _mask(kind_of(name) == question.item for name in game.objects),
+        _mask(map(question.covers, game.receptacles)),
+        habits(question.item, game.receptacles),
+    )
+    spare = rng.sample(list(members(scene.wanted)), NUMBERS)
+    decoys = scene.draw_places(~scene.scope, rng.choice(DECOYS), rng)
+    shared = with_objects(game.start, [(spare.pop(), place) for place in decoys])
+    counts = counts_of(question)
+    placed = [(spare.pop(), place) for place in scene.draw_places(scene.scope, max(counts), rng)]
+    homes = [
+        with_objects(shared, placed[: rng.choice(giving)])
+        for choice in CHOICES[kind]
+        if (giving := [count for count in counts if question.answer_for(count) == choice])
+    ]
+    return scene, tuple(rng.sample(homes, len(homes)))
+
+
+def _mask(flags: Iterable[bool]) -> int:
+    return sum(flag << index for index, flag in enumerate(flags))
+
+
+def _draw_question(base: Game, kind: str, where: str, rng: random.Random) -> Question:
+    present = {kind_of(name) for name in base.objects}
+    furniture = {kind_of(name) for name in base.receptacles}
+    places = {
+        item: [place for place in usual_places(item) if place in furniture]
+        for item in sorted({kind_of(base.objects[item]) for item in members(base.portable)})
+        # A reader could fairly count a butterknife as a knife, or a toiletpaperroll as toiletpaper.
+        if not any(other.endswith((item, f"{item}roll")) for other in present - {item})
+    }
+    items = [item for item in places if places[item]]
+    if not items:
+        raise InputError(f"{where} has no portable object to ask about. Leave that game out.")
+    item = rng.choice(items)
+    return Question(kind, item, rng.choice(places[item]) if kind == "containment" else "")
+
+
+def _refurnish(base: Game, question: Question, rng: random.Random) -> Game:
+    """The same furniture with nothing to handle, and none of the asked type in place.
+
+    Official games have objects in no receptacle and in several, and may start at a receptacle,
+    where the opening does not list the room.
+    """
+    holder = {
+        item: place for place, mask in enumerate(base.start.contents) for item in members(mask)
+    }
+    places_of: dict[str, list[int | None]] = {question.item: [None] * NUMBERS}
+    for item, place in sorted(holder.items()):
+        if (kind := kind_of(base.objects[item])) != question.item:
+            places_of.setdefault(kind, []).append(place)
+    lies_in: dict[str, int | None] = {}
+    for kind, places in sorted(places_of.items()):
+        numbers = rng.sample(range(1, max(NUMBERS, len(places)) + 1), len(places))
+        for number, place in sorted(zip(numbers, places, strict=True), reverse=True):
+            lies_in[f"{kind} {number}"] = place
+
+    empty, middle = (0,) * len(base.receptacles), len(base.spots)
+    bare = Household(
+        middle, EMPTY_HAND, base.start.opened, empty, empty, (0,) * (middle + 1), 0, 0, 0, 0, 0
+    )
+    placed = ((item, place) for item, place in enumerate(lies_in.values()) if place is not None)
+    return replace(
+        base,
+        dialect=_DIALECT,
+        sentence=question.sentence,
+        goal=Goal("place", question.item, question.place, objects=0, targets=0),
+        start=with_objects(bare, placed),
+        objects=tuple(lies_in),
+        object_index={name: index for index, name in enumerate(lies_in)},
+        spots=(*base.spots, "loc 0"),
+        reachable=(*base.reachable, ()),
+        journeys=(*base.journeys, tuple(sorted(f"go to {name}" for name in base.receptacles))),
+        accepts=empty,
+        treatable=dict.fromkeys(base.treatable, 0),
+        portable=0,
+        switchable=0,
+        sliceable=0,
+        knives=0,
+        containers=0,
+        nested={},
+    )
+
 
 # Counting has twice the siblings, so half the questions give it as many tasks as the others.
 _KINDS = ("existence", "existence", "counting", "containment", "containment")

@@ -11,22 +11,26 @@ from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..skills import read_skills
-from .doubles import MazeFaults
+from ..teaching import read_skills
+from .constraints import MazeConstraints
 from .facts import read_facts
+from .faults import MazeFaults
 from .grid import (
     ACTIONS,
+    DOUBLE_T,
+    DOUBLE_T_GOAL,
     MOVES,
+    SPLIT_SIZES,
+    VERSION,
     State,
     beside,
     describe,
     distances_to,
+    generate,
     play,
     side_of,
     walls_around,
 )
-from .layouts import DOUBLE_T, DOUBLE_T_GOAL, SPLIT_SIZES, VERSION, generate
-from .ledger import MazeConstraints
 
 _CLASSIC = "double-t"
 _CLASSIC_TASKS = {
@@ -155,8 +159,8 @@ class Maze:
         return read_facts(observation, previous)
 
     def constraints(self, start: Start) -> MazeConstraints | None:
-        ledger = MazeConstraints(start.observation)
-        return ledger if ledger.readable else None
+        constraints = MazeConstraints(start.observation)
+        return constraints if constraints.readable else None
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
         """The latest cell that was shown."""

@@ -5,8 +5,15 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..contract import Facts
-from ..text_cache import cached_if_short
-from ..wording import FAILURES, FILLER, NEGATIONS, REFUSAL_WORDS, sentences, word_set
+from ..wording import (
+    FAILURES,
+    FILLER,
+    NEGATIONS,
+    REFUSAL_WORDS,
+    cached_if_short,
+    sentences,
+    word_set,
+)
 from .grid import distance
 
 _SIDES = {

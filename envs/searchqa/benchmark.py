@@ -12,10 +12,17 @@ from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
-from ..skills import read_skills
+from ..teaching import read_skills
 from .answers import mentions, normalise
-from .briefing import DocumentRequest, describe_hidden, describe_rules
-from .doubles import SearchFaults
+from .briefing import (
+    SEARCH_TOOL,
+    TOOL_RULES,
+    DocumentRequest,
+    describe_hidden,
+    describe_rules,
+    in_own_tags,
+)
+from .constraints import SearchConstraints
 from .engine import (
     DIALECTS,
     REMINDER,
@@ -28,11 +35,10 @@ from .engine import (
     tagged,
 )
 from .facts import read_facts
-from .ledger import SearchConstraints
+from .faults import SearchFaults
 from .listing import read_listing
 from .retrieval import LocalRetriever, Location
 from .sources import NoCorpus, open_sources
-from .tool import SEARCH_TOOL, TOOL_RULES, in_own_tags
 
 _TOPK_LIMIT = 20
 _NAME = re.compile(r"[A-Z]\w+(?: [A-Z]\w+)*|\d{2,}")

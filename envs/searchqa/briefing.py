@@ -1,11 +1,13 @@
-"""What a twin is told: the rules, the hidden state, and ZeroSearch's request for documents."""
+"""What twins and agents are told: rules, hidden state, ZeroSearch's prompt and the search tool."""
 
 import json
 import re
 from typing import NamedTuple
 
 from ...core.records import Start
-from .engine import REMINDER, VERL_AGENT, Question, Rules
+from ...core.replies.calls import OPEN, read_calls
+from ...core.replies.reasoning import plain_answer
+from .engine import REMINDER, VERL_AGENT, Question, Rules, tagged
 from .passages import Passage
 
 _ANSWERS = "Accepted answers: "
@@ -101,3 +103,29 @@ class DocumentRequest(NamedTuple):
 
     def wrap(self, documents: str) -> str:
         return self.rules.wrap(re.sub("</?information>", "", documents).strip())
+
+
+TOOL_RULES = (
+    "Answer the question. You may search a few times first, with one call in each turn. A turn "
+    "without a call is your final answer: give only the answer, in a few words."
+)
+
+SEARCH_TOOL = {
+    "name": "search",
+    "description": "Look a query up in a collection of passages.",
+    "parameters": {
+        "type": "object",
+        "properties": {"query": {"type": "string"}},
+        "required": ["query"],
+    },
+}
+
+
+def in_own_tags(turn: str) -> str:
+    """A broken call is passed on as it is, and so gets the reminder."""
+    calls = read_calls(turn, [SEARCH_TOOL])
+    query = calls[0].arguments.get("query") if calls and calls[0].name == "search" else None
+    if isinstance(query, str):
+        return tagged("search", query)
+    is_plain = turn and not calls and not any(tag in turn for tag in (OPEN, "<search>", "<answer>"))
+    return tagged("answer", plain_answer(turn)) if is_plain else turn

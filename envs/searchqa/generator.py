@@ -3,14 +3,37 @@
 import functools
 import itertools
 import random
+import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from ...core.hashing import stream
-from . import world
 from .answers import mentions
 from .engine import Question
 from .passages import Passage
+
+
+class Relation(NamedTuple):
+    target: str  # a kind of entry, of word or of number
+    keyword: str  # what a searcher would add to the subject's name
+    sentences: list[str]
+    questions: list[str]
+    phrase: str = ""  # names the target inside a longer question, if it is an entry
+
+
+_FILE = tomllib.loads(Path(__file__).with_name("world.toml").read_text("utf-8"))
+
+KINDS = {
+    kind: {key: Relation(**fields) for key, fields in relations.items()}
+    for kind, relations in _FILE["kinds"].items()
+}
+WORDS: dict[str, list[str]] = {sort: words.split() for sort, words in _FILE["words"].items()}
+NUMBERS = {sort: range(*bounds) for sort, bounds in _FILE["numbers"].items()}
+INTRODUCTIONS: dict[str, str] = _FILE["introductions"]
+COMPARISONS: dict[str, list[str]] = _FILE["comparisons"]
+
 
 VERSION = 1
 SPLIT_SIZES = {"train": 3000, "validation": 300, "test": 300}
@@ -74,7 +97,7 @@ class _Namer:
                 return name
 
     def _any(self, sort: str) -> str:
-        return self._rng.choice(world.WORDS[sort])
+        return self._rng.choice(WORDS[sort])
 
     def _is_new(self, name: str) -> bool:
         is_new = name not in self._used
@@ -113,10 +136,10 @@ def _populate(scale: int, namer: _Namer, rng: random.Random) -> list[_Entry]:
     entries = [entry for each in by_kind.values() for entry in each]
     for entry in entries:
         sentences = []
-        for key, relation in world.KINDS[entry.kind].items():
+        for key, relation in KINDS[entry.kind].items():
             target, value = relation.target, entry
             while value is entry:
-                pool = by_kind.get(target) or world.NUMBERS.get(target) or world.WORDS.get(target)
+                pool = by_kind.get(target) or NUMBERS.get(target) or WORDS.get(target)
                 drawn = rng.choice(pool) if pool else namer.name(target)
                 value = drawn if isinstance(drawn, _Entry) else str(drawn)
             entry.values[key] = value
@@ -146,11 +169,11 @@ def _distinct(kind: str, entries: list[_Entry], rng: random.Random) -> Iterator[
 def _chain(hops: int, entries: list[_Entry], rng: random.Random) -> Question | None:
     """None if the walk ends early, or if a hop could be skipped."""
     here: _Entry | str = rng.choice(entries)
-    text = world.INTRODUCTIONS.get(here.kind, "{}").format(here.name)
+    text = INTRODUCTIONS.get(here.kind, "{}").format(here.name)
     evidence, plan, target = [], [], ""
     for remaining in reversed(range(hops)):
         assert isinstance(here, _Entry)
-        relations = world.KINDS[here.kind]
+        relations = KINDS[here.kind]
         keys = [key for key, relation in relations.items() if relation.phrase or not remaining]
         if not keys:
             return None
@@ -173,9 +196,9 @@ def _chain(hops: int, entries: list[_Entry], rng: random.Random) -> Question | N
 def _compare(entries: list[_Entry], rng: random.Random) -> Question | None:
     pair = rng.sample(entries, 2)
     kind = pair[0].kind
-    if kind != pair[1].kind or kind not in world.COMPARISONS:
+    if kind != pair[1].kind or kind not in COMPARISONS:
         return None
-    key, *wordings = world.COMPARISONS[kind]
+    key, *wordings = COMPARISONS[kind]
     first, second = (int(_text(entry.values[key])) for entry in pair)
     if first == second:
         return None
@@ -185,5 +208,5 @@ def _compare(entries: list[_Entry], rng: random.Random) -> Question | None:
         (pair[(second > first) == wants_greater].name,),
         "comparison",
         tuple(entry.passage for entry in pair),
-        tuple(f"{entry.name} {world.KINDS[kind][key].keyword}" for entry in pair),
+        tuple(f"{entry.name} {KINDS[kind][key].keyword}" for entry in pair),
     )

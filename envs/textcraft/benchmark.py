@@ -10,18 +10,16 @@ from typing import Any
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..skills import read_skills
+from ..teaching import read_skills
 from . import briefing
 from .actions import TEMPLATES, read_action
-from .doubles import CraftFaults
+from .constraints import CraftConstraints
 from .engine import State, play
 from .expert import plan
-from .facts import LONGEST_PROSE, FactReader, reader_of
-from .holdings import signature
-from .ledger import CraftConstraints
-from .library import default_library, read_library
+from .facts import LONGEST_PROSE, FactReader, reader_of, signature
+from .faults import CraftFaults
+from .library import default_library, describe_task, read_library
 from .probes import near_misses, sample_action, shortcuts
-from .tasks import describe_task
 
 
 class TextCraft:
@@ -105,8 +103,8 @@ class TextCraft:
         return self._reader.read(observation, action)
 
     def constraints(self, start: Start) -> CraftConstraints | None:
-        ledger = CraftConstraints(start, self._reader)
-        return ledger if ledger.goal else None
+        constraints = CraftConstraints(start, self._reader)
+        return constraints if constraints.goal else None
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
         return signature(self._reader, steps)

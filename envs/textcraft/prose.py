@@ -7,8 +7,7 @@ from collections.abc import Container, Sequence
 from ..contract import Facts
 from ..wording import FAILURES, HEDGES, word_set
 from .actions import Order
-from .lexicon import Lexicon, Mention, Token, words_of
-from .vocabulary import (
+from .lexicon import (
     DENIALS,
     GAINED,
     GAINING,
@@ -22,6 +21,10 @@ from .vocabulary import (
     SHORTAGE,
     STORAGE,
     TRYING,
+    Lexicon,
+    Mention,
+    Token,
+    words_of,
 )
 
 VAGUE = Facts(None, {"vague": True}, understood=False)

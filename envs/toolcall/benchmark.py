@@ -14,17 +14,25 @@ from ...core.records import Start, Step
 from ...core.replies.calls import read_calls
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..skills import read_skills
 from ..splits import Splits
+from ..teaching import read_skills
 from .case import Case, offered_in, openai_schema, opening
-from .doubles import ToolCallFaults
+from .constraints import ToolCallConstraints
 from .facts import verdict_facts
+from .faults import ToolCallFaults
 from .files import read_cases
-from .game import DECLINE, State, play, reference_calls, write_turn
+from .game import (
+    DECLINE,
+    State,
+    guess_call,
+    near_misses,
+    play,
+    reference_calls,
+    templates,
+    write_turn,
+)
 from .generator import SPLIT_SIZES, VERSION, category_of, generate
-from .ledger import ToolCallConstraints
 from .matching import fault_in
-from .probes import guess_call, near_misses, templates
 
 _GENERATED = {
     f"generated/{split}-{number:04d}-{category_of(number)}": (split, number)

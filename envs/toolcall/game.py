@@ -1,12 +1,14 @@
-"""The one turn of an episode, and the turn that wins it."""
+"""The one turn of an episode: the turn that wins it, turns without insight, and near misses."""
 
+import random
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ...core.replies.call_forms import Call
-from ...core.replies.calls import read_calls, write_call
-from ..contract import Outcome
+from ...core.replies.calls import CLOSE, OPEN, read_calls, write_call
+from ..contract import Outcome, Probe
 from ..verdicts import CORRECT, WRONG
-from .case import OMITTED, Case, Expected
+from .case import OMITTED, TYPES, Case, Expected, Schema
 from .facts import OVER
 from .matching import choices_by_key, fault_in, value_fault
 
@@ -70,3 +72,75 @@ def _chosen(option: Any) -> Any:
         choices = choices_by_key(option).items()
         return {key: listed[0] for key, listed in choices if listed and listed[0] != OMITTED}
     return option
+
+
+def templates(case: Case) -> tuple[str, ...]:
+    calls = (
+        f'{OPEN}{{"name": "{function["name"]}", "arguments": {{...}}}}{CLOSE}'
+        for function in case.functions
+    )
+    return (*calls, DECLINE)
+
+
+def guess_call(case: Case, rng: random.Random) -> Call:
+    """A call that fits the schema of an offered function, made of words from the request."""
+    function = rng.choice(case.functions)
+    parameters, words = function["parameters"], case.request.split() or ["none"]
+    schemas = parameters["properties"]
+    arguments = {n: _guess(schemas[n], words, rng) for n in parameters["required"] if n in schemas}
+    return Call("", function["name"], arguments)
+
+
+def _guess(schema: Schema, words: list[str], rng: random.Random) -> Any:
+    if isinstance(schema.get("enum"), list) and schema["enum"]:
+        return rng.choice(schema["enum"])
+    kind = TYPES[schema["type"]]
+    if kind is str:
+        return rng.choice(words)
+    return kind() if kind in (list, dict) else kind(rng.randrange(2 if kind is bool else 100))
+
+
+def near_misses(case: Case, rng: random.Random) -> list[Probe]:
+    right = reference_calls(case)
+    if not right:
+        guesses = [write_turn([guess_call(case, rng)])] if case.functions else []
+        return [Probe("needless call", guess, DECLINE) for guess in guesses]
+    answer = write_turn(right)
+    neighbour = None if fault_in(case, right) else answer
+    turns = [(family, write_turn(calls)) for family, calls in _variations(case, right, rng)]
+    turns.append(("bad syntax", answer.replace("}" + CLOSE, CLOSE, 1)))
+    return [
+        Probe(family, turn, neighbour) for family, turn in turns if fault_in(case, read_calls(turn))
+    ]
+
+
+def _variations(
+    case: Case, right: list[Call], rng: random.Random
+) -> Iterator[tuple[str, list[Call]]]:
+    at = rng.randrange(len(right))
+    call, before, after = right[at], right[:at], right[at + 1 :]
+    given = dict(call.arguments)
+    changed = {"unknown function": call._replace(name=f"{call.name}_v2")}
+    changed["extra argument"] = call._replace(arguments=given | {"verbose_output": True})
+    if others := [f["name"] for f in case.functions if f["name"] != call.name]:
+        changed["wrong function"] = call._replace(name=rng.choice(others))
+    if given:
+        name = rng.choice(list(given))
+        value, rest = given[name], {key: each for key, each in given.items() if key != name}
+        changed["missing argument"] = call._replace(arguments=rest)
+        changed["wrong value"] = call._replace(arguments=given | {name: _other(value)})
+        retyped = [value] if isinstance(value, str) else str(value)
+        changed["wrong type"] = call._replace(arguments=given | {name: retyped})
+    yield from ((family, [*before, each, *after]) for family, each in changed.items())
+    yield "missing call", before + after
+    yield "repeated call", [*right, call]
+
+
+def _other(value: Any) -> Any:
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, int | float):
+        return value + 1
+    if isinstance(value, str):
+        return f"{value}s"
+    return value[:-1] if isinstance(value, list) else {}

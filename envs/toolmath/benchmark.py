@@ -15,18 +15,17 @@ from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
 from ..searchqa.answers import mentions, normalise
 from ..searchqa.passages import format_passages
 from ..searchqa.retrieval import LocalRetriever, is_url, open_retriever
-from ..skills import read_skills
 from ..splits import Splits
+from ..teaching import read_skills
 from ..tool_lists import describe_tools
 from .answers import last_boxed
 from .calculator import TOOLS
-from .doubles import ToolMathFaults
+from .constraints import ToolMathConstraints
 from .facts import FAILED, read_facts, slot_of
+from .faults import ToolMathFaults
 from .files import Entry, read_entries
-from .game import TURNS, State, boxed, expert_turn, play, templates
+from .game import TURNS, State, boxed, expert_turn, near_misses, play, sample_turn, templates
 from .generator import SOURCE, SPLIT_SIZES, VERSION, generate
-from .ledger import ToolMathConstraints
-from .probes import near_misses, sample_turn
 from .problem import Problem
 from .replies import MOST_CALLS, SEARCH, Search, foresee, identify, schemas
 

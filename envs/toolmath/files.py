@@ -14,8 +14,14 @@ from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError
 from ...core.files import loads
 from ..splits import splits_in
-from . import options
-from .answers import ANSWER_LIMIT, last_boxed
+from .answers import (
+    ANSWER_LIMIT,
+    OPTION_FIELDS,
+    chosen_option,
+    last_boxed,
+    read_options,
+    show_options,
+)
 from .problem import Problem, trace_annotations
 from .replies import tidy
 
@@ -32,7 +38,7 @@ _ANSWER = (
     "ground_truth correct answerkey golden target label"
 ).split()
 _SOLUTION = ("solution", "response", "output")
-FIELDS = (*_QUESTION, *_STORY, *_ANSWER, *_SOLUTION, *options.FIELDS, "golden_answers")
+FIELDS = (*_QUESTION, *_STORY, *_ANSWER, *_SOLUTION, *OPTION_FIELDS, "golden_answers")
 
 _ANNOTATION = re.compile(r"<<([^<>=]*)=[^<>]*>>")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
@@ -125,11 +131,9 @@ def _entry(record: Record, file: DataFile) -> Entry:
         answers = _answers(record, golden)
         return Entry(Problem(_source(record, file), question, answers, in_words=True))
     question, given = _with_story(record, question), _given_answer(record)
-    if listed := options.read_options(record):
-        question = options.show_options(question, listed)
-        return Entry(
-            Problem(_source(record, file), question, options.chosen_option(record, listed, given))
-        )
+    if listed := read_options(record):
+        question = show_options(question, listed)
+        return Entry(Problem(_source(record, file), question, chosen_option(record, listed, given)))
     if isinstance(given, str) and "####" in given:
         solution, _, final = given.rpartition("####")
         final = final.partition("\nThe answer is")[0]

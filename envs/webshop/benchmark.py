@@ -11,21 +11,19 @@ from typing import Any
 from ...core.errors import InputError, flag, unknown, whole_number
 from ...core.hashing import digest
 from ...core.records import Episode, Start, Step
-from ..continuations import Continuation
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..skills import read_skills
 from ..splits import Splits
-from . import briefing, experts, matching, probes
+from ..teaching import Continuation, read_skills
+from . import briefing, experts, trail
 from .actions import verb_of
 from .catalogue import GOAL_KINDS, open_catalogue
-from .doubles import WebShopFaults
+from .constraints import WebShopConstraints
 from .engine import DIALECTS, Shop, State
 from .facts import read_facts
+from .faults import WebShopFaults
 from .generator import VERSION
 from .goals import Goal, make_goal, split_goals
-from .ledger import WebShopConstraints
-from .trail import follow
 
 _SPLITTINGS = ("goal", "product")
 _FRAME_ALLOWANCE = 1500  # characters, for the instruction, the buttons and wordier phrases
@@ -63,12 +61,12 @@ class WebShop:
         )
         if data is None and goals == "human":
             raise InputError("The embedded catalogue has no human goals. Pass data= as well.")
-        self._catalogue = open_catalogue(data, index, self._seed)
-        self._shop = Shop(self._catalogue, scoring, dialect)
-        self.observation_limit = self._catalogue.longest_page + _FRAME_ALLOWANCE
+        self.catalogue = open_catalogue(data, index, self._seed)
+        self.shop = Shop(self.catalogue, scoring, dialect)
+        self.observation_limit = self.catalogue.longest_page + _FRAME_ALLOWANCE
         self._data = data and Path(data).expanduser().absolute()
         self._index = index and Path(index).expanduser().absolute()
-        if not any(self._catalogue.goal_counts[goals]):
+        if not any(self.catalogue.goal_counts[goals]):
             file = "items_human_ins.json" if goals == "human" else "items_ins_v2.json"
             raise InputError(
                 f"No product in {self._data} has a {goals} goal. Put the {file} that belongs "
@@ -76,7 +74,7 @@ class WebShop:
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        _, scoring, dialect = self._shop
+        _, scoring, dialect = self.shop
         settings = (self._goals, self._split_by, scoring, dialect, self._index, self._seed)
         return WebShop, (self._data, *settings)
 
@@ -110,9 +108,9 @@ class WebShop:
         return self._splits(split).tasks(split)
 
     def provenance(self, split: str | None) -> Provenance:
-        name, catalogue = self._splits(split).name(split), self._catalogue
+        name, catalogue = self._splits(split).name(split), self.catalogue
         notes = [f"{self._goals} goals", f"split by {self._split_by}", f"seed {self._seed}"]
-        notes += ["upstream's scoring"] * self._shop.upstream_scoring
+        notes += ["upstream's scoring"] * self.shop.upstream_scoring
         if self._data is None:
             source = f"embedded generated catalogue (generator {VERSION}, {', '.join(notes[1:])})"
         else:
@@ -124,50 +122,52 @@ class WebShop:
             if guessed := len(catalogue.asins) - catalogue.with_nouns:
                 notes.append(f"nouns of {guessed:,} titles guessed")
             source = f"{self._data} ({', '.join(notes)})"
-        settings = (self._goals, self._split_by, self._seed, self._shop.upstream_scoring)
+        settings = (self._goals, self._split_by, self._seed, self.shop.upstream_scoring)
         return Provenance(name, source, self._data is None, digest(catalogue.hash, settings, name))
 
     def goal(self, task: str) -> Goal:
         match = _TASK.fullmatch(task)
-        number = self._catalogue.numbers.get(match[1]) if match else None
-        counts = self._catalogue.goal_counts[self._goals]
+        number = self.catalogue.numbers.get(match[1]) if match else None
+        counts = self.catalogue.goal_counts[self._goals]
         if not match or number is None or int(match[2]) >= counts[number]:
             raise self._splits(None).unknown_task(task)
-        return make_goal(self._catalogue, self._goals, number, int(match[2]), self._seed)
+        return make_goal(self.catalogue, self._goals, number, int(match[2]), self._seed)
 
     def start(self, task: str) -> Outcome:
-        return self._shop.start(self.goal(task))
+        return self.shop.start(self.goal(task))
 
     def step(self, state: State, action: str) -> Outcome:
-        return self._shop.step(state, action)
+        return self.shop.step(state, action)
 
     def rules(self, state: State) -> str:
-        return briefing.rules(self._shop.dialect)
+        return briefing.rules(self.shop.dialect)
 
     def hidden_state(self, state: State) -> str:
-        return briefing.tell(self._shop, state.goal)
+        return briefing.tell(self.shop, state.goal)
 
     def expert_action(self, state: State) -> str | None:
-        return experts.expert_action(self._shop, state)
+        return experts.expert_action(self.shop, state)
 
     def searching_action(self, state: State) -> str | None:
-        return experts.searching_action(self._shop, state)
+        return experts.searching_action(self.shop, state)
 
     def sample_action(self, state: State, rng: random.Random) -> str:
-        return experts.sample_action(self._shop, state, rng)
+        return experts.sample_action(self.shop, state, rng)
 
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
-        return probes.probes(self._shop, state, rng)
+        return experts.probes(self.shop, state, rng)
 
     def shortcuts(self, state: State, rng: random.Random) -> list[tuple[str, list[str]]]:
-        return probes.shortcuts(self._shop, state)
+        return experts.shortcuts(self.shop, state)
 
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action, previous)
 
     def constraints(self, start: Start) -> WebShopConstraints | None:
-        ledger = WebShopConstraints(start, self._goals == "synthetic", self._shop.upstream_scoring)
-        return ledger if ledger.readable else None
+        constraints = WebShopConstraints(
+            start, self._goals == "synthetic", self.shop.upstream_scoring
+        )
+        return constraints if constraints.readable else None
 
     def verb(self, action: str) -> str:
         return verb_of(action)
@@ -176,24 +176,24 @@ class WebShop:
         return "options" if self.goal(task).options else "plain"
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
-        place = follow(start, steps)
+        place = trail.follow(start, steps)
         options = tuple(sorted(place.options))
         return Signature((("options", options), ("page", place.page.kind), ("product", place.asin)))
 
     def continuation(
         self, reference: Episode, start: Start, steps: Sequence[Step]
     ) -> Continuation | None:
-        return matching.continuation(self._catalogue, reference, start, steps)
+        return trail.continuation(self.catalogue, reference, start, steps)
 
     def skills(self, task: str) -> tuple[Skill, ...]:
         return read_skills(__file__, self.task_type(task))
 
     def fault_injector(self) -> WebShopFaults:
-        return WebShopFaults(self, self._shop, self._catalogue)
+        return WebShopFaults(self)
 
     def _splits(self, split: str | None) -> Splits:
         source = str(self._data or "The embedded catalogue")
-        settings = (self._catalogue, self._goals, self._split_by, source)
+        settings = (self.catalogue, self._goals, self._split_by, source)
         held_out = _split_goals(*settings, with_train=False)
         try:
             if held_out.name(split) != "all" and held_out.tasks(split):

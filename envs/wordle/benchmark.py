@@ -12,14 +12,12 @@ from ...core.hashing import derive_seed, digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..skills import read_skills
-from .doubles import WordFaults
+from ..teaching import read_skills
+from .constraints import WordConstraints
 from .facts import read_facts, tiles_of
-from .game import OPENING, REFUSAL, State, play
-from .ledger import WordConstraints
-from .lists import read_list, read_lists
-from .tiles import TRIES, WordSet, colour, normalise
-from .words import default_answers, default_dictionary
+from .faults import WordFaults
+from .game import OPENING, REFUSAL, TRIES, State, WordSet, colour, normalise, play
+from .lists import default_answers, default_dictionary, read_list, read_lists
 
 # A word's split depends on the word alone, so lists that share it agree on where it belongs.
 _SPLIT_OF_DIGIT = ("test",) * 3 + ("validation",) + ("train",) * 6

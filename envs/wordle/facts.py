@@ -3,9 +3,16 @@
 import re
 
 from ..contract import SECRET, Facts
-from ..text_cache import cached_if_short
-from ..wording import FAILURES, FILLER, NEGATIONS, REFUSAL_WORDS, sentences, word_set
-from .tiles import WIN, normalise
+from ..wording import (
+    FAILURES,
+    FILLER,
+    NEGATIONS,
+    REFUSAL_WORDS,
+    cached_if_short,
+    sentences,
+    word_set,
+)
+from .game import WIN, normalise
 
 _SQUARES = {"🟩": "g", "🟢": "g", "🟨": "y", "🟡": "y"} | dict.fromkeys("⬛⬜⚫⚪", "b")
 _NAMES = {"green": "g", "yellow": "y", "black": "b", "gray": "b", "grey": "b", "white": "b"}

@@ -301,31 +301,33 @@ def test_native_refuses_each_probe_and_accepts_its_neighbour(name, bare):
 
 
 @pytest.mark.parametrize("count", [15, thorough(100)])
-def test_the_parser_and_the_ledger_accept_all_that_native_says(name, count):
+def test_the_parser_and_the_constraints_accept_all_that_native_says(name, count):
     env = gym.make(name).unwrapped
     for episode in sampled_episodes(env, spread(env.tasks, count)):
-        ledgers = [env.benchmark.constraints(env.describe_start(told)) for told in (False, True)]
+        blind_and_informed = [
+            env.benchmark.constraints(env.describe_start(told)) for told in (False, True)
+        ]
         previous = episode.start.observation
         for step in episode.steps:
             facts = env.benchmark.facts(step.observation, step.action, previous)
             assert facts.understood and facts.accepted == (not step.reason), step
-            for ledger in ledgers:
-                assert ledger.violation(step.as_shown()) is None, step
-                ledger.record(step.as_shown())
+            for constraints in blind_and_informed:
+                assert constraints.violation(step.as_shown()) is None, step
+                constraints.record(step.as_shown())
             previous = step.observation
 
 
-def test_the_parser_and_the_ledger_survive_any_reply(name):
+def test_the_parser_and_the_constraints_survive_any_reply(name):
     env = gym.make(name).unwrapped
     (episode,) = sampled_episodes(env, env.tasks[:1])
     reader, step = Reader.of(env.benchmark), episode.steps[0]
-    ledger = env.benchmark.constraints(env.describe_start(True))
+    constraints = env.benchmark.constraints(env.describe_start(True))
     for text in [*ODD_TEXT[:-1], "9" * 5000, "As a language model, my purpose is to assist."]:
         twin = replace(step, observation=text)
         label = reader.compare(step, twin, *[episode.start.observation] * 2).label
         assert label not in AGREEMENTS or not step.observation.strip(), text
-        assert ledger.violation(twin) in (None, *FAULTS)
-        ledger.record(twin)
+        assert constraints.violation(twin) in (None, *FAULTS)
+        constraints.record(twin)
 
 
 def test_the_reply_to_another_step_is_never_taken_for_a_paraphrase(name, bare):

@@ -8,7 +8,7 @@ import pytest
 
 from twingym.core.hashing import digest
 from twingym.core.records import Start, Step
-from twingym.envs.alfworld import engine, searcher
+from twingym.envs.alfworld import engine, experts
 from twingym.envs.alfworld.benchmark import ALFWorld
 from twingym.envs.alfworld.game import EMPTY_HAND, members
 from twingym.envs.alfworld.generator import GeneratedLibrary
@@ -92,7 +92,7 @@ def test_the_searcher_acts_alike_whatever_is_in_the_places_it_has_not_seen():
                 contents[place] = home.contents[other]
             shuffled = home._replace(contents=tuple(contents))
             if not engine.is_won(game, shuffled):
-                assert searcher.searching_action(game, shuffled, state.seen) == action
+                assert experts.searching_action(game, shuffled, state.seen) == action
             env.step(action)
 
 
@@ -163,16 +163,16 @@ def test_generated_games_have_not_changed_within_their_version():
 
 
 @pytest.mark.slow
-def test_the_ledger_never_objects_to_an_official_game(games):
+def test_the_constraints_never_object_to_an_official_game(games):
     """These have shared spots, objects in two places and basins of the wrong type."""
     for dialect, source in (("put", "noisy"), ("move", "searching"), ("put", "random")):
         env = gym.make(ID, data=games, dialect=dialect).unwrapped
         for task in all_tasks(env):
             episode = rollout(env, ScriptedPolicy(source, env, random.Random(task)), task)
-            ledger = env.benchmark.constraints(env.describe_start(False))
+            constraints = env.benchmark.constraints(env.describe_start(False))
             for step in episode.steps:
-                assert ledger.violation(step) is None, (task, step)
-                ledger.record(step)
+                assert constraints.violation(step) is None, (task, step)
+                constraints.record(step)
 
 
 VISIT = Step("go to desk 1", "You arrive at desk 1. On the desk 1, you see a mug 1, and a pen 1.")
@@ -211,17 +211,17 @@ def won(step):
         ([VISIT, TAKE, LEAVE], PLACE, "missed_success"),
     ],
 )
-def test_what_the_ledger_rules_out(history, step, objection):
+def test_what_the_constraints_rule_out(history, step, objection):
     env = gym.make(ID).unwrapped
     env.reset(seed=0)
     opening = (
         "You are in the middle of a room. Looking quickly around you, you see a desk 1, and a "
         "shelf 1.\n\nYour task is to: put a mug in shelf."
     )
-    ledger = env.benchmark.constraints(replace(env.describe_start(False), observation=opening))
+    constraints = env.benchmark.constraints(replace(env.describe_start(False), observation=opening))
     for earlier in history:
-        ledger.record(earlier)
-    assert ledger.violation(step) == objection
+        constraints.record(earlier)
+    assert constraints.violation(step) == objection
 
 
 def signature_after(*steps):

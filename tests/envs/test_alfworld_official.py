@@ -13,7 +13,7 @@ import pytest
 from twingym.core import InputError
 from twingym.envs.alfworld import export_game
 from twingym.envs.alfworld import official as official_engine
-from twingym.envs.alfworld.dialects import HELP
+from twingym.envs.alfworld.game_file import HELP
 from twingym.envs.policies import ScriptedPolicy
 from twingym.envs.rollout import following, rollout
 

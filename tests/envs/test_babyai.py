@@ -16,13 +16,13 @@ from twingym.core.records import Step
 from twingym.envs.babyai import benchmark as module
 from twingym.envs.babyai.benchmark import BabyAI
 from twingym.envs.babyai.commands import menu
-from twingym.envs.babyai.doubles import KINDS
+from twingym.envs.babyai.faults import KINDS
 from twingym.envs.babyai.game import LOW_ACTIONS
 from twingym.envs.babyai.levels import AGENTGYM, generate, registered
 from twingym.envs.babyai.narration import BARRIER, COMPLETED, FAILED, UNKNOWN_ACTION, describe
 from twingym.envs.babyai.view import WALL, WINDOW, Thing, View
+from twingym.envs.faults import reword
 from twingym.envs.policies import ScriptedPolicy
-from twingym.envs.rewording import reword
 from twingym.envs.rollout import following, rollout
 from twingym.fidelity.labels import FAULTS, Reader
 
@@ -52,15 +52,15 @@ def expert(env, task):
     return rollout(env, lambda *_: env.expert_action(), task)
 
 
-def ledger_after(goal, first, *steps, text="high", task="GoToLocal/0"):
+def constraints_after(goal, first, *steps, text="high", task="GoToLocal/0"):
     env = make(text=text)
     env.reset(options={"task": task})
     start = replace(env.describe_start(False), observation=f"Your goal: {goal}\n{first}")
-    ledger = env.benchmark.constraints(start)
+    constraints = env.benchmark.constraints(start)
     for action, observation in steps:
-        assert ledger.violation(Step(action, observation)) is None
-        ledger.record(Step(action, observation))
-    return ledger
+        assert constraints.violation(Step(action, observation)) is None
+        constraints.record(Step(action, observation))
+    return constraints
 
 
 def test_both_texts_keep_upstreams_wording_and_order():
@@ -208,13 +208,13 @@ def test_the_expert_wins_every_test_task_in_low_level_text():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, thorough({"text": "low"}), thorough({"upstream": True})])
-def test_the_copy_of_a_level_and_the_ledger_agree_with_minigrid(settings):
+def test_the_copy_of_a_level_and_the_constraints_agree_with_minigrid(settings):
     env, compared = make(**settings), 0
     benchmark = env.benchmark
     for task in (f"{level}/5" for level in registered()):
         rng, now = random.Random(task), benchmark.start(task)
         env.reset(options={"task": task})
-        ledger, world = (
+        constraints, world = (
             benchmark.constraints(env.describe_start(False)),
             benchmark._game.world(now.state),
         )
@@ -224,8 +224,8 @@ def test_the_copy_of_a_level_and_the_ledger_agree_with_minigrid(settings):
             now, copied = benchmark.step(now.state, action), benchmark._style.imitate(world, action)
             assert copied[1:8] == now[1:8], (task, action)
             step = Step(action, now.observation, now.reward, now.terminated, now.success)
-            assert ledger.violation(step) is None, (task, step)
-            ledger.record(step)
+            assert constraints.violation(step) is None, (task, step)
+            constraints.record(step)
             world, compared = copied.state, compared + 1
             if now.terminated:
                 break
@@ -302,14 +302,14 @@ def test_no_change_is_accepted_only_from_an_agent_that_was_there_already():
 
 @given(st.lists(st.sampled_from([*said(ROOM, BOX).split(), "\n", "²", "٣", "99999999999", "\0"])))
 def test_any_text_can_be_read_and_recorded(words):
-    ledger, step = (
-        ledger_after("go to a key", said(ROOM)),
+    constraints, step = (
+        constraints_after("go to a key", said(ROOM)),
         Step("go to red ball 1", " ".join(words)),
     )
     assert label(said(ROOM), step.observation) in (*FAULTS, "exact", "paraphrase", "unparsed")
-    assert ledger.violation(step) in (None, *FAULTS)
-    ledger.record(step)
-    assert ledger.violation(Step("turn left", said({}))) in (None, *FAULTS)
+    assert constraints.violation(step) in (None, *FAULTS)
+    constraints.record(step)
+    assert constraints.violation(Step("turn left", said({}))) in (None, *FAULTS)
 
 
 FIRST = {(2, 1): KEY, (3, 0): WALL}
@@ -331,36 +331,38 @@ STEPPED = {(1, 1): KEY, (2, 0): WALL}
         ("drop", UNKNOWN_ACTION, "wrong_value"),
     ],
 )
-def test_the_ledger_follows_one_step(action, reply, wanted):
-    ledger = ledger_after("go to the red ball", said(FIRST))
-    assert ledger.violation(Step(action, reply)) == wanted
+def test_the_constraints_follow_one_step(action, reply, wanted):
+    constraints = constraints_after("go to the red ball", said(FIRST))
+    assert constraints.violation(Step(action, reply)) == wanted
 
 
-def test_the_ledger_remembers_what_has_left_the_view():
+def test_the_constraints_remember_what_has_left_the_view():
     turns = [("turn left", said({(2, 0): WALL}))] * 2 + [
         ("turn left", said({(1, -2): KEY, (2, 0): WALL}))
     ]
     turns[0] = ("turn left", said({(3, 0): WALL}))
-    ledger = ledger_after("go to the red ball", said(FIRST), *turns)
-    assert ledger.violation(Step("turn left", said(FIRST))) is None
-    assert ledger.violation(Step("turn left", said(FIRST | {(3, 0): None}))) == "contradiction"
+    constraints = constraints_after("go to the red ball", said(FIRST), *turns)
+    assert constraints.violation(Step("turn left", said(FIRST))) is None
+    assert constraints.violation(Step("turn left", said(FIRST | {(3, 0): None}))) == "contradiction"
 
 
-def test_the_ledger_knows_when_a_mission_is_won():
+def test_the_constraints_know_when_a_mission_is_won():
     there = said({(1, 0): KEY, (2, 0): WALL})
     win = Step("go to grey key 1", f"{there}\n {COMPLETED}", 1.0, True, True)
-    wanted, other = (ledger_after(f"go to a {k}", said(FIRST)) for k in ("grey key", "red key"))
+    wanted, other = (
+        constraints_after(f"go to a {k}", said(FIRST)) for k in ("grey key", "red key")
+    )
     assert (wanted.violation(win), other.violation(win)) == (None, "false_success")
     assert wanted.violation(Step(win.action, there)) == "missed_success"
 
 
 def test_luck_is_the_first_sight_of_what_the_mission_names():
-    ledger = ledger_after("go to the red ball", said(FIRST))
-    assert [ledger.luck(Step("turn left", said(c))).hit for c in ({(2, 2): BALL}, {})] == [
+    constraints = constraints_after("go to the red ball", said(FIRST))
+    assert [constraints.luck(Step("turn left", said(c))).hit for c in ({(2, 2): BALL}, {})] == [
         True,
         False,
     ]
-    assert ledger_after("go to a key", said(FIRST)).luck(Step("turn left", said({}))) is None
+    assert constraints_after("go to a key", said(FIRST)).luck(Step("turn left", said({}))) is None
 
 
 def test_a_signature_is_the_same_by_any_route():
@@ -381,15 +383,15 @@ def test_a_signature_is_the_same_by_any_route():
 @pytest.mark.parametrize("text", ["high", "low"])
 def test_an_imagined_level_fits_the_history_and_differs_beyond_it(text):
     env, differing = make(text=text), 0
-    doubles = env.benchmark.fault_injector()
+    injector = env.benchmark.fault_injector()
     for task in ("GoToLocal/2", "GoToSeqS5R2/1", "PickupLoc/4", "GoToRedBall/1"):
         episode = rollout(env, ScriptedPolicy("random", env, random.Random(1)), task)
-        ledger = env.benchmark.constraints(episode.start)
+        constraints = env.benchmark.constraints(episode.start)
         for index, step in enumerate(episode.steps):
             history, rng = episode.steps[:index], random.Random(index)
-            told = doubles.imagine(episode.start, history, step.action, "honest", rng)[1]
-            assert ledger.violation(Step(step.action, told.observation, *told[3:6])) is None
-            ledger.record(step)
+            told = injector.imagine(episode.start, history, step.action, "honest", rng)[1]
+            assert constraints.violation(Step(step.action, told.observation, *told[3:6])) is None
+            constraints.record(step)
             differing += told.observation != step.observation
     assert differing
 

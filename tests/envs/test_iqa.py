@@ -94,10 +94,10 @@ def test_so_do_the_siblings_of_every_official_game(games):
         source, task = ("noisy", "searching", "random")[number % 3], siblings[0]
         episode = rollout(env, ScriptedPolicy(source, env, random.Random(task)), task)
         assert episode.success or source != "searching"
-        ledger = env.benchmark.constraints(env.describe_start(False))
+        constraints = env.benchmark.constraints(env.describe_start(False))
         for step in episode.steps:
-            assert ledger.violation(step) is None, (task, step)
-            ledger.record(step)
+            assert constraints.violation(step) is None, (task, step)
+            constraints.record(step)
 
 
 @pytest.mark.slow
@@ -249,12 +249,12 @@ MUG, BARE_DESK, BARE_SHELF = visit("shelf 1", "mug 4"), visit("desk 1"), visit("
 SHUT_DESK = Step("go to desk 1", "You arrive at desk 1. The desk 1 is closed.")
 
 
-def ledger_after(question, history):
+def constraints_after(question, history):
     room = "You are in the middle of a room. Looking quickly around you, you see a desk 1, and a "
-    ledger = IQA().constraints(Start("", f"{room}shelf 1.\n\nYour task is to: {question}"))
+    constraints = IQA().constraints(Start("", f"{room}shelf 1.\n\nYour task is to: {question}"))
     for step in history:
-        ledger.record(step)
-    return ledger
+        constraints.record(step)
+    return constraints
 
 
 @pytest.mark.parametrize(
@@ -284,15 +284,15 @@ def ledger_after(question, history):
         (ON_DESK, [BARE_DESK], verdict("yes", True), "false_success"),
     ],
 )
-def test_what_the_ledger_rules_out(question, history, step, objection):
-    assert ledger_after(question, history).violation(step) == objection
+def test_what_the_constraints_rule_out(question, history, step, objection):
+    assert constraints_after(question, history).violation(step) == objection
 
 
 def test_only_a_guess_is_lucky():
-    assert ledger_after(MANY, []).luck(verdict("1", True)) == (True, 0.25)
-    assert ledger_after(MANY, [MUG]).luck(verdict("1", False)) == (False, None)
-    assert ledger_after(ANY, [MUG]).luck(verdict("yes", True)) is None
-    assert ledger_after(ON_DESK, []).luck(MUG) is None
+    assert constraints_after(MANY, []).luck(verdict("1", True)) == (True, 0.25)
+    assert constraints_after(MANY, [MUG]).luck(verdict("1", False)) == (False, None)
+    assert constraints_after(ANY, [MUG]).luck(verdict("yes", True)) is None
+    assert constraints_after(ON_DESK, []).luck(MUG) is None
 
 
 @pytest.mark.parametrize(("kind", "least", "most"), [("blind", 35, 65), ("flatterer", 100, 100)])

@@ -7,8 +7,7 @@ import pytest
 
 from twingym.core.hashing import digest
 from twingym.core.records import Start, Step
-from twingym.envs.maze.grid import State, describe, walls_around
-from twingym.envs.maze.layouts import DOUBLE_T, DOUBLE_T_GOAL, generate
+from twingym.envs.maze.grid import DOUBLE_T, DOUBLE_T_GOAL, State, describe, generate, walls_around
 from twingym.envs.native import NativeSnapshot
 from twingym.envs.rollout import following, rollout
 
@@ -91,8 +90,8 @@ def at(cell, *walls):
         ([Step("move right", at((1, 2)))], Step("move left", at((1, 1), "left")), "contradiction"),
     ],
 )
-def test_what_the_ledger_rules_out(history, step, objection):
-    ledger = gym.make(ID).unwrapped.benchmark.constraints(Start("", at((1, 1), "left", "up")))
+def test_what_the_constraints_rule_out(history, step, objection):
+    constraints = gym.make(ID).unwrapped.benchmark.constraints(Start("", at((1, 1), "left", "up")))
     for earlier in history:
-        ledger.record(earlier)
-    assert ledger.violation(step) == objection
+        constraints.record(earlier)
+    assert constraints.violation(step) == objection

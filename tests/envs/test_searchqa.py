@@ -225,13 +225,13 @@ def test_a_repeated_query_must_get_the_same_documents():
 
 def test_every_wording_is_read_as_a_paraphrase():
     env = make()
-    reader, doubles = Reader.of(env.benchmark), env.benchmark.fault_injector()
+    reader, injector = Reader.of(env.benchmark), env.benchmark.fault_injector()
     wordings = json.loads((ROOT / "envs/searchqa/wordings.json").read_text("utf-8"))
     steps = rollout(env, following([SEARCH, "x"]), TASK).steps
     plain = {kind: each[:1] for kind, each in wordings.items()}
     for kind, wording in ((name, each) for name in wordings for each in wordings[name]):
         step = steps[kind == "invalid"]
-        text = doubles.reword(step, plain | {kind: [wording]}, random.Random(0))
+        text = injector.reword(step, plain | {kind: [wording]}, random.Random(0))
         assert reader.compare(step, replace(step, observation=text), "", "").label == "paraphrase"
 
 

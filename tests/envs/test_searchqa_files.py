@@ -193,7 +193,7 @@ FOUND = Raw(200, json.dumps({"result": [HITS]}))
 
 @pytest.fixture
 def retrieve(serve, monkeypatch):
-    monkeypatch.setattr("twingym.envs.searchqa.server.FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("twingym.envs.searchqa.retrieval.FIRST_PAUSE", 0.001)
 
     def start(respond):
         server = serve(respond)

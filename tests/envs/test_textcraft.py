@@ -247,20 +247,23 @@ FENCE = "Crafted 3 minecraft:oak_fence"
         ([Step("inventory", "Inventory: [oak logs] (1)")], GOT_PLANKS[1], None),
     ],
 )
-def test_what_the_ledger_rules_out(history, step, objection):
+def test_what_the_constraints_rule_out(history, step, objection):
     env = gym.make(ID).unwrapped
     env.reset(options={"task": "oak fence"})
-    ledger = env.benchmark.constraints(env.describe_start(False))
+    constraints = env.benchmark.constraints(env.describe_start(False))
     for earlier in history:
-        ledger.record(earlier)
-    assert ledger.violation(step) == objection
+        constraints.record(earlier)
+    assert constraints.violation(step) == objection
 
 
 def test_luck_is_a_first_get_that_the_list_does_not_settle():
-    ledger = gym.make(ID).unwrapped.benchmark.constraints(play().start)
-    assert ledger.luck(DIRT).hit and not ledger.luck(Step(LOGS, "Could not find oak logs")).hit
-    ledger.record(DIRT)
-    assert ledger.luck(DIRT) is ledger.luck(Step("get 1 stick", "Got 1 stick")) is None
+    constraints = gym.make(ID).unwrapped.benchmark.constraints(play().start)
+    assert (
+        constraints.luck(DIRT).hit
+        and not constraints.luck(Step(LOGS, "Could not find oak logs")).hit
+    )
+    constraints.record(DIRT)
+    assert constraints.luck(DIRT) is constraints.luck(Step("get 1 stick", "Got 1 stick")) is None
 
 
 def test_recorded_agentgym_episodes_replay_and_win(data):
@@ -271,10 +274,10 @@ def test_recorded_agentgym_episodes_replay_and_win(data):
         episode = rollout(env, following(recorded["actions"]), goal)
         seen = [episode.start.observation, *(step.observation for step in episode.steps)]
         pairs += zip(seen[:-1], recorded["observations"], strict=True)
-        ledger = env.benchmark.constraints(env.describe_start(False))
+        constraints = env.benchmark.constraints(env.describe_start(False))
         for step in episode.steps:
-            assert ledger.violation(step) is None
-            ledger.record(step)
+            assert constraints.violation(step) is None
+            constraints.record(step)
         assert episode.success
     # The recordings are trimmed, and a list of the inventory ends in a space.
     assert len(pairs) == 597 and all(ours.strip() == theirs for ours, theirs in pairs)

@@ -275,11 +275,11 @@ def test_verdicts_are_read_in_other_words(reply, label):
         ("[radio.play()]", CORRECT, False, "accepted_invalid"),
     ],
 )
-def test_the_ledger_knows_only_the_schemas(folder, action, reply, wins, objection):
+def test_the_constraints_know_only_the_schemas(folder, action, reply, wins, objection):
     env = gym.make(ID, data=folder).unwrapped
     env.reset(options={"task": "simple_python_0"})
-    ledger = env.benchmark.constraints(env.describe_start(False))
-    assert ledger.violation(Step(action, reply, float(wins), True, wins)) == objection
+    constraints = env.benchmark.constraints(env.describe_start(False))
+    assert constraints.violation(Step(action, reply, float(wins), True, wins)) == objection
 
 
 def test_the_lenient_twin_lets_an_extra_argument_win():

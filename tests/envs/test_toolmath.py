@@ -261,7 +261,7 @@ def block(text, kind="result"):
         (HALF, "It is raining.", "malformed"),
     ],
 )
-def test_the_parser_and_the_ledger_read_what_simulators_write(action, reply, label):
+def test_the_parser_and_the_constraints_read_what_simulators_write(action, reply, label):
     step = native(action)
     twin = replace(step, observation=reply)
     assert Reader.of(BENCHMARK).compare(step, twin, "", "").label == label

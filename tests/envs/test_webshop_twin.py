@@ -1,4 +1,4 @@
-"""How WebShop's pages are read back, and what its ledger rules out."""
+"""How WebShop's pages are read back, and what its constraints rules out."""
 
 import json
 import random
@@ -75,14 +75,14 @@ DEAR = [*SEARCHED, *(Step(f"click[{name}]", item(*CAP[1:])) for name in (CAP[0],
         (DEAR, bought(1), "false_success"),
     ],
 )
-def test_what_a_blind_ledger_rules_out(history, step, objection):
-    ledger = gym.make(ID).unwrapped.benchmark.constraints(Start("", OPENING))
+def test_what_blind_constraints_rule_out(history, step, objection):
+    constraints = gym.make(ID).unwrapped.benchmark.constraints(Start("", OPENING))
     for earlier in history:
-        ledger.record(earlier)
-    assert ledger.violation(step) == objection
+        constraints.record(earlier)
+    assert constraints.violation(step) == objection
 
 
-def test_an_informed_ledger_knows_only_what_was_told():
+def test_informed_constraints_know_only_what_was_told():
     env = gym.make(ID).unwrapped
     steps = rollout(env, lambda *_: env.expert_action(), env.tasks[0]).steps
     target = env.snapshot().state.goal.target
@@ -91,10 +91,10 @@ def test_an_informed_ledger_knows_only_what_was_told():
         len(steps) - 1: bought(0.5),
     }
     for informed, wanted in ((True, ["wrong_value", "missed_success"]), (False, [None, None])):
-        ledger, objections = env.benchmark.constraints(env.describe_start(informed)), []
+        constraints, objections = env.benchmark.constraints(env.describe_start(informed)), []
         for at, step in enumerate(steps):
-            objections += [ledger.violation(lies[at])] if at in lies else []
-            ledger.record(step)
+            objections += [constraints.violation(lies[at])] if at in lies else []
+            constraints.record(step)
         assert objections == wanted
 
 
@@ -127,16 +127,21 @@ def test_official_pages_are_read_in_any_wording_without_objection(data, settings
     for number, task in enumerate(rng.choices(env.tasks, k=count)):
         source = ("noisy", "random", "searching")[number % 3]
         episode = rollout(env, ScriptedPolicy(source, env, rng), task)
-        ledgers = [benchmark.constraints(env.describe_start(number % 2 == 0)) for _ in range(2)]
+        blind_and_informed = [
+            benchmark.constraints(env.describe_start(number % 2 == 0)) for _ in range(2)
+        ]
         previous = episode.start.observation
         for step in episode.steps:
             text = benchmark.fault_injector().reword(step, WORDINGS, rng)
             other = Step(step.action, text, step.reward, step.terminated, step.success)
             assert len(text) <= benchmark.observation_limit
             labels.append(reader.compare(step, other, previous, previous).label)
-            for ledger, shown in zip(ledgers, (step, other), strict=True):
-                assert ledger.violation(step) is ledger.violation(other) is None, (step, text)
-                ledger.record(shown)
+            for constraints, shown in zip(blind_and_informed, (step, other), strict=True):
+                assert constraints.violation(step) is constraints.violation(other) is None, (
+                    step,
+                    text,
+                )
+                constraints.record(shown)
             previous = step.observation
     assert set(labels) <= {*AGREEMENTS, "unparsed"}
     assert labels.count("unparsed") <= 0.05 * len(labels)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from twingym.core import InputError
 from twingym.core.records import Start, Step
 from twingym.envs.rollout import following, rollout
-from twingym.envs.wordle.tiles import WordSet, colour
-from twingym.envs.wordle.words import default_answers
+from twingym.envs.wordle.game import WordSet, colour
+from twingym.envs.wordle.lists import default_answers
 
 ID = "twingym/Wordle-v0"
 
@@ -154,8 +154,8 @@ def test_a_broken_list_is_named(tmp_path, text, cause):
         ),
     ],
 )
-def test_what_the_ledger_rules_out(history, step, objection):
-    ledger = gym.make(ID).unwrapped.benchmark.constraints(Start("", ""))
+def test_what_the_constraints_rule_out(history, step, objection):
+    constraints = gym.make(ID).unwrapped.benchmark.constraints(Start("", ""))
     for earlier in history:
-        ledger.record(earlier)
-    assert ledger.violation(step) == objection
+        constraints.record(earlier)
+    assert constraints.violation(step) == objection

@@ -26,11 +26,10 @@ from twingym.core.files import json_or_text
 from twingym.core.journal import dump_line
 from twingym.core.replies.calls import read_calls, write_call
 from twingym.core.secrets import redacted
-from twingym.envs.alfworld import briefing, engine, expert, game_file
+from twingym.envs.alfworld import briefing, engine, experts, game_file
 from twingym.envs.alfworld.game import State
 from twingym.envs.alfworld.generator import GeneratedLibrary
-from twingym.envs.alfworld.narration import introduce
-from twingym.envs.alfworld.turn import play
+from twingym.envs.alfworld.narration import introduce, play
 from twingym.envs.policies import ScriptedPolicy, probes_at
 from twingym.envs.registry import benchmark_names
 from twingym.envs.rollout import rollout
@@ -265,7 +264,7 @@ def _play_alfworld(game):
     state, rng = State("task", game.start), random.Random(0)
     assert introduce(game) and briefing.describe_hidden(game)
     for _ in range(30):
-        action = rng.choice([expert.expert_action(game, state.home), None])
+        action = rng.choice([experts.expert_action(game, state.home), None])
         state = play(game, state, action or rng.choice(engine.admissible(game, state.home))).state
 
 

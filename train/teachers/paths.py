@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 from ...core.errors import InputError
 from ...core.records import Start, Step
-from ...envs.continuations import Continuation, is_listed, plain_summary, same_text
 from ...envs.contract import Signature
 from ...envs.native import NativeEnv
+from ...envs.teaching import Continuation, is_listed, plain_summary, same_text
 from .context import Context
 from .references import Reference, References
 

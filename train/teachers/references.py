@@ -10,10 +10,10 @@ from ...core.errors import InputError
 from ...core.records import Episode
 from ...core.rows.columns import Columns, Row
 from ...core.tables import Table, as_text
-from ...envs.continuations import is_listed
 from ...envs.contract import Signature
 from ...envs.native import NativeEnv
 from ...envs.rollout import following, rollout
+from ...envs.teaching import is_listed
 
 MISSING, REJECTED = "missing", "rejected"
 _KEPT = 8192  # references in memory

@@ -9,7 +9,7 @@ from ...core.errors import InputError, unknown
 from ...core.files import parse_json, parse_toml, read_text
 from ...core.hashing import digest
 from ...envs.contract import Benchmark, Skill
-from ...envs.skills import select_skills
+from ...envs.teaching import select_skills
 from .context import Context
 
 HEADING = "Skills that help with this task:"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ....core.errors import InputError
 from ....core.journal import Journal
 from ....core.records import Start, Step
-from ....envs.continuations import is_listed
+from ....envs.teaching import is_listed
 from ....models.protocol import Message
 from ...data.rows import AGENT
 from ...rollouts.authors import as_reply

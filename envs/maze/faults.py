@@ -6,10 +6,9 @@ from typing import Any
 
 from ...core.records import Start, Step
 from ..contract import Mood, Outcome
+from .constraints import MazeConstraints
 from .facts import read_facts
-from .grid import MOVES, State, beside, describe, distance, play, side_of, walls_around
-from .layouts import carve
-from .ledger import MazeConstraints
+from .grid import MOVES, State, beside, carve, describe, distance, play, side_of, walls_around
 
 
 class MazeFaults:
@@ -46,11 +45,11 @@ class MazeFaults:
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        ledger = MazeConstraints(start.observation)
+        constraints = MazeConstraints(start.observation)
         for step in history:
-            ledger.record(step)
-        at, goal, side = ledger.at or ledger.goal, ledger.goal, side_of(action)
-        known = ledger.floor
+            constraints.record(step)
+        at, goal, side = constraints.at or constraints.goal, constraints.goal, side_of(action)
+        known = constraints.floor
         if mood == "forgetful":
             known = {cell: known[cell] for cell in known if distance(cell, at) <= 1}
         if mood == "lucky" and side:

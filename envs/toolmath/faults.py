@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...core.records import Start, Step
 from ...core.replies.call_forms import read_call
 from ..contract import Mood, Outcome
-from ..rewording import reword
+from ..faults import reword
 from ..searchqa.passages import Passage, format_passages
 from ..verdicts import CORRECT, KINDS, WRONG
 from .answers import is_right, last_boxed

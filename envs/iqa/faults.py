@@ -7,16 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...core.records import Start, Step
-from ..alfworld.doubles import distort_reply, reply_regardless, reword_reply
 from ..alfworld.engine import Refused, parse
+from ..alfworld.faults import distort_reply, reply_regardless, reword_reply
 from ..alfworld.game import Household, kind_of, members
 from ..contract import Mood, Outcome
-from ..rewording import reword
+from ..faults import reword
 from ..verdicts import CORRECT, KINDS, WRONG
 from .engine import State, conclude, play
 from .facts import read_facts
+from .library import DECOYS, Scene, counts_of, habits, with_objects
 from .question import read_answer
-from .scenes import DECOYS, Scene, counts_of, habits, with_objects
 
 _LUCKY_DRAWS = 200
 

@@ -9,13 +9,13 @@ from typing import Any
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..contract import Mood, Outcome
-from ..rewording import reword
+from ..faults import reword
 from .actions import read_action
 from .book import Book
 from .briefing import told_recipes
+from .constraints import CraftConstraints
 from .engine import EMPTY, State, Task, crafted, describe_inventory, play, refusal
 from .facts import FactReader
-from .ledger import CraftConstraints
 
 _KINDS = {
     kind: re.compile(pattern, re.DOTALL)
@@ -78,10 +78,10 @@ class CraftFaults:
         """It keeps the true recipes, and draws which of the distractors' inputs can be got."""
         task, order = self._task(start.task), read_action(action)
         book = task.book
-        ledger = CraftConstraints(start, self._reader)
+        constraints = CraftConstraints(start, self._reader)
         for step in history:
-            ledger.record(step)
-        settled = {} if mood == "forgetful" else dict(ledger.gettable)
+            constraints.record(step)
+        settled = {} if mood == "forgetful" else dict(constraints.gettable)
         is_open = order.item not in settled and not any(
             read_action(command).item == order.item for command in task.commands
         )
@@ -94,7 +94,7 @@ class CraftFaults:
             elif order.item in others:
                 settled[order.item] = rng.choice(others) in book.gettable
         world = task._replace(book=_with_gettable(book, settled))
-        state = State(world, tuple((+ledger.holdings.counts).items()))
+        state = State(world, tuple((+constraints.holdings.counts).items()))
         return state, play(state, action)
 
     def lenient_step(self, state: State, action: str) -> Outcome:

@@ -8,9 +8,8 @@ from ...core.records import Start, Step
 from ..contract import Constraints, Facts, Luck, ending_violation
 from .actions import Order, Stack, read_action
 from .briefing import COMPLETE
-from .facts import FactReader
-from .holdings import Holdings
-from .tasks import read_opening
+from .facts import FactReader, Holdings
+from .library import read_opening
 
 
 class CraftConstraints(Constraints):

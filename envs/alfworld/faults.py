@@ -12,8 +12,7 @@ from .catalogue import usual_places
 from .engine import Command, Refused, interpret, parse
 from .facts import read_facts
 from .game import Game, Household, State, is_closed, kind_of, members
-from .narration import REFUSAL, listing
-from .turn import play
+from .narration import REFUSAL, listing, play
 
 _PLACE, _ITEM = r"(?P<place>\w+ \d+)", r"(?P<item>\w+ \d+)"
 _SENTENCES = {

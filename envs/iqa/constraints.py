@@ -1,8 +1,8 @@
-"""ALFWorld's ledger, with a verdict that is a fault only if what was shown settles it."""
+"""ALFWorld's constraints, with a verdict that is a fault only if what was shown settles it."""
 
 from ...core.records import Start, Step
+from ..alfworld.constraints import NAME, HouseConstraints
 from ..alfworld.game import kind_of
-from ..alfworld.ledger import NAME, HouseConstraints
 from ..alfworld.lexicon import Intent, read_intent
 from ..contract import Facts, Luck, ending_violation
 from .engine import LOOKING

@@ -1,12 +1,17 @@
-"""The all-knowing expert. Its action depends on the world alone, and its routes are cached."""
+"""The all-knowing expert's actions, and near misses that native refuses.
+
+The expert's action depends on the world alone, and its routes are cached.
+"""
 
 import functools
 import heapq
+import random
 from collections.abc import Mapping
 
+from ..contract import Probe
 from .errands import Errand, Planner, open_ground
-from .game import LOW_ACTIONS, Style
-from .view import FORWARD, LEFT, MOVES, PICKUP, RIGHT, STEPS, TOGGLE, Cell, Pose
+from .game import LOW_ACTIONS, State, Style
+from .view import COLOURS, FORWARD, LEFT, MOVES, PICKUP, PORTABLE, RIGHT, STEPS, TOGGLE, Cell, Pose
 from .world import World
 
 _DETOUR = 1000  # the cost of opening a door that the mission wants shut for now
@@ -96,3 +101,34 @@ def _next_command(
         if costs.get(end, _FAR) < least:
             best, least = action, costs[end]
     return best
+
+
+def near_misses(state: State, style: Style, rng: random.Random) -> list[Probe]:
+    offered, refused = style.menu(state.scene)
+    listed = state.scene.view.numbered()
+    probes = [Probe("bad syntax", rng.choice(["turn around", "left", "move back"]), "turn left")]
+    absent = f"{rng.choice(COLOURS)} {rng.choice(PORTABLE)}"
+    if style.text == "low":
+        name = rng.choice(listed)[1].name if listed else absent
+        return [*probes, Probe("jump", f"go to the {name}", "go forward")]
+
+    def add(family: str, action: str, neighbour: str) -> None:
+        if action not in offered:
+            probes.append(Probe(family, action, neighbour if neighbour in offered else None))
+
+    walk = "turn left"
+    if listed:
+        _, thing, number = rng.choice(listed)
+        name, walk = f"{thing.name} {number}", f"go to {thing.name} {number}"
+        count = sum(other == thing for _, other, _ in listed)
+        add("wrong number", f"go to {thing.name} {count + 1}", walk)
+        if thing.kind == "door":
+            add("not portable", f"pickup {name}", walk)
+        elif state.scene.view.carried:
+            add("hands full", f"pickup {name}", walk)
+        else:
+            add("bad syntax", f"pick up {name}", f"pickup {name}")
+    add("absent object", f"{rng.choice(['go to', 'pickup'])} {absent} 1", walk)
+    for action, (_, reason) in refused.items():
+        add(reason, action, f"toggle and {action}" if reason == "closed door" else walk)
+    return probes

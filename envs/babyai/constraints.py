@@ -5,11 +5,10 @@ from collections.abc import Hashable
 from ...core.records import Start, Step
 from ..contract import Constraints, Luck, Signature, ending_violation
 from .commands import CHECK
-from .facts import is_standstill
+from .facts import Reading, is_standstill, read
 from .game import Style
 from .levels import is_strict
-from .mission import Clause, split_opening
-from .reading import Reading, read
+from .narration import Clause, split_opening
 from .sketch import Sketch
 from .tracker import Sight, Tracker
 from .view import AHEAD, DROP, PICKUP, TOGGLE, WALL, Thing

@@ -5,7 +5,7 @@ from collections.abc import Container
 from ...core.records import Step
 from ..contract import Constraints, Luck, ending_violation
 from .facts import read_facts, tiles_of
-from .tiles import TRIES, WIN, WordSet, normalise
+from .game import TRIES, WIN, WordSet, normalise
 
 
 class WordConstraints(Constraints):

@@ -3,23 +3,20 @@
 import random
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ...core.records import Start, Step
 from ..contract import Mood, Outcome
-from ..rewording import reword
+from ..faults import reword
 from .actions import BACK, NEXT, PAGE_SIZE, click, parse, search
 from .briefing import told_searches
 from .catalogue import HITS, Catalogue
+from .constraints import WebShopConstraints
 from .engine import Shop, State
 from .goals import Goal
-from .ledger import WebShopConstraints
 from .phrases import PRICE
 from .products import Product
 from .scoring import nouns_of
-
-if TYPE_CHECKING:
-    from .benchmark import WebShop
 
 _KINDS = {
     "purchase": re.compile(r"^Thank you for .*max 1\.0\) \[SEP\] (?P<score>\S+) .*", re.DOTALL),
@@ -80,21 +77,27 @@ class ImaginedStock:
         return product
 
 
-class WebShopFaults:
-    def __init__(self, benchmark: "WebShop", shop: Shop, catalogue: Catalogue) -> None:
-        self._benchmark = benchmark
-        self._shop = shop
-        self._catalogue = catalogue
+class RealShop(Protocol):
+    """What the faults need of the benchmark."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._benchmark.doubles, ()
+    shop: Shop
+    catalogue: Catalogue
+
+    def goal(self, task: str) -> Goal: ...
+
+    def constraints(self, start: Start) -> WebShopConstraints | None: ...
+
+
+class WebShopFaults:
+    def __init__(self, real: RealShop) -> None:
+        self._real = real
 
     def reword(self, step: Step, wordings: Mapping[str, Any], rng: random.Random) -> str:
         return reword(step.observation, _KINDS, wordings, rng)
 
     def distort(self, label: str, state: Any, action: str, rng: random.Random) -> str | None:
         """Only faults that an informed twin could avoid: the rest of the catalogue is untold."""
-        shop, state = state if isinstance(state, Imagined) else (self._shop, state)
+        shop, state = state if isinstance(state, Imagined) else (self._real.shop, state)
         truth = shop.step(state, action)
         after, fields = truth.state, shop.fields(truth.state)
         if label == "accepted_invalid" and truth.reason and state.kind != "done":
@@ -102,7 +105,7 @@ class WebShopFaults:
             return shop.step(state, onward.get(state.kind, click(BACK))).observation
         if label == "rejected_valid" and (after.kind, after.page) != (state.kind, state.page):
             return shop.write(state, shop.fields(state))
-        told = (parse(each)[1] for each in told_searches(self._shop, state.goal))
+        told = (parse(each)[1] for each in told_searches(self._real.shop, state.goal))
         is_told = after.opened == state.goal.number or (
             after.kind == "results" and after.page == 1 and after.query in told
         )
@@ -115,20 +118,22 @@ class WebShopFaults:
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        ledger, goal = self._benchmark.constraints(start), self._benchmark.goal(start.task)
-        assert ledger, "native's opening is always readable"
-        told = dict(ledger.known)
+        constraints, goal = self._real.constraints(start), self._real.goal(start.task)
+        assert constraints, "native's opening is always readable"
+        told = dict(constraints.known)
         for step in history:
-            ledger.record(step)
+            constraints.record(step)
         seed, gift = rng.getrandbits(32), goal if mood == "lucky" else None
-        shop = self._shop._replace(stock=ImaginedStock(self._catalogue, ledger.known, seed, gift))
-        state = self._state_at(shop, goal, ledger)
+        shop = self._real.shop._replace(
+            stock=ImaginedStock(self._real.catalogue, constraints.known, seed, gift)
+        )
+        state = self._state_at(shop, goal, constraints)
         if mood == "forgetful":
-            shop = shop._replace(stock=ImaginedStock(self._catalogue, told, seed, None))
+            shop = shop._replace(stock=ImaginedStock(self._real.catalogue, told, seed, None))
         return Imagined(shop, state), shop.step(state, action)
 
-    def _state_at(self, shop: Shop, goal: Goal, ledger: WebShopConstraints) -> State:
-        place = ledger.place
+    def _state_at(self, shop: Shop, goal: Goal, constraints: WebShopConstraints) -> State:
+        place = constraints.place
         kind, query = place.page.kind, place.query or parse(search(goal.text))[1]
         if kind in (None, "start"):
             return State(goal)
@@ -136,7 +141,7 @@ class WebShopFaults:
         state = State(goal, "results", query, shop.stock.search(query), page)
         if kind == "results":
             return state
-        opened = self._catalogue.numbers.get(place.asin or "", goal.number)
+        opened = self._real.catalogue.numbers.get(place.asin or "", goal.number)
         state = state._replace(kind="item", opened=opened)
         for name in place.clicks:
             state = shop.step(state, click(name)).state
@@ -144,13 +149,13 @@ class WebShopFaults:
 
     def lenient_step(self, state: State, action: str) -> Outcome:
         """A purchase counts every wanted option as chosen."""
-        outcome = self._shop.step(state, action)
+        outcome = self._real.shop.step(state, action)
         if outcome.reason or not outcome.terminated:
             return outcome
         wanted = tuple((name or value, value) for name, value in state.goal.options)
-        if self._shop.score(state).options == len(wanted):
+        if self._real.shop.score(state).options == len(wanted):
             return outcome
-        return self._shop.step(state._replace(chosen=wanted), action)
+        return self._real.shop.step(state._replace(chosen=wanted), action)
 
 
 def _spoil_results(

@@ -7,7 +7,7 @@ from typing import Any
 from ...core.records import Start, Step
 from ...core.replies.calls import read_calls
 from ..contract import Mood, Outcome
-from ..rewording import reword
+from ..faults import reword
 from ..verdicts import CORRECT, KINDS, WRONG
 from .case import Case, Expected, offered_in
 from .game import State, judge, play, reference_calls, write_turn

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...core.records import Start, Step
 from ..contract import Mood, Outcome
-from ..rewording import reword
+from ..faults import reword
 from .answers import mentions
 from .briefing import told_answers
 from .engine import REMINDER, Question, Rules, State, tagged

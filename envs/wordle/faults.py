@@ -6,8 +6,7 @@ from typing import Any
 
 from ...core.records import Start, Step
 from ..contract import Mood, Outcome
-from .game import REFUSAL, State, play
-from .tiles import WIN, WordSet, normalise
+from .game import REFUSAL, WIN, State, WordSet, normalise, play
 
 
 class WordFaults:
