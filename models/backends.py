@@ -1,24 +1,55 @@
-"""Opens the back end that a model's name stands for. Each is imported only when it is used."""
+"""Opens the back end that a model's name stands for. Heavy ones are imported when used."""
 
 import functools
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import InputError, require_extra
 from ..core.secrets import secret_fields
 from .config import NAME_FORMS, ModelConfig, split_address
-from .protocol import Model
+from .local import LocalModel, weights_version
+from .protocol import Model, Reply, Request
 from .tiny import TinyModel, is_tiny_twin
 from .vllm import launch
 
 if TYPE_CHECKING:
     from .endpoint import Endpoint
 
+_OPENING = threading.Lock()
+
+
+class OpenedModel:
+    """Any model, with the members that the `Model` protocol leaves optional filled in.
+
+    `address` is its server's, without any secret. `served_weights()` gives a digest of what that
+    server says of its weights. Both give None for a model that has no server.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.address: str | None = getattr(model, "address", None)
+        self.served_weights: Callable[[], str | None] = getattr(
+            model, "served_weights", lambda: None
+        )
+
+    @property
+    def version(self) -> str | None:
+        """The version of the model's weights now, which training may change between calls."""
+        return getattr(self.model, "version", None)
+
+    def generate(self, request: Request) -> Reply:
+        """Return the model's reply, or raise if it returns anything but a `Reply`."""
+        reply = self.model.generate(request)
+        if not isinstance(reply, Reply):
+            raise InputError(f"{self.model.name}.generate must return a twingym.models.Reply.")
+        return reply
+
 
 def open_model(config: ModelConfig) -> Model:
-    """The back end for `config`. It connects, starts its server or loads at its first call."""
+    """Return the back end for `config`. It connects, starts its server or loads at its first call."""
     if isinstance(config.model, Model):
         return config.model
     name, address = split_address(os.fspath(config.model))
@@ -35,12 +66,13 @@ def open_model(config: ModelConfig) -> Model:
     if scheme != "hf" and is_tiny_twin(folder):
         return TinyModel(name, folder)
     require_extra("local", f"Running {name} in process", "torch", "transformers")
+    source = rest if scheme == "hf" else str(folder.resolve())
     with _OPENING:
-        return _local_model(name, rest if scheme == "hf" else str(folder.resolve()))
+        return _shared_local_model(name, source, weights_version(source))
 
 
 def open_endpoint(config: ModelConfig) -> "Endpoint":
-    """The connection to a server that is already running."""
+    """Return the connection to a server that is already running."""
     from .endpoint import Endpoint
 
     address = split_address(str(config.model))[1]
@@ -51,7 +83,6 @@ def open_endpoint(config: ModelConfig) -> "Endpoint":
 
 def _started_model(config: ModelConfig) -> Model:
     from .endpoint_chat import EndpointModel
-    from .local import weights_version
     from .vllm.server import StartedEndpoint, shared_server
 
     planned = launch.plan_launch(config)
@@ -61,18 +92,7 @@ def _started_model(config: ModelConfig) -> Model:
     return EndpointModel(StartedEndpoint(config.name, server, config.timeout), version)
 
 
-_OPENING = threading.Lock()
-
-
-def _local_model(name: str, source: str) -> Model:
-    from .local import weights_version
-
-    return _shared_local_model(name, source, weights_version(source))
-
-
 @functools.lru_cache(maxsize=4)
 def _shared_local_model(name: str, source: str, version: str) -> Model:
     """Roles and environments that name the same weights share one copy, and one batch."""
-    from .local import LocalModel
-
     return LocalModel(name, source, version)

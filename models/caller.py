@@ -11,7 +11,7 @@ from ..core.errors import InputError, ModelFailure, notice
 from ..core.hashing import digest
 from ..core.own_code import code_digest
 from ..core.replies.reasoning import split_reasoning
-from .backends import open_model
+from .backends import OpenedModel, open_model
 from .cache import ResponseCache
 from .call_log import CallLog, prompt_ids
 from .config import ModelConfig, is_sampled
@@ -22,7 +22,7 @@ CUT_OFF_ATTEMPTS = 3
 
 
 class Answer(NamedTuple):
-    """`reply` has its reasoning apart, and `raw` is as the model returned it."""
+    """The result of a call. `reply` has its reasoning apart, and `raw` is as the model returned it."""
 
     reply: Reply
     prompt: str  # its id in the run's prompts.jsonl
@@ -83,11 +83,11 @@ class Caller:
         self._cache = cache
         self._located = located
         self.key = digest(role, config.describe())
-        self._model = (
-            StandIn(config.name, self.relay.versions.get(self.key))
-            if self.relay
-            else open_model(located or config)
-        )
+        if self.relay:
+            self._opened = OpenedModel(StandIn(config.name, self.relay.versions.get(self.key)))
+        else:
+            self._opened = OpenedModel(open_model(located or config))
+        self.address = self._opened.address
         limit = config.concurrency
         self._slots = threading.Semaphore(limit) if limit else contextlib.nullcontext()
         self._refused: frozenset[str] = frozenset()
@@ -99,22 +99,20 @@ class Caller:
         return Caller, (self.config, self.role, self._cache, self._located)
 
     def describe(self) -> dict[str, Any]:
-        return self.config.describe() | {"version": getattr(self._model, "version", None)}
-
-    @property
-    def address(self) -> str | None:
-        return getattr(self._model, "address", None)
+        """Return the settings and the version of the weights, which decide this role's replies."""
+        return self.config.describe() | {"version": self._opened.version}
 
     @functools.cached_property
     def weights(self) -> str | None:
         """A digest of what the model's server says of its weights, if it says anything."""
-        ask = getattr(self._model, "served_weights", None)
-        return ask() if ask else None
+        return self._opened.served_weights()
 
     @property
     def dropped(self) -> frozenset[str]:
         """The request fields that the server has rejected, and that are now left out."""
-        return self._refused | self.log.dropped(self.key) if self.log else self._refused
+        if self.log is None:
+            return self._refused
+        return self._refused | self.log.dropped(self.key)
 
     @property
     def is_sampled(self) -> bool:
@@ -207,11 +205,8 @@ class Caller:
 
         def generate() -> Reply:
             with self._slots:
-                reply = self._model.generate(request)
-            if not isinstance(reply, Reply):
-                raise InputError(f"{self._model.name}.generate must return a twingym.models.Reply.")
-            new.append(reply)
-            return reply
+                new.append(self._opened.generate(request))
+            return new[-1]
 
         cached = functools.partial(self._cached, key, call)
         if self.log:
@@ -229,7 +224,7 @@ class Caller:
         if self._cache is None or call.fresh:
             return None
         reply = self._cache.get(digest(key, *self._origin))
-        if reply and not self._has_reused and getattr(self._model, "version", None) is None:
+        if reply and not self._has_reused and self._opened.version is None:
             self._has_reused = True
             notice(
                 f"Replies of {self.config.name} are being reused from the cache. If other weights "

@@ -181,7 +181,7 @@ class TestAServerOfASmallLlama:
 
     @pytest.fixture
     def sampler_of(self, config, judge, monkeypatch):
-        attached = attach(config["model"], judge._model._endpoint.server, monkeypatch)
+        attached = attach(config["model"], judge._opened.model._endpoint.server, monkeypatch)
         return lambda rank: open_sampler(attached, config["model"].removeprefix("vllm/"), rank)
 
     def test_two_chat_roles_share_it(self, config, judge, capsys):
@@ -220,7 +220,7 @@ class TestAServerOfASmallLlama:
         module = "twingym.train.policy.served_weights"
         monkeypatch.setattr(f"{module}.can_use_nccl", lambda _: True)
         monkeypatch.setattr(f"{module}.sender_version", lambda: sys.modules["vllm"].__version__)
-        judge._model._endpoint.ask("/collective_rpc", {"method": "use_nccl_on_cpu"})
+        judge._opened.model._endpoint.ask("/collective_rpc", {"method": "use_nccl_on_cpu"})
 
     @pytest.mark.parametrize("route", ["files", "api"])
     def test_all_weights_arrive_and_its_own_sampling_settings_do_not_apply(
@@ -228,7 +228,7 @@ class TestAServerOfASmallLlama:
     ):
         if route == "api":
             request.getfixturevalue("without_nccl")
-        judge._model._endpoint.ask("/pause")  # as a run that was killed in a push leaves it
+        judge._opened.model._endpoint.ask("/pause")  # as a run that was killed in a push leaves it
         sampler, weights = sampler_of(0)
         requests, gaps = requests_for(weights, "Hello. " * 50, [0, 1, 1, 1], 30), []
         with contextlib.closing(sampler):
