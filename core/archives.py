@@ -23,7 +23,7 @@ _Member = tuple[str, int, Callable[[], bytes] | None]
 def read_members(
     path: Path, wanted: Callable[[PurePosixPath], bool], limit: int
 ) -> Iterator[tuple[PurePosixPath, bytes]]:
-    """The name and bytes of each wanted file, of at most `limit` bytes each."""
+    """Yield the name and bytes of each wanted file, of at most `limit` bytes each."""
     unpacked = 0
     try:
         members = _zip_members(path) if zipfile.is_zipfile(path) else _tar_members(path)

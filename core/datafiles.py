@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from .archives import ARCHIVE_SUFFIXES, MEMBER_LIMIT, read_members
 from .errors import InputError, notice
 from .files import MEGABYTE, parse_json, walk_files
+from .records import JsonObject
 from .replies.values import decode
 from .rows.columns import Columns, MissingColumn, column_key
 from .rows.files import SHEET_SUFFIXES, TableFile, is_table
@@ -40,7 +41,7 @@ class Record(NamedTuple):
     One that could not be read at all has a `problem`.
     """
 
-    fields: dict[str, Any]
+    fields: JsonObject
     place: str
     expected: str
     is_flat: bool = False
@@ -84,7 +85,7 @@ class Record(NamedTuple):
 
 
 def _from_cell(cell: Any, kinds: tuple[type, ...]) -> Any:
-    """Where text is the first kind, `[1, 2]` stays text: it may be an interval."""
+    """Decode a cell. Where text is the first kind, `[1, 2]` stays text: it may be an interval."""
     if not isinstance(cell, str):
         is_number = isinstance(cell, int | float) and not isinstance(cell, kinds)
         return str(cell) if is_number and str in kinds else cell
@@ -97,21 +98,21 @@ def _from_cell(cell: Any, kinds: tuple[type, ...]) -> Any:
         return cell
     with contextlib.suppress(ValueError):
         # numpy writes no commas, and Python would join the strings.
-        is_numpy = _NUMPY_LIST.fullmatch(text)
-        value = (
-            list(map(decode, re.findall(_QUOTED, text, re.DOTALL))) if is_numpy else decode(text)
-        )
+        if _NUMPY_LIST.fullmatch(text):
+            value = list(map(decode, re.findall(_QUOTED, text, re.DOTALL)))
+        else:
+            value = decode(text)
         if isinstance(value, kinds) and (isinstance(value, list | dict) or str not in kinds):
             return value
     return cell
 
 
 class _Fields(Columns):
-    """A benchmark's records keep their own keys, since a key may be an id."""
+    """The columns of a benchmark's data. Records keep their own keys, since one may be an id."""
 
     advice = ""
 
-    def record(self, value: dict[Any, Any], where: str) -> dict[str, Any]:
+    def record(self, value: dict[Any, Any], where: str) -> JsonObject:
         return value
 
     def unfold(self, value: Any, where: str) -> list[Any]:
@@ -125,7 +126,7 @@ class _Fields(Columns):
         return super().unfold(value, where) if is_table and not is_record else [value]
 
 
-def _is_wrapping(value: dict[str, Any], columns: Columns) -> bool:
+def _is_wrapping(value: JsonObject, columns: Columns) -> bool:
     """Whether an object holds a whole table, where it might be one record with nested fields."""
     cells = list(value.values())
     if cells and all(isinstance(cell, dict) for cell in cells):
@@ -136,7 +137,7 @@ def _is_wrapping(value: dict[str, Any], columns: Columns) -> bool:
 
 
 class DataFile(TableFile):
-    """Its `name` starts at the folder or archive that the user named."""
+    """A benchmark's data file. Its `name` starts at the folder or archive that the user named."""
 
     def records(self, expected: str, fields: Collection[str]) -> Iterator[Record]:
         """Stream the file's records. It must have one. `fields` are those that its reader knows."""
@@ -195,7 +196,8 @@ class Skipped:
                     raise record.error(f"cannot be read: {record.problem}")
                 item = read(record)
             except BadRecord as error:
-                errors, first = errors + 1, first or error
+                errors += 1
+                first = first or error
                 self.add(error)
             else:
                 good += 1
@@ -270,7 +272,7 @@ def find_files(
 
 
 def _without_other_sheets(files: list[DataFile], fields: Collection[str]) -> list[DataFile]:
-    """Beside their data, people keep results, notes, and copies of it to look through."""
+    """Leave out the results, notes and copies that people keep beside their data."""
     originals = {(f.name.parent, f.stem) for f in files if f.suffix not in SHEET_SUFFIXES}
     kept = []
     for file in files:

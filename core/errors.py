@@ -3,17 +3,35 @@
 import difflib
 import importlib.util
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 LOGGER = logging.getLogger("twingym.notices")
 
 
 class TwingymError(Exception):
-    """The base of every error that twingym raises on purpose."""
+    """The base of every error that twingym raises on purpose.
+
+    Example:
+        ```python
+        try:
+            check("Maze", simulator="openai/NAME")
+        except TwingymError as error:
+            print(error)
+        ```
+    """
 
 
 class InputError(TwingymError, ValueError):
-    """A setting, file, key or address is wrong. Commands exit with status 2."""
+    """A setting, file, key or address is wrong. Commands exit with status 2.
+
+    Example:
+        ```python
+        try:
+            check("Maze", simulator="native", tasks=-1)
+        except InputError as error:
+            print(error)  # names the setting, and says what it takes
+        ```
+    """
 
 
 class MissingExtra(InputError, ImportError):
@@ -25,14 +43,37 @@ class FolderBusy(InputError):
 
 
 class Stopped(TwingymError):
-    """Work ended early and can be resumed. Commands exit with status 3."""
+    """Work ended early, and the same command resumes it. Commands exit with status 3.
+
+    A spent budget, an account without credit and a full disk are typical causes.
+
+    Example:
+        ```python
+        class Metered:
+            name = "metered"
+
+            def generate(self, request):
+                raise Stopped("Today's quota is spent.")
+        ```
+    """
 
 
 class ModelFailure(TwingymError):
     """One model call gave no usable reply after retries. It is never scored as a result.
 
-    `kind` is `timeout`, `outage`, `cut_off`, `context_overflow`, `filtered` or, for a judge whose
-    verdict cannot be read, `abstained`.
+    Attributes:
+        kind: `timeout`, `outage`, `cut_off`, `context_overflow` or `filtered`; or `abstained`,
+            for a judge whose verdict cannot be read. A resumed run tries the first two again.
+        detail: What happened, in words.
+
+    Example:
+        ```python
+        class Unreachable:
+            name = "unreachable"
+
+            def generate(self, request):
+                raise ModelFailure("timeout", "no reply in 60 seconds")
+        ```
     """
 
     def __init__(self, kind: str, detail: str) -> None:
@@ -59,7 +100,7 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
 
 
 def unknown(kind: str, given: object, choices: Iterable[str]) -> InputError:
-    """An error for a name that is not among `choices`, with the nearest one suggested."""
+    """Return the error for a name that is not among `choices`, with the nearest one suggested."""
     names = list(choices)
     if len(names) <= 16:
         return InputError(f"Unknown {kind} {given!r}. Choose from: {', '.join(names)}.")
@@ -67,15 +108,21 @@ def unknown(kind: str, given: object, choices: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {given!r}. There are {len(names)}, such as {nearest[0]!r}.")
 
 
+def refuse_unknown(kind: str, given: Iterable[str], choices: Collection[str]) -> None:
+    """Raise for the first of the `given` names that is not among `choices`."""
+    if strangers := [name for name in given if name not in choices]:
+        raise unknown(kind, strangers[0], choices)
+
+
 def whole_number(name: str, value: object, least: int) -> int:
-    """`value`, if it is an integer of at least `least`."""
+    """Return `value`, which must be an integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, int) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return value
 
 
 def flag(name: str, value: object) -> bool:
-    """`value`, if it is a boolean. The string "false" would otherwise count as true."""
+    """Return `value`, which must be a boolean. The string "false" would otherwise count as true."""
     if not isinstance(value, bool):
         raise InputError(f"{name} must be true or false, not {value!r}.")
     return value

@@ -13,11 +13,11 @@ class Cancelled(Exception):
 
 
 class OrderedExecutor(Generic[Job, Result]):
-    """Iterate inside `with`. Sequential tests need results in order, not as they finish.
+    """Runs jobs on threads, and yields their results in the jobs' order, as sequential tests need.
 
-    Jobs start at most `ahead(results read)` places past the next unread result, which bounds the
-    work wasted by an early stop. Leaving the block sets `cancel` and waits for running jobs, so
-    that replies already paid for are saved. Ctrl-C does not wait.
+    Iterate over it inside `with`. Jobs start at most `ahead(results read)` places past the next
+    unread result, which bounds the work wasted by an early stop. Leaving the block sets `cancel`
+    and waits for running jobs, so that replies already paid for are saved. Ctrl-C does not wait.
     """
 
     def __init__(

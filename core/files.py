@@ -76,7 +76,7 @@ def open_bounded(path: Path, kind: str, limit: int) -> Iterator[BinaryIO]:
 
 
 def read_bytes(path: str | os.PathLike[str], kind: str, limit: int) -> bytes:
-    """The file's bytes. `kind` names it in errors, and `limit` is its largest size."""
+    """Return a file's bytes. `kind` names it in errors, and `limit` is its largest size."""
     with open_bounded(Path(path).expanduser(), kind, limit) as file:
         return file.read()
 
@@ -86,7 +86,7 @@ def read_text(path: str | os.PathLike[str], kind: str, limit: int = MEGABYTE) ->
 
 
 def walk_files(root: Path) -> Iterator[Path]:
-    """Every file under `root`, following links to folders, each folder once."""
+    """Yield every file under `root`, following links to folders, each folder once."""
     visited: set[str] = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:  # links may form a loop
@@ -98,7 +98,7 @@ def walk_files(root: Path) -> Iterator[Path]:
 
 
 def shallow(value: Any) -> Any:
-    """`value`, or the error that json itself raises for much deeper text."""
+    """Return `value`. If it is too deep, raise the error that json does for much deeper text."""
     level = [value]
     for _ in range(NESTING_LIMIT + 1):
         if not (level := [each for each in level if isinstance(each, dict | list)]):
@@ -112,12 +112,12 @@ def _members(container: Any) -> Any:
 
 
 def loads(text: str, **options: Any) -> Any:
-    """Raises ValueError or RecursionError."""
+    """Parse JSON that is not nested too deeply. Raises ValueError or RecursionError."""
     return shallow(json.loads(text, **options))
 
 
 def json_or_text(word: str) -> Any:
-    """A value on the command line."""
+    """Read a value on the command line: as JSON if it is that, or else as text."""
     try:
         return loads(_PYTHON_WORDS.get(word, word))
     except (ValueError, RecursionError):
@@ -125,6 +125,7 @@ def json_or_text(word: str) -> Any:
 
 
 def parse_json(text: str, where: str) -> Any:
+    """Parse a user's JSON. `where` names it in errors."""
     try:
         value = json.loads(text)
         return shallow(value) if text.count("{") + text.count("[") > NESTING_LIMIT else value
@@ -139,6 +140,7 @@ def parse_json(text: str, where: str) -> Any:
 
 
 def parse_toml(text: str, where: str) -> dict[str, Any]:
+    """Parse a user's TOML. `where` names it in errors."""
     try:
         return shallow(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:

@@ -1,28 +1,33 @@
 """An append-only JSON Lines file that survives being killed in mid-write."""
 
+import errno
 import json
 import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from pydantic_core import to_jsonable_python
 
 from .errors import InputError, Stopped
 from .files import refuse_link
+from .records import JsonObject
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), default=to_jsonable_python)
 
 
-def dump_line(record: dict[str, Any]) -> bytes:
+def dump_line(record: JsonObject) -> bytes:
     """Return a record as one line of ASCII, which reads the same in any locale."""
     return _ENCODER.encode(record).encode() + b"\n"
 
 
 class Journal:
-    """Thread-safe. A last line without its newline was never finished, and is dropped."""
+    """A file of JSON records that only grows. Threads may share it.
+
+    A last line without its newline was never finished, and is dropped.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -30,11 +35,11 @@ class Journal:
         self._file: BinaryIO | None = None
         self._refusal: str | None = None
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[JsonObject]:
         return (record for _, record in self.with_offsets())
 
-    def with_offsets(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each record, after the offset at which `read` finds it again."""
+    def with_offsets(self) -> Iterator[tuple[int, JsonObject]]:
+        """Yield each record, after the offset at which `read` finds it again."""
         if not self.path.exists():
             return
         offset = 0
@@ -50,18 +55,18 @@ class Journal:
                         ) from None
                 offset += len(line)
 
-    def read(self, offset: int) -> dict[str, Any]:
+    def read(self, offset: int) -> JsonObject:
         (record,) = self.read_all([offset])
         return record
 
-    def read_all(self, offsets: Iterable[int]) -> Iterator[dict[str, Any]]:
+    def read_all(self, offsets: Iterable[int]) -> Iterator[JsonObject]:
         if self.path.exists():
             with self.path.open("rb") as file:
                 for offset in offsets:
                     file.seek(offset)
                     yield json.loads(file.readline())
 
-    def append(self, record: dict[str, Any]) -> int:
+    def append(self, record: JsonObject) -> int:
         """Write `record` and return its offset."""
         line = dump_line(record)
         with self._lock:
@@ -71,7 +76,7 @@ class Journal:
                 self._file = self._file or self._open_whole()
                 offset = self._file.tell()
                 if self._file.write(line) != len(line):
-                    raise OSError(28, "No space left on device")
+                    raise OSError(errno.ENOSPC, "No space left on device")
             except OSError as error:
                 # Nothing may follow a torn line; the next run cuts it off. Later writers get
                 # the same cause, since theirs may be the error that is shown.
@@ -79,7 +84,7 @@ class Journal:
                 raise Stopped(self._refusal) from None
             return offset
 
-    def cut_from(self, is_first: Callable[[dict[str, Any]], bool]) -> None:
+    def cut_from(self, is_first: Callable[[JsonObject], bool]) -> None:
         """Drop the first record that `is_first` picks, and all after it, before any `append`."""
         offset = next((at for at, record in self.with_offsets() if is_first(record)), None)
         if offset is not None:
@@ -123,7 +128,7 @@ class Offsets:
     def get(self, key: str) -> int | None:
         with self._lock:
             row = self._table.execute("SELECT offset FROM t WHERE key = ?", (key,)).fetchone()
-        return row and row[0]
+        return row[0] if row else None
 
     def put(self, key: str, offset: int) -> None:
         with self._lock:

@@ -21,6 +21,7 @@ from typing import Any
 from .hashing import digest
 
 _SCRIPT = "__main__"
+_CODE = (types.ModuleType, type, types.FunctionType)
 
 
 def code_digest(value: Any) -> str | None:
@@ -37,7 +38,7 @@ def code_digest(value: Any) -> str | None:
 def _parts(value: Any) -> Iterator[Any]:
     if isinstance(value, functools.partial):
         yield from _parts(value.func)
-    elif inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value):
+    elif isinstance(value, _CODE):
         yield value
     elif inspect.ismethod(value):
         yield from _parts(value.__self__)
@@ -50,7 +51,8 @@ def _add(part: Any, sources: dict[str, str]) -> None:
     if inspect.ismodule(part):
         _add_module(part.__name__, sources)
         return
-    for each in part.__mro__ if inspect.isclass(part) else [part]:
+    definitions = part.__mro__ if inspect.isclass(part) else [part]
+    for each in definitions:
         if each.__module__ == _SCRIPT:
             _add_from_script(each, sources)
         else:
@@ -58,7 +60,7 @@ def _add(part: Any, sources: dict[str, str]) -> None:
 
 
 def _add_from_script(part: Any, sources: dict[str, str]) -> None:
-    """Only what `part` uses, since the same script or notebook holds budgets that may change."""
+    """Add only what `part` uses, since its script or notebook holds budgets that may change."""
     name = f"{_SCRIPT}.{part.__qualname__}"
     if name in sources:
         return
@@ -73,7 +75,7 @@ def _add_from_script(part: Any, sources: dict[str, str]) -> None:
         sources[name] = inspect.getsource(part)
     for used in sorted(_names_in(part.__code__) & part.__globals__.keys()):
         value = part.__globals__[used]
-        if inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value):
+        if isinstance(value, _CODE):
             _add(value, sources)
         elif used.isupper() and isinstance(value, str | int | float):
             sources[f"{_SCRIPT}.{used}"] = repr(value)
@@ -107,7 +109,7 @@ def _parsed(source: bytes, package: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _find(name: str) -> importlib.machinery.ModuleSpec | None:
-    """`importlib.util.find_spec` would import a submodule's packages."""
+    """Find a module's spec. `importlib.util.find_spec` would import a submodule's packages."""
     if spec := getattr(sys.modules.get(name), "__spec__", None):
         return spec
     parent = name.rpartition(".")[0]
@@ -122,7 +124,7 @@ def _find(name: str) -> importlib.machinery.ModuleSpec | None:
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
-    """Also those inside functions, which may not have run yet."""
+    """Yield what a module imports, even inside functions, which may not have run yet."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

@@ -8,7 +8,20 @@ JsonObject = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Start:
-    """Everything that a twin learns at reset. `hidden` is None for a blind twin."""
+    """Everything that a twin learns at reset.
+
+    Attributes:
+        task: The task's id.
+        observation: The first text that the agent sees.
+        admissible: The actions that the environment offers at first, if it lists any.
+        rules: The benchmark's rules, in prose.
+        hidden: A description of the state that the agent cannot see. None for a blind twin.
+
+    Example:
+        ```python
+        Start("door/1", "A door is shut.", rules="A key opens it.", hidden="The mat hides a key.")
+        ```
+    """
 
     task: str
     observation: str
@@ -21,8 +34,22 @@ class Start:
 class Step:
     """One action and the environment's answer.
 
-    `reason` (why the action was refused) and `changed` (whether the state did) are the native
-    engine's own knowledge. Agents and twins get steps without them.
+    Attributes:
+        action: What the agent did.
+        observation: The text that it saw next.
+        reward: What this step paid.
+        terminated: Whether the episode ended here. Reaching a step limit does not count.
+        success: Whether the task was solved here.
+        admissible: The actions on offer afterwards, if the environment lists any.
+        reason: Why the action was refused, if it was. Only the native engine knows this, and
+            agents and twins get steps without it.
+        changed: Whether the state changed, or None if that is unknown. It too is kept from agents
+            and twins.
+
+    Example:
+        ```python
+        Step("open door", "The door opens.", reward=1.0, terminated=True, success=True)
+        ```
     """
 
     action: str
@@ -35,6 +62,7 @@ class Step:
     changed: bool | None = None
 
     def as_shown(self) -> "Step":
+        """Return the step as agents and twins get it, without the native engine's knowledge."""
         return replace(self, reason="", changed=None)
 
 

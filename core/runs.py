@@ -1,5 +1,6 @@
 """The run folder: one command's configuration, records and reports."""
 
+import contextlib
 import importlib.metadata
 import itertools
 import json
@@ -16,6 +17,7 @@ from .errors import FolderBusy, InputError, notice
 from .files import MEGABYTE, parse_json, read_text, refuse_link, write_json
 from .hashing import digest
 from .journal import Journal
+from .records import JsonObject
 
 FORMAT_VERSION = 1
 
@@ -58,8 +60,8 @@ class Run:
         self,
         folder: Path,
         command: str,
-        config: dict[str, Any],
-        limits: dict[str, Any],
+        config: JsonObject,
+        limits: JsonObject,
         is_part: bool = False,
     ) -> None:
         self._is_part = is_part
@@ -69,7 +71,7 @@ class Run:
         self._lock = filelock.FileLock(folder / _LOCK, timeout=0)
         manifest = {"version": FORMAT_VERSION, "command": command, "config": config}
         # Through JSON, so that it compares equal to what a later attempt reads back.
-        self.manifest: dict[str, Any] = json.loads(
+        self.manifest: JsonObject = json.loads(
             json.dumps(manifest | {"limits": limits, "packages": _versions()}, default=str)
         )
 
@@ -132,7 +134,7 @@ class Run:
                     f"{self.folder} holds {name} but is not a twingym run. Change --out."
                 )
 
-    def _refuse_other_origins(self, before: dict[str, Any]) -> None:
+    def _refuse_other_origins(self, before: JsonObject) -> None:
         now = self.manifest["limits"]
         if edited := _changed(before, now, "code"):
             raise InputError(
@@ -163,12 +165,12 @@ class Run:
             now["servers"] = before.get("servers", {}) | now["servers"]
 
 
-def _changed(before: dict[str, Any], now: dict[str, Any], kind: str) -> list[str]:
+def _changed(before: JsonObject, now: JsonObject, kind: str) -> list[str]:
     old, new = before.get(kind, {}), now.get(kind, {})
     return [name for name in sorted(old.keys() & new.keys()) if old[name] != new[name]]
 
 
-def write_report(folder: Path, report: dict[str, Any]) -> None:
+def write_report(folder: Path, report: JsonObject) -> None:
     """Write `report.json`, after adding to its notes any setting that a server rejected."""
     for role, fields in report.get("usage", {}).get("dropped", {}).items():
         report["notes"].append(
@@ -186,7 +188,8 @@ def inner_folder(folder: Path, name: object) -> Path:
     return inner
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> JsonObject:
+    """Return a run's `run.json`, or raise if this version of twingym cannot use it."""
     path = folder / "run.json"
     manifest = parse_json(read_text(path, "run file", 64 * MEGABYTE), str(path))
     version = manifest.get("version") if isinstance(manifest, dict) else None
@@ -202,7 +205,7 @@ def unfinished(folder: Path) -> InputError:
 
 
 def default_folder(command: str, label: str, identity: object) -> Path:
-    """Named by its settings, so that the same command resumes an unfinished run.
+    """Return a folder named by a run's settings, so that its command resumes an unfinished run.
 
     A finished one is never reused unasked: the model behind a name may have changed since.
     """
@@ -220,6 +223,7 @@ def _is_finished(report: Path) -> bool:
 
 
 def differences(name: str, before: Any, now: Any) -> Iterator[str]:
+    """Yield a phrase for each value that differs between two nested settings."""
     if isinstance(before, dict) and isinstance(now, dict):
         for key in sorted(before.keys() | now.keys()):
             yield from differences(f"{name}.{key}".lstrip("."), before.get(key), now.get(key))
@@ -230,8 +234,6 @@ def differences(name: str, before: Any, now: Any) -> Iterator[str]:
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
-        try:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
-        except importlib.metadata.PackageNotFoundError:
-            continue
     return versions

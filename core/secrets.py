@@ -13,7 +13,7 @@ _SECRET_FIELD = re.compile(r"(?:^|[_-])(?:api_?key|key|token|secret|password|aut
 
 
 def bare_address(text: str) -> str:
-    """Without the user, password and query of the address in it, if there is one."""
+    """Return `text` without the user, password and query of the address in it, if it has one."""
     before, slashes, address = text.partition("://")
     if not slashes or len(address.split()) > 1:
         return text
@@ -29,7 +29,7 @@ def secrets_in(address: str) -> list[str]:
 
 
 def redacted(text: str, secrets: Iterable[str], is_reply: bool = False) -> str:
-    """A short secret goes only where it is a whole word, and stays in a model's reply."""
+    """Hide the secrets in `text`. A short one goes only as a whole word, and never from a reply."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         if len(secret) >= _DISTINCTIVE:
             text = text.replace(secret, "<key>").replace(secret.replace("/", r"\/"), "<key>")
@@ -39,7 +39,7 @@ def redacted(text: str, secrets: Iterable[str], is_reply: bool = False) -> str:
 
 
 def secret_fields(value: Any) -> list[str]:
-    """The values that `without_secrets` hides."""
+    """Return the values that `without_secrets` hides."""
     if not isinstance(value, Mapping):
         return []
     own = [str(inner) for key, inner in value.items() if _SECRET_FIELD.search(str(key))]
@@ -47,7 +47,7 @@ def secret_fields(value: Any) -> list[str]:
 
 
 def without_secrets(value: Any) -> Any:
-    """`value` as plain data that is safe to store. Other objects are stored by their type."""
+    """Return `value` as plain data that is safe to store. Other objects become their type."""
     if isinstance(value, list | tuple):
         return [without_secrets(inner) for inner in value]
     if isinstance(value, str | os.PathLike):

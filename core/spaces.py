@@ -16,7 +16,7 @@ _SAMPLE_LETTERS = string.ascii_lowercase + " "
 
 
 class AnyText(gymnasium.Space[str]):
-    """Every `str`.
+    """The space of every `str`.
 
     `gymnasium.spaces.Text` rejects characters outside a fixed set, and async vector environments
     silently corrupt it in shared memory.
@@ -47,7 +47,7 @@ class AnyText(gymnasium.Space[str]):
 
 
 class _SharedTexts(Sequence[str]):
-    """Gymnasium reads shared memory once and then copies the result, so this decodes on copying."""
+    """Texts in shared memory, decoded on copying: Gymnasium reads once, and then only copies."""
 
     def __init__(self, slots: list[Any]) -> None:
         self._slots = slots

@@ -48,9 +48,12 @@ class Table:
         return self._columns.lacks(found, f"{self.path}, {where}")
 
     def number(self, row: Row, column: str) -> float | None:
+        """Return a cell as a number, or None if it is blank."""
         value = row.values.get(column)
-        if value is None or (type(value) in (int, float) and abs(value) < 1e300):
-            return value if value is None else float(value)
+        if value is None:
+            return None
+        if type(value) in (int, float) and abs(value) < 1e300:
+            return float(value)
         text = str(value).strip().lower().removeprefix("'").replace("\u2212", "-")
         if text in _BLANK:
             return None
@@ -69,12 +72,15 @@ class Table:
         return number
 
     def boolean(self, row: Row, column: str) -> bool | None:
+        """Return a cell as true or false, or None if it is blank."""
         if column not in row.values:
             return None
         text = str(row.values[column]).strip().lower()
-        if text not in _TRUE and text not in _FALSE and text not in _BLANK:
+        if text in _BLANK:
+            return None
+        if text not in _TRUE and text not in _FALSE:
             raise self.error(row, f"{column} is {text[:40]!r}. Write true or false.")
-        return None if text in _BLANK else text in _TRUE
+        return text in _TRUE
 
 
 def open_table(path: Path, kind: str, limit: int = FILE_LIMIT) -> TableFile:

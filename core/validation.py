@@ -5,14 +5,14 @@ from typing import Any, TypeVar
 
 import pydantic
 
-from .errors import InputError, unknown
+from .errors import InputError, refuse_unknown
 
 Settings = TypeVar("Settings", bound=pydantic.BaseModel)
 
 
 def validated(kind: type[Settings], given: Mapping[str, Any]) -> Settings:
-    for name in given.keys() - kind.model_fields.keys():
-        raise unknown("setting", name, kind.model_fields)
+    """Return the settings that `given` holds, or raise `InputError` for the first wrong one."""
+    refuse_unknown("setting", given, kind.model_fields)
     try:
         return kind.model_validate(given)
     except pydantic.ValidationError as error:

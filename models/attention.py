@@ -14,8 +14,10 @@ _SLACK = 256  # spare token positions on each side
 
 
 class _Layer(DynamicLayer):
-    """Writes in place. `DynamicLayer` copies everything at each token, which on a CPU costs more
-    than the model does."""
+    """One layer's cache, which is written in place.
+
+    `DynamicLayer` copies everything at each token, which on a CPU costs more than the model does.
+    """
 
     def __init__(self, batch: "RowCache", buffers: tuple[torch.Tensor, ...]) -> None:
         super().__init__()
@@ -38,7 +40,7 @@ class _Layer(DynamicLayer):
 
 
 class RowCache:
-    """Rows end at the same position, so joining or leaving copies one row and not the batch."""
+    """A batch's cache. Rows end at one position, so joining or leaving copies only that row."""
 
     def __init__(self) -> None:
         self.lengths: list[int] = []
@@ -53,7 +55,7 @@ class RowCache:
         self.lengths.append(length)
 
     def remove(self, index: int) -> None:
-        """The last row takes its place."""
+        """Remove a row. The last row takes its place."""
         last = len(self.lengths) - 1
         if index != last:
             self._write(index, self._read(last))

@@ -49,7 +49,7 @@ class OpenedModel:
 
 
 def open_model(config: ModelConfig) -> Model:
-    """Return the back end for `config`. It connects, starts its server or loads at its first call."""
+    """Return the back end for `config`. It connects, starts or loads at its first call."""
     if isinstance(config.model, Model):
         return config.model
     name, address = split_address(os.fspath(config.model))

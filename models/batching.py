@@ -22,6 +22,8 @@ PREFIX_BYTES = 2 << 30
 
 @dataclass(eq=False)
 class Job:
+    """One request in token ids, with the tokens written so far."""
+
     prompt: list[int]
     limit: int
     temperature: float
@@ -47,7 +49,7 @@ class Job:
 
 
 class Batcher:
-    """Each prompt is read alone, from its longest stored prefix; replies are written together."""
+    """A decoding loop. It reads each prompt alone, from a stored prefix, and replies together."""
 
     def __init__(self, model: Any, end_tokens: set[int]) -> None:
         self.reused_tokens = 0

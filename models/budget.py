@@ -10,7 +10,7 @@ from .protocol import ModelMessage, Request
 
 
 class Budget:
-    """A call starts only if its worst case fits beside the worst cases of those in flight."""
+    """A run's limits. A call starts only if its worst case fits beside those of calls in flight."""
 
     def __init__(self, calls: int | None = None, tokens: int | None = None) -> None:
         self._call_limit = calls
@@ -27,7 +27,7 @@ class Budget:
 
     @contextlib.contextmanager
     def reserve(self, request: Request) -> Iterator[None]:
-        """Call `spend` inside the block once the real cost is known."""
+        """Hold room for a call's worst case. Call `spend` inside the block with its real cost."""
         # No tokenizer makes more than one token of a byte; 64 allows for the chat template.
         sizes = (
             len(message.content.encode(errors="replace")) + 8 for message in request.whole_prompt

@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 
 
 class ResponseCache:
-    """Holds no open connection, so it can be pickled and forked."""
+    """Replies in SQLite. It holds no open connection, so it can be pickled and forked."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._path = Path(folder).expanduser().absolute() / f"replies-v{FORMAT_VERSION}.sqlite"

@@ -6,18 +6,19 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Any
 
 from ..core.errors import TRANSIENT_FAILURES, ModelFailure, Stopped
 from ..core.executor import Cancelled
 from ..core.hashing import digest
 from ..core.journal import Journal, Offsets
+from ..core.records import JsonObject
 from .budget import Budget
 from .protocol import Message, Reply, Request
 
 # This many failed calls in a row mean that the server is down, not that the calls were unlucky.
 OUTAGE_STREAK = 8
 
+_USAGE = ("calls", "prompt_tokens", "completion_tokens", "failed", "cached", "seconds")
 _REPLY_FIELDS = tuple(field.name for field in dataclasses.fields(Reply))
 
 
@@ -34,7 +35,7 @@ _node_id = functools.lru_cache(maxsize=4096)(digest)
 
 
 class CallLog:
-    """No call is made twice, whether it finished in an earlier attempt or is in flight now.
+    """A run's calls. None is made twice, whether it ended in an earlier attempt or is in flight.
 
     `prompts` holds each message once, linked to the one before it, because the prompts of an
     episode share all but their ends.
@@ -66,7 +67,7 @@ class CallLog:
     def fetch(
         self,
         key: str,
-        about: dict[str, Any],
+        about: JsonObject,
         request: Request,
         cached: Callable[[], Reply | None],
         generate: Callable[[], Reply],
@@ -97,7 +98,7 @@ class CallLog:
     def _obtain(
         self,
         key: str,
-        about: dict[str, Any],
+        about: JsonObject,
         request: Request,
         cached: Callable[[], Reply | None],
         generate: Callable[[], Reply],
@@ -136,10 +137,10 @@ class CallLog:
                 self._stored_prompts.put(ids[at], self._prompts.append(record))
         return ids[-1]
 
-    def _append(self, record: dict[str, Any]) -> None:
+    def _append(self, record: JsonObject) -> None:
         self._index(self._calls.append(record), record)
 
-    def _index(self, offset: int, record: dict[str, Any]) -> None:
+    def _index(self, offset: int, record: JsonObject) -> None:
         if "dropped" in record:
             caller = record["caller"]
             self._dropped[caller] = self.dropped(caller).union(record["dropped"])
@@ -150,37 +151,34 @@ class CallLog:
             self.has_replies = True
 
 
-def _stored(reply: Reply) -> dict[str, Any]:
+def _stored(reply: Reply) -> JsonObject:
     return {name: value for name, value in dataclasses.asdict(reply).items() if value != {}}
 
 
-def _replay(record: dict[str, Any]) -> Reply:
+def _replay(record: JsonObject) -> Reply:
     if "failure" in record:
         raise ModelFailure(record["failure"], record["detail"])
     return Reply(**{name: record[name] for name in _REPLY_FIELDS if name in record})
 
 
-def total_usage(calls: Iterable[dict[str, Any]]) -> dict[str, Any]:
+def total_usage(calls: Iterable[JsonObject]) -> JsonObject:
     """What was paid for, in all and by role. Replies from a shared cache are counted apart.
 
     If a server rejected a role's temperature or seed, `dropped` names those fields by role.
     """
-
-    def blank() -> dict[str, Any]:
-        names = ("calls", "prompt_tokens", "completion_tokens", "failed", "cached", "seconds")
-        return dict.fromkeys(names, 0)
-
-    total, by_role = blank(), {}
+    total: JsonObject = dict.fromkeys(_USAGE, 0)
+    by_role: dict[str, JsonObject] = {}
     dropped: dict[str, list[str]] = {}
     for call in calls:
         if "dropped" in call:
             dropped[call["role"]] = sorted({*dropped.get(call["role"], ()), *call["dropped"]})
-        for usage in (total, by_role.setdefault(call["role"], blank())):
+        for usage in (total, by_role.setdefault(call["role"], dict.fromkeys(_USAGE, 0))):
             if call.get("cached"):
                 usage["cached"] += 1
                 continue
             usage["calls"] += 1
-            usage["failed"] += "failure" in call
+            if "failure" in call:
+                usage["failed"] += 1
             for name in ("prompt_tokens", "completion_tokens", "seconds"):
                 usage[name] = round(usage[name] + call.get(name, 0), 3)
     return total | {"by_role": by_role} | ({"dropped": dropped} if dropped else {})

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 from ..core.errors import InputError, ModelFailure, notice
 from ..core.hashing import digest
 from ..core.own_code import code_digest
+from ..core.records import JsonObject
 from ..core.replies.reasoning import split_reasoning
 from .backends import OpenedModel, open_model
 from .cache import ResponseCache
@@ -22,7 +23,7 @@ CUT_OFF_ATTEMPTS = 3
 
 
 class Answer(NamedTuple):
-    """The result of a call. `reply` has its reasoning apart, and `raw` is as the model returned it."""
+    """A call's result. `reply` has its reasoning apart, and `raw` is as the model returned it."""
 
     reply: Reply
     prompt: str  # its id in the run's prompts.jsonl
@@ -98,7 +99,7 @@ class Caller:
     def __reduce__(self) -> tuple[Any, ...]:
         return Caller, (self.config, self.role, self._cache, self._located)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> JsonObject:
         """Return the settings and the version of the weights, which decide this role's replies."""
         return self.config.describe() | {"version": self._opened.version}
 
@@ -119,7 +120,7 @@ class Caller:
         """Whether two calls with one prompt may differ, as they do without a temperature."""
         return is_sampled(self.config.temperature, self._extra(self.dropped))
 
-    def portable(self) -> dict[str, Any] | None:
+    def portable(self) -> JsonObject | None:
         """Settings that name this model again, with no secret; None for a Python object."""
         config = self.config
         if isinstance(config.model, Model):
@@ -210,7 +211,7 @@ class Caller:
 
         cached = functools.partial(self._cached, key, call)
         if self.log:
-            about: dict[str, Any] = {"role": self.role}
+            about: JsonObject = {"role": self.role}
             if call.dropped:
                 about |= {"caller": self.key, "dropped": sorted(call.dropped)}
             reply = self.log.fetch(key, about, request, cached, generate)

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from ..core.errors import InputError
-from .protocol import Message
+from .protocol import Message, encodable
 
 
 def render_chat(
@@ -17,7 +17,7 @@ def render_chat(
     options: Mapping[str, Any],
     tools: Sequence[Mapping[str, Any]] = (),
 ) -> str:
-    """Ready for the assistant's turn. `name` is the model's, for errors."""
+    """Return a chat's text, ready for the assistant's turn. `name` is the model's, for errors."""
     if not tokenizer.chat_template:
         raise InputError(f"{name} has no chat template. Use an instruction-tuned model.")
     if tools and "tools" not in str(tokenizer.chat_template):
@@ -31,7 +31,7 @@ def render_chat(
             tokenize=False,
             **options,
         )
-        return text.encode(errors="replace").decode()
+        return encodable(text)
 
     try:
         return render(messages)
@@ -54,5 +54,5 @@ def context_window(model: Any) -> int:
 
 
 def cache_argument(model: Any) -> str:
-    """transformers renamed it within version 5."""
+    """Return the name of the model's cache argument, which transformers 5 changed midway."""
     return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"

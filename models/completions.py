@@ -104,7 +104,7 @@ def _all_text(part: Any) -> str:
 
 
 def _written_tokens(usage: Mapping[str, Any]) -> int:
-    """With the thinking, which some servers bill but leave out of `completion_tokens`."""
+    """Count the reply's tokens with its thinking, which some servers bill but report apart."""
     written = int(usage.get("completion_tokens") or 0)
     details = usage.get("completion_tokens_details") or {}
     thinking = int(details.get("reasoning_tokens") or usage.get("reasoning_tokens") or 0)

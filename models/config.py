@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.errors import InputError, unknown, whole_number
+from ..core.errors import InputError, refuse_unknown, whole_number
 from ..core.secrets import bare_address, without_secrets
 from .protocol import Model
 
@@ -28,7 +28,33 @@ _RESERVED = ("model", "served_model_name", "host", "port", "uds", "api_key", "co
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """How one role, such as simulator or judge, calls its model. See docs/reference/models.md."""
+    """How one role, such as simulator or judge, calls its model.
+
+    It can stand wherever a model's name can, as can a dictionary with the same keys. The last five
+    settings are only for a server that `vllm/NAME` starts.
+
+    Attributes:
+        model: `openai/NAME`, `openai/NAME@URL`, `vllm/NAME`, `vllm/NAME@URL`, `hf/ORG/NAME`, a
+            local folder, or an object that meets the `Model` protocol.
+        temperature: Above zero, each call gets a seed from the run's seed, task, episode and step.
+        max_tokens: The reply limit. If it is unset, the limit is 1,024, and a reply that is cut
+            off is tried again at 4,096 and 16,384.
+        key_variable: The environment variable whose key is sent to this role's address.
+        timeout: The seconds that one attempt may take, to the end of its reply.
+        concurrency: The most calls at once. By default there is no limit.
+        extra: Further request fields. A value of None removes a field.
+        gpus: The GPUs that the server runs on, such as `"2,3"`.
+        tensor_parallel: How many GPUs share one copy of the model. By default all of `gpus` do.
+        context_length: The most tokens in a prompt and its reply together.
+        memory_share: The share of each GPU's memory that the server may take.
+        server_options: Further options for vLLM, such as `{"dtype": "float16"}`.
+
+    Example:
+        ```python
+        simulator = ModelConfig("openai/NAME", temperature=0.7, extra={"top_p": 0.9})
+        check("Maze", simulator=simulator)
+        ```
+    """
 
     model: str | os.PathLike[str] | Model
     temperature: float = 0.0
@@ -110,12 +136,12 @@ class ModelConfig:
 
 
 def is_sampled(temperature: float, extra: Mapping[str, Any]) -> bool:
-    """`extra` may override the temperature, or remove it and leave the server to sample."""
+    """Return whether replies vary. `extra` may replace the temperature, or leave it to a server."""
     return extra.get("temperature", temperature) != 0
 
 
 def gpu_ids(gpus: object) -> tuple[str, ...]:
-    """As CUDA_VISIBLE_DEVICES takes them: numbers or UUIDs."""
+    """Return a `gpus` setting as CUDA_VISIBLE_DEVICES takes it: numbers or UUIDs."""
     if gpus is None:
         return ()
     each_gpu = str(gpus).split(",")
@@ -129,12 +155,12 @@ def gpu_ids(gpus: object) -> tuple[str, ...]:
 
 
 def visible_gpu_ids() -> list[str]:
-    """Those that this process was given. Empty if it sees every GPU."""
+    """Return the GPUs that this process was given, or none if it sees every GPU."""
     return os.environ.get("CUDA_VISIBLE_DEVICES", "").replace(",", " ").split()
 
 
 def server_options(given: object) -> dict[str, Any]:
-    """With one spelling for each name, so that `--max-num-seqs` is `max_num_seqs`."""
+    """Check vLLM's options, and spell each one way: `--max-num-seqs` is `max_num_seqs`."""
     if not isinstance(given, Mapping):
         raise InputError('server_options must be a JSON object, such as {"dtype": "float16"}.')
     options = {str(key).lstrip("-").replace("-", "_").lower(): given[key] for key in given}
@@ -189,18 +215,17 @@ def is_at_provider(name: str) -> bool:
 def address_of(name: str) -> str | None:
     """Return the address that a model's name is called at, without any secret; None if local."""
     address = split_address(name)[1] or (provider_address() if is_at_provider(name) else None)
-    return address and bare_address(address)
+    return bare_address(address) if address else None
 
 
 def as_config(value: Any) -> ModelConfig:
-    """From a name, a model, a dictionary of settings or a `ModelConfig`."""
+    """Return the settings in a name, a model, a dictionary or a `ModelConfig`."""
     if isinstance(value, ModelConfig):
         return value
     if not isinstance(value, Mapping):
         return ModelConfig(value)
     names = [each.name for each in dataclasses.fields(ModelConfig)]
-    for key in value.keys() - set(names):
-        raise unknown("model setting", key, names)
+    refuse_unknown("model setting", value, names)
     return ModelConfig(**{"model": None, **value})
 
 

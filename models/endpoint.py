@@ -24,7 +24,7 @@ from .refusals import Retry
 # With a fifth of attempts failing, one call in ten million then fails for good.
 ATTEMPTS = 10
 # A hang is too slow to repeat as often, and a filter seldom changes its mind.
-_ATTEMPTS_BY_KIND = {"timeout": 4, "filtered": 4}
+_TRIES_BY_KIND = {"timeout": 4, "filtered": 4}
 FIRST_PAUSE = 0.5  # seconds; it doubles five times
 LONGEST_PAUSE = 120.0
 GREETING_TIMEOUT = 8.0
@@ -53,12 +53,7 @@ class Endpoint:
     ) -> None:
         self.name = name
         self.url = address or provider_address()
-        try:
-            parts = urllib.parse.urlsplit(self.url)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            parts, usable = None, False
-        if not parts or not usable:
+        if not _is_http_address(self.url):
             raise InputError(f"The address of {name} should look like http://127.0.0.1:8000/v1.")
         self.label = bare_address(self.url)
         self.address: str | None = self.label
@@ -73,23 +68,23 @@ class Endpoint:
         self._dead: tuple[float, InputError] | None = None
 
     def persist(self, call: Callable[[], Result]) -> Result:
-        """The result of `call`, which is repeated while it raises `Retry`."""
+        """Return the result of `call`, which is repeated while it raises `Retry`."""
         failures: Counter[str] = Counter()
-        for attempt in range(1, ATTEMPTS + 1):
+        while True:
             try:
                 return call()
             except Retry as retry:
                 self.check_alive()
-                if retry.pause is not None and retry.pause > LONGEST_PAUSE:
-                    raise Stopped(
-                        f"{self.label} asks for a pause of {retry.pause:.0f} seconds."
-                    ) from None
+                asked = retry.pause or 0.0
+                if asked > LONGEST_PAUSE:
+                    message = f"{self.label} asks for a pause of {asked:.0f} seconds."
+                    raise Stopped(message) from None
                 failures[retry.kind] += 1
-                if attempt == ATTEMPTS or failures[retry.kind] == _ATTEMPTS_BY_KIND.get(retry.kind):
+                attempts = failures.total()
+                if attempts == ATTEMPTS or failures[retry.kind] == _TRIES_BY_KIND.get(retry.kind):
                     raise ModelFailure(retry.kind, self._redact(retry.detail)) from None
-                backoff = FIRST_PAUSE * 2 ** min(attempt - 1, 5) * random.uniform(0.5, 1)
-                time.sleep(max(retry.pause or 0.0, backoff))
-        raise AssertionError("unreachable")
+                backoff = FIRST_PAUSE * 2 ** min(attempts - 1, 5) * random.uniform(0.5, 1)
+                time.sleep(max(asked, backoff))
 
     def send(self, path: str, body: Any = None, method: str = "post", on_404: str = "") -> str:
         """One attempt's reply. `path` follows the address, or with a leading / the server's root.
@@ -212,6 +207,14 @@ class Endpoint:
 
     def _redact(self, text: str) -> str:
         return redacted(text, self._secrets)
+
+
+def _is_http_address(url: str) -> bool:
+    try:
+        parts = urllib.parse.urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def _keep_plain_headers(key: str, request: Any) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ..core.files import loads
+from ..core.records import JsonObject
 from .completions import read_completion, reported_prompt_tokens
 from .config import OPENAI
 from .endpoint import Endpoint
@@ -13,8 +14,6 @@ from .protocol import FieldRefused, Message, Reply, Request, estimate_prompt_tok
 from .refusals import Refused, Retry, status_of
 from .shortening import ShorteningWatch
 from .tool_messages import as_api_messages, returned_names
-
-Body = dict[str, Any]
 
 _OPTIONAL = ("temperature", "seed")
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
@@ -57,8 +56,8 @@ class EndpointModel:
         self._watch.require_whole(request.messages, reported_prompt_tokens(answer), count)
         return dataclasses.replace(reply, prompt_tokens=reply.prompt_tokens + sum(tested))
 
-    def _body(self, request: Request) -> Body:
-        fields: Body = {
+    def _body(self, request: Request) -> JsonObject:
+        fields: JsonObject = {
             "temperature": request.temperature,
             self._limit_field: request.max_tokens,
             "seed": request.seed,
@@ -70,7 +69,7 @@ class EndpointModel:
             key: value for key, value in {**fields, **request.extra}.items() if value is not None
         }
 
-    def _post(self, body: Body) -> Any:
+    def _post(self, body: JsonObject) -> Any:
         text = self._endpoint.send("chat/completions", body)
         try:
             answer = loads(text)
@@ -87,7 +86,7 @@ class EndpointModel:
         except Refused:
             return 0
 
-    def _after_refusal(self, request: Request, body: Body, refusal: Refused) -> Reply:
+    def _after_refusal(self, request: Request, body: JsonObject, refusal: Refused) -> Reply:
         """Put right what the server objects to, or raise if that is the user's to do."""
         if refusal.is_spent_limit:
             return _cut_off(request)
@@ -140,7 +139,7 @@ class EndpointModel:
         raise refusal
 
     def _accepts(
-        self, request: Request, without: Collection[str] = (), more: Body | None = None
+        self, request: Request, without: Collection[str] = (), more: JsonObject | None = None
     ) -> bool:
         body = {key: value for key, value in self._body(request).items() if key not in without}
         messages = as_api_messages(request.messages, self._unwanted.union(without))
@@ -151,7 +150,7 @@ class EndpointModel:
         return True
 
 
-def _harmless(message: Body) -> Body:
+def _harmless(message: JsonObject) -> JsonObject:
     """The message with its shape, but nothing that could be too long or be flagged."""
     texts = message.keys() & {"content", "reasoning", "reasoning_content"}
     harmless = message | dict.fromkeys(texts, _HARMLESS)

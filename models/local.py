@@ -39,7 +39,7 @@ def weights_version(source: str) -> str:
 
 
 class LocalModel:
-    """Loads safetensors weights at the first call. Code that comes with a model is never run."""
+    """A transformers model, loaded from safetensors at its first call. Its code is never run."""
 
     def __init__(self, name: str, source: str, version: str) -> None:
         self.name = name
@@ -53,8 +53,10 @@ class LocalModel:
     def generate(self, request: Request) -> Reply:
         from .batching import Job
 
-        for key in request.extra.keys() - set(_EXTRA_FIELDS):
-            raise InputError(f"{self.name} takes the extra fields {_EXTRA_FIELDS}, not {key!r}.")
+        if others := [key for key in request.extra if key not in _EXTRA_FIELDS]:
+            raise InputError(
+                f"{self.name} takes the extra fields {_EXTRA_FIELDS}, not {others[0]!r}."
+            )
         with self._lock:
             batcher = self._batcher = self._batcher or self._load()
             options = request.extra.get("chat_template_kwargs", {})
@@ -82,7 +84,7 @@ class LocalModel:
             lambda tokens: request.is_enough(read(tokens)[0]),
         )
         written, ended = batcher.generate(job)
-        answer, reasoning = read(written[: len(written) - ended])
+        answer, reasoning = read(written[:-1] if ended else written)
         if not ended and room < request.max_tokens and not request.is_enough(answer):
             raise overflow
         return Reply(answer, reasoning, "stop" if ended else "length", len(prompt), len(written))

@@ -12,17 +12,41 @@ GROSS_GAP = 0.5
 
 
 class Message(NamedTuple):
+    """One turn of a chat.
+
+    Attributes:
+        role: `system`, `user`, `assistant`, or `tool` for the result of a tool call.
+        content: The turn's text.
+
+    Example:
+        ```python
+        Message("user", "go to desk 1")
+        ```
+    """
+
     role: str
     content: str
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """`seed` is set whenever `temperature` is above zero.
+    """What a model is asked in one call.
 
-    A model may stop, with `finish="length"`, once `is_enough` holds for its answer so far.
-    With `tools`, which are function schemas, calls are `<tool_call>` text in the reply and in
-    earlier messages, and each result is a message with the role `tool`.
+    Attributes:
+        messages: The chat so far.
+        temperature: How freely to sample. At zero the model should take its likeliest reply.
+        max_tokens: The most tokens that the reply may have.
+        seed: The seed for sampling. It is set whenever `temperature` is above zero.
+        extra: Further request fields from the role's settings, such as `top_p`.
+        is_enough: Says whether an unfinished answer can already be acted on. A model may stop,
+            with `finish="length"`, once it holds.
+        tools: The schemas of the functions on offer. With them, calls are `<tool_call>` text in
+            the reply and in earlier messages, and each result is a message with the role `tool`.
+
+    Example:
+        ```python
+        reply = model.generate(Request((Message("user", "Say hello."),), max_tokens=20))
+        ```
     """
 
     messages: tuple[Message, ...]
@@ -36,15 +60,29 @@ class Request:
     @property
     def whole_prompt(self) -> tuple[Message, ...]:
         """The messages after the tools, for keys, logs and budgets."""
-        return (Message("tools", json.dumps(self.tools)),) * bool(self.tools) + self.messages
+        if not self.tools:
+            return self.messages
+        return Message("tools", json.dumps(self.tools)), *self.messages
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A model's reply. `finish` is `length` if the model was cut off.
+    """A model's reply.
 
-    Reasoning that is left in `text` is moved to `reasoning` before any role reads it. `added` holds
-    the further fields of a server's message, such as a signature, which go back to that server.
+    Attributes:
+        text: The answer. Reasoning that is left in it is moved to `reasoning` before any role
+            reads it.
+        reasoning: What the model thought before it answered.
+        finish: `stop`, or `length` if the model was cut off.
+        prompt_tokens: The tokens that it read, which count toward usage and budgets.
+        completion_tokens: The tokens that it wrote, with its reasoning.
+        added: The further fields of a server's message, such as a signature, which go back to that
+            server in later prompts.
+
+    Example:
+        ```python
+        Reply("Nothing happens.", prompt_tokens=120, completion_tokens=4)
+        ```
     """
 
     text: str
@@ -57,15 +95,39 @@ class Reply:
 
 @runtime_checkable
 class Model(Protocol):
-    """Synchronous and thread-safe. `name` identifies it in caches and reports.
+    """A language model. Any object with these members can play any role.
 
-    A model whose weights can change also has a `version` string, which joins the cache key.
+    Attributes:
+        name: Identifies the model in caches and reports. A model whose weights can change also
+            has a `version` string, which joins the cache key.
+
+    Example:
+        ```python
+        class Lazy:
+            name = "lazy"
+
+            def generate(self, request):
+                return Reply("Nothing happens.")
+
+
+        check("ALFWorld", simulator=Lazy())
+        ```
     """
 
     name: str
 
     def generate(self, request: Request) -> Reply:
-        """Raise `ModelFailure` if this one call fails for good."""
+        """Answer one request. Several threads may call this at once.
+
+        Args:
+            request: The chat so far, and how to continue it.
+
+        Returns:
+            The reply, which may have been cut off.
+
+        Raises:
+            ModelFailure: This one call failed for good.
+        """
         ...
 
 
@@ -82,7 +144,7 @@ class TokenRequest(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """`ended` says whether the last token is an end token.
+    """The tokens that a sampler drew. `ended` says whether the last token is an end token.
 
     `log_probs` are at the request's temperature, or at 1 if that is zero.
     """
@@ -111,6 +173,11 @@ def said_by_model(text: str, reply: Reply) -> Message:
     message = ModelMessage("assistant", text or "(nothing)")
     message.added = reply.added
     return message
+
+
+def encodable(text: str) -> str:
+    """Replace the lone surrogates that model text may hold, which UTF-8 cannot encode."""
+    return text.encode(errors="replace").decode()
 
 
 def is_stuck(text: str) -> bool:

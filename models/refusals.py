@@ -114,9 +114,10 @@ def classify(
 
 def status_of(error: Any) -> int:
     """Return the status that an error object stands for, when it comes with status 200."""
-    for key in ("code", "status", "status_code") if isinstance(error, dict) else ():
-        if re.fullmatch(r"[45]\d\d", str(error.get(key))):
-            return int(error[key])
+    if isinstance(error, dict):
+        for key in ("code", "status", "status_code"):
+            if re.fullmatch(r"[45]\d\d", str(error.get(key))):
+                return int(error[key])
     words = " ".join(_explaining_texts(error))[:4000]
     is_final = _FILTERED.search(words) or _LIMIT_REACHED.search(words) or "invalid_req" in words
     return 400 if is_final else 502

@@ -52,9 +52,8 @@ class ShorteningWatch:
 
     def _is_suspect(self, messages: tuple[Message, ...], estimate: int, counted: int) -> bool:
         if self._shortened_at < math.inf:
-            return estimate > 0.8 * self._shortened_at or self._looks_low(
-                messages, estimate, counted
-            )
+            is_as_long = estimate > 0.8 * self._shortened_at
+            return is_as_long or self._looks_low(messages, estimate, counted)
         is_telling = counted >= _TELLING_COUNT or len(self._plausible_counts) > 1
         if not is_telling or self._false_alarms >= _FALSE_ALARMS:
             return False
@@ -73,8 +72,10 @@ class ShorteningWatch:
         # The same episode's last prompt was shorter by a turn, so the count must have grown.
         with self._lock:
             before = self._earlier.get(_episode_key(messages[:-2])) if len(messages) > 2 else None
-        added = estimate - before[0] if before else 0
-        return before is not None and added >= 10 and counted - before[1] < 0.4 * ratio * added
+        if before is None:
+            return False
+        added, growth = estimate - before[0], counted - before[1]
+        return added >= 10 and growth < 0.4 * ratio * added
 
     def _is_shortened(self, messages: tuple[Message, ...], counted: int, count: Counter) -> bool:
         padded = count(_padded(messages))
@@ -100,12 +101,12 @@ class ShorteningWatch:
 
 
 def _episode_key(messages: tuple[Message, ...]) -> int:
-    """An agent's latest message may end in advice that later prompts leave out."""
+    """Name a prompt, without any advice at its end that later prompts leave out."""
     return hash((messages[:-1], messages[-1].content[:200]))
 
 
 def _padded(messages: tuple[Message, ...]) -> tuple[Message, ...]:
-    """Servers keep the system message, and drop the oldest of the others first."""
+    """Lengthen the oldest message after the system's, which a server would drop first."""
     at = next((n for n, each in enumerate(messages) if each.role != "system"), 0)
     longer = Message(messages[at].role, PADDING + messages[at].content)
     return (*messages[:at], longer, *messages[at + 1 :])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..core.errors import InputError, ModelFailure
 from ..core.files import MEGABYTE, parse_json, read_bytes, read_text
 from ..core.hashing import digest
-from .protocol import Reply, Request
+from .protocol import Reply, Request, encodable
 
 TWIN_MARK = "twingym_twin"  # in config.json
 END = "<|end|>"
@@ -25,12 +25,14 @@ Ids = tuple[int, ...]
 
 def is_tiny_twin(folder: Path) -> bool:
     path = folder / "config.json"
-    config = path.is_file() and parse_json(read_text(path, "model configuration"), str(path))
+    if not path.is_file():
+        return False
+    config = parse_json(read_text(path, "model configuration"), str(path))
     return isinstance(config, dict) and config.get(TWIN_MARK) is True
 
 
 class TinyModel:
-    """A prompt is always read in the same blocks, so what is cached cannot change a reply."""
+    """A fitted twin's model. It reads a prompt in fixed blocks, so caching changes no reply."""
 
     def __init__(self, name: str, folder: Path) -> None:
         import safetensors.numpy
@@ -58,9 +60,10 @@ class TinyModel:
         if request.extra or request.tools:
             raise InputError(f"{self.name} is a tiny twin, which takes no extra fields or tools.")
         turns = (
-            f"<|{role}|>{text}{END * (role == 'assistant')}" for role, text in request.messages
+            f"<|{role}|>{text}{END if role == 'assistant' else ''}"
+            for role, text in request.messages
         )
-        prompt = "".join([*turns, "<|assistant|>"]).encode(errors="replace").decode()
+        prompt = encodable("".join(turns) + "<|assistant|>")
         with self._lock, self._blas.limit(limits=1):
             return self._reply(prompt, request.max_tokens, request.temperature, request.seed)
 
@@ -80,7 +83,9 @@ class TinyModel:
             at, unread = at + len(unread), (int(logits.argmax()),)
             written += unread
         ended = written[-1] == self._end
-        answer = self._tokenizer.decode(written[: len(written) - ended], skip_special_tokens=False)
+        answer = self._tokenizer.decode(
+            written[:-1] if ended else written, skip_special_tokens=False
+        )
         return Reply(answer, "", "stop" if ended else "length", len(prompt), len(written))
 
     def _cache(self, blocks: Ids, size: int) -> Array:
@@ -97,7 +102,7 @@ class TinyModel:
 
 
 class Llama:
-    """With tied embeddings and no grouped heads. Each norm's gain is folded into what follows."""
+    """A Llama with tied embeddings and no grouped heads. Norms' gains are folded into weights."""
 
     def __init__(self, config: dict[str, Any], stored: dict[str, Any]) -> None:
         weights = {name: each.astype(np.float32) for name, each in stored.items()}

@@ -9,15 +9,14 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from ..core.records import JsonObject
 from ..core.replies.calls import CLOSE, OPEN, read_calls
-from .protocol import Message, ModelMessage
-
-Fields = dict[str, Any]
+from .protocol import Message, ModelMessage, encodable
 
 _CALL_FIELDS = ("type", "function")
 
 
-def calls_as_text(calls: Sequence[Fields]) -> str:
+def calls_as_text(calls: Sequence[JsonObject]) -> str:
     """Write the API's calls as text. Broken arguments stay as the model wrote them."""
     blocks = []
     for call in calls:
@@ -27,23 +26,24 @@ def calls_as_text(calls: Sequence[Fields]) -> str:
     return "\n".join(blocks)
 
 
-def added_fields(message: Mapping[str, Any]) -> Fields:
+def added_fields(message: Mapping[str, Any]) -> JsonObject:
     """Return what a server's message holds beside its text and its calls' names and arguments."""
     added = _without(message, ("role", "content", "tool_calls"))
     if isinstance(message.get("content"), list):
         parts = [part for part in message["content"] if part.get("type", "text") != "text"]
-        added |= {"content": parts} if parts else {}
+        if parts:
+            added["content"] = parts
     if calls := message.get("tool_calls"):
         added["tool_calls"] = [_added_to_call(call) for call in calls]
     return added
 
 
-def _added_to_call(call: Mapping[str, Any]) -> Fields:
+def _added_to_call(call: Mapping[str, Any]) -> JsonObject:
     inner = _without(call["function"], ("name", "arguments"))
     return _without(call, _CALL_FIELDS) | ({"function": inner} if inner else {})
 
 
-def _without(fields: Mapping[str, Any], names: Collection[str]) -> Fields:
+def _without(fields: Mapping[str, Any], names: Collection[str]) -> JsonObject:
     return {k: v for k, v in fields.items() if k not in names and v not in (None, [], {})}
 
 
@@ -55,25 +55,32 @@ def returned_names(messages: Sequence[Message]) -> set[str]:
     return names - {"tool_calls", "id"}
 
 
-def as_api_messages(messages: Sequence[Message], unwanted: Collection[str] = ()) -> list[Fields]:
+def as_api_messages(
+    messages: Sequence[Message], unwanted: Collection[str] = ()
+) -> list[JsonObject]:
     """Convert messages for the API, leaving out the server's own fields that are `unwanted`.
 
     Calls and the `tool` messages after them are paired by order. Any that do not pair up are sent
     as plain text, which every server accepts.
     """
-    converted: list[Fields] = []
+    converted: list[JsonObject] = []
     for at, message in enumerate(messages):
-        text, added = _encodable(message.content), _without(_added(message), unwanted)
+        text, added = encodable(message.content), _without(_added(message), unwanted)
         if message.role != "tool":
             results = itertools.takewhile(lambda each: each.role == "tool", messages[at + 1 :])
-            texts = [_encodable(each.content) for each in results]
+            texts = [encodable(each.content) for each in results]
             converted += _turn(message.role, text, added, texts, len(converted), unwanted)
     return converted
 
 
 def _turn(
-    role: str, text: str, added: Fields, results: list[str], place: int, unwanted: Collection[str]
-) -> list[Fields]:
+    role: str,
+    text: str,
+    added: JsonObject,
+    results: list[str],
+    place: int,
+    unwanted: Collection[str],
+) -> list[JsonObject]:
     """One message, and the results of its calls."""
     added_to_calls, parts = added.pop("tool_calls", []), added.pop("content", None)
     calls = read_calls(text) if results and OPEN in text else []
@@ -101,7 +108,3 @@ def _turn(
 
 def _added(message: Message) -> Mapping[str, Any]:
     return message.added if isinstance(message, ModelMessage) else {}
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()

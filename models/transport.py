@@ -43,7 +43,7 @@ def _on_event(name: str, info: dict[str, Any]) -> None:
         left = _deadline.get() - time.monotonic()
         if left <= 0:
             raise Retry("timeout", "no whole reply in the time allowed")
-        return read(max_bytes, timeout and min(timeout, left))
+        return read(max_bytes, min(timeout, left) if timeout else timeout)
 
     stream.read = read_in_time
 

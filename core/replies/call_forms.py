@@ -71,7 +71,7 @@ def from_value(value: Any, text: str) -> list[Call]:
 
 
 def _from_listed(item: Any, text: str) -> Call:
-    """BFCL's result files hold each call as `{name: arguments}`."""
+    """Read one of a list of calls. BFCL's result files hold each as `{name: arguments}`."""
     if isinstance(item, dict) and len(item) == 1 and not item.keys() & {"name", "function"}:
         ((name, arguments),) = item.items()
         call = with_arguments(str(name), arguments, text)

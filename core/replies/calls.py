@@ -4,7 +4,7 @@ import html
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .call_forms import (
@@ -226,17 +226,16 @@ def _json_series(text: str) -> list[Call]:
 
 
 def _unmarked(text: str, offered: Offered) -> list[Call]:
-    forms: tuple[Callable[[str, Offered], list[Call]], ...] = (
-        _bare_json,
-        _bare_python,
-        _names_above_json,
-        _amid_prose,
+    return (
+        _bare_json(text, offered)
+        or _bare_python(text, offered)
+        or _names_above_json(text, offered)
+        or _amid_prose(text, offered)
     )
-    return next(filter(None, (read(text, offered) for read in forms)), [])
 
 
 def _bare_json(text: str, offered: Offered) -> list[Call]:
-    """Llama's and xLAM's. JSON that only happens to have a `name` is an answer, not a call."""
+    """Read Llama's and xLAM's calls. JSON that only happens to have a `name` is an answer."""
     if text[:1] not in ("{", "[") or python_callee(text):
         return []
     calls = _json_series(text)
@@ -252,11 +251,11 @@ def _bare_json(text: str, offered: Offered) -> list[Call]:
 
 def _is_whole(text: str) -> bool:
     first = next(find_json(text), None)
-    return first is not None and first[1:3] == (0, len(text))
+    return first is not None and (first.start, first.end) == (0, len(text))
 
 
 def _bare_python(text: str, offered: Offered) -> list[Call]:
-    """BFCL's and Llama's. Without its brackets, `Mercury(planet)` is an answer."""
+    """Read BFCL's and Llama's calls. Without its brackets, `Mercury(planet)` is an answer."""
     callee = python_callee(text)
     if callee is None:
         return []
@@ -271,7 +270,7 @@ def _bare_python(text: str, offered: Offered) -> list[Call]:
 
 
 def _names_above_json(text: str, offered: Offered) -> list[Call]:
-    """GLM-4's: the function's name alone on a line, and its arguments on the next."""
+    """Read GLM-4's calls: the function's name alone on a line, and its arguments on the next."""
     calls = []
     for line in itertools.islice(_NAME_ABOVE_JSON.finditer(text), MOST_CALLS):
         if api_name(line[1]) in offered or (not line.start() and line[1].lower() != "json"):
@@ -293,5 +292,7 @@ def _amid_prose(text: str, offered: Offered) -> list[Call]:
         if api_name(opening[1]) in offered:
             listed = text[opening.start() : end_of_brackets(text, opening.start())]
             return _bare_python(listed, offered)
-    named = (each[1] for each in _NAMED_IN_JSON.finditer(text) if api_name(each[1]) in offered)
-    return [Call(text, name, {}, NOT_JSON) for name in itertools.islice(named, 1)]
+    for name in _NAMED_IN_JSON.findall(text):
+        if api_name(name) in offered:
+            return [Call(text, name, {}, NOT_JSON)]
+    return []

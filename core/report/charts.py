@@ -10,7 +10,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 12, 18, 38  # margins
 
 
 class Series(NamedTuple):
-    """Each point is (x, y), or (x, y, low, high) with its interval. `tone` is a CSS class."""
+    """One line of a chart. Its points are (x, y) or (x, y, low, high). `tone` is a CSS class."""
 
     name: str
     tone: str
@@ -24,13 +24,17 @@ def line_chart(
     label: Callable[[float], str] = "{:.4g}".format,
     size: tuple[int, int] = (460, 220),
 ) -> dict[str, Any] | None:
-    """None if there is nothing to draw. `marks` are named values of x, which is a whole number."""
+    """Return a chart's geometry, or None if there is nothing to draw.
+
+    `marks` are named values of x, which is a whole number.
+    """
     drawn = [each._replace(points=thinned) for each in series if (thinned := _thin(each.points))]
     if not drawn:
         return None
     (width, height), points = size, [point for each in drawn for point in each.points]
     first, last = min(point[0] for point in points), max(point[0] for point in points)
-    first, last = (first, last) if first < last else (first - 1, last + 1)
+    if first == last:
+        first, last = first - 1, last + 1
     heights = [value for point in points for value in point[1:]]
     levels = ticks(min(0, *heights), max(0, *heights))
 
@@ -42,7 +46,10 @@ def line_chart(
         return round(height - _BOTTOM - (height - _BOTTOM - _TOP) * share, 1)
 
     def outline(points: Sequence[Sequence[float]], column: int) -> list[str]:
-        return [f"{x(point[0])},{y(point[column])}" for point in points if point[column:]]
+        return [f"{x(point[0])},{y(point[column])}" for point in points if len(point) > column]
+
+    def dot(name: str, at: float, value: float) -> tuple[float, float, str]:
+        return x(at), y(value), f"{name} at {at:,.0f}: {label(value)}"
 
     steps = [each for each in ticks(first, last, least=1) if first <= each <= last]
     return {
@@ -59,10 +66,7 @@ def line_chart(
                 "tone": tone,
                 "line": " ".join(outline(points, 1)),
                 "band": " ".join(outline(points, 2) + outline(points[::-1], 3)),
-                "dots": [
-                    (x(at), y(value), f"{name} at {at:,.0f}: {label(value)}")
-                    for at, value, *_ in (points if len(points) <= 30 else ())
-                ],
+                "dots": [dot(name, *point[:2]) for point in points] if len(points) <= 30 else [],
             }
             for name, tone, points in drawn
         ],
@@ -80,7 +84,7 @@ def ticks(low: float, high: float, least: float = 1e-12) -> list[float]:
 
 
 def _thin(points: Sequence[Sequence[float]]) -> Sequence[Sequence[float]]:
-    """Neighbours are averaged, but points with intervals are only left out: a mean has none."""
+    """Thin a long series by averaging neighbours, or if it has intervals by leaving some out."""
     points = [point for point in points if all(map(math.isfinite, point))]
     stride = math.ceil(len(points) / POINT_LIMIT)
     if stride <= 1:

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def percent(value: float | None) -> str:
-    """One decimal at most, and never 0% or 100% for a value that is not."""
+    """A percentage with one decimal at most. It is never 0% or 100% for a value that is not."""
     if value is None:
         return "n/a"
     value = round(value, 12) + 0.0  # equal means may differ by rounding, in either direction
@@ -34,7 +34,8 @@ def decimal(value: float | None, places: int = 3) -> str:
 
 def signed(value: float | None) -> str:
     """A difference of two rates, in percentage points."""
-    return "+" * bool(value and value >= 0.0005) + percent(value).removesuffix("%")
+    sign = "+" if value is not None and value >= 0.0005 else ""
+    return sign + percent(value).removesuffix("%")
 
 
 def points(value: float | None) -> str:

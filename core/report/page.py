@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from ..files import MEGABYTE, write_atomically
 from ..journal import Journal, Offsets
+from ..records import JsonObject
 from .numbers import percent, with_interval
 
 EPISODE_LIMIT = 1000
@@ -23,8 +24,8 @@ _HERE = Path(__file__).parent
 _SCRIPTS = ("browser.js", "transcripts.js", "tokens.js")
 
 
-def write_html(path: Path, template: Path, data: dict[str, Any], **values: Any) -> None:
-    """`template` extends `shell.jinja`. `data` is for the episode browser."""
+def write_html(path: Path, template: Path, data: JsonObject, **values: Any) -> None:
+    """Write a page from `template`, which extends `shell.jinja`. `data` is for its browser."""
     script = "".join((_HERE / name).read_text("utf-8") for name in _SCRIPTS)
     html = (
         _templates(template.parent)
@@ -55,22 +56,27 @@ def _templates(folder: Path) -> jinja2.Environment:
 
 
 class Transcripts:
-    """Once the page is full, the commonest combination of tags gives way, so rare ones stay."""
+    """The episodes that a page shows, picked in bounded memory.
+
+    Once the page is full, the commonest combination of tags gives way, so rare ones stay.
+    """
 
     def __init__(self) -> None:
         self._total = self._count = self._size = 0
         self._groups: defaultdict[tuple[str, ...], list[tuple[int, int, Any]]] = defaultdict(list)
 
-    def add(self, view: dict[str, Any]) -> None:
+    def add(self, view: JsonObject) -> None:
         view = shortened(view)
         size = len(str(view))
         self._groups[tuple(view["tags"].values())].append((self._total, size, view))
-        self._total, self._count, self._size = self._total + 1, self._count + 1, self._size + size
+        self._total += 1
+        self._count += 1
+        self._size += size
         while self._count > EPISODE_LIMIT or self._size > PAGE_LIMIT:
             self._size -= max(self._groups.values(), key=len).pop()[1]
             self._count -= 1
 
-    def page_data(self, prompts: Journal) -> dict[str, Any]:
+    def page_data(self, prompts: Journal) -> JsonObject:
         views = [
             view for *_, view in sorted(kept for group in self._groups.values() for kept in group)
         ]
@@ -81,17 +87,17 @@ class Transcripts:
         }
 
 
-def prompts_in(views: list[dict[str, Any]]) -> list[str]:
+def prompts_in(views: list[JsonObject]) -> list[str]:
     parts = (part for view in views for part in (view, *view["steps"]))
     return [call["prompt"] for part in parts for call in part["calls"] if call["prompt"]]
 
 
-def gather_prompts(prompts: Journal, wanted: list[str]) -> dict[str, Any]:
+def gather_prompts(prompts: Journal, wanted: list[str]) -> JsonObject:
     """The messages behind the wanted prompts, whole prompts only, until the page is full."""
     if not wanted:
         return {}
     offsets = Offsets((record["id"], offset) for offset, record in prompts.with_offsets())
-    gathered: dict[str, Any] = {}
+    gathered: JsonObject = {}
     size = 0
     for node in wanted:
         if size > PAGE_LIMIT:
@@ -104,9 +110,11 @@ def gather_prompts(prompts: Journal, wanted: list[str]) -> dict[str, Any]:
 
 
 def shortened(value: Any) -> Any:
-    """With every long text in it cut."""
+    """Return `value` with every long text in it cut."""
     if isinstance(value, dict):
         return {key: shortened(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [shortened(inner) for inner in value]
-    return f"{value[:TEXT_LIMIT]} [cut]" if isinstance(value, str) and value[TEXT_LIMIT:] else value
+    if isinstance(value, str) and len(value) > TEXT_LIMIT:
+        return f"{value[:TEXT_LIMIT]} [cut]"
+    return value

@@ -23,10 +23,14 @@ class Table(NamedTuple):
 
 
 def printable(text: str) -> str:
-    """Without the control characters by which text could command a terminal."""
-    return "".join(
-        c if c.isprintable() or c == "\n" else " " if c.isspace() else "\ufffd" for c in text
-    )
+    """Return `text` without the control characters by which it could command a terminal."""
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable() or character == "\n":
+        return character
+    return " " if character.isspace() else "\ufffd"
 
 
 def markdown_text(text: str) -> str:
@@ -44,7 +48,7 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """Needs the booktabs package."""
+    """Return a table as LaTeX, which needs the booktabs package."""
     header, *rows = (
         " & ".join(map(latex_text, row)) + r" \\" for row in (table.headers, *table.rows)
     )

@@ -8,16 +8,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import InputError
+from ..records import JsonObject
 
 _TOTALS = ("total", "totals", "grand_total", "sum", "mean", "average")
 _NUMBER = re.compile(r"[-+\d\s.,%]*")
 
 
 class Row(NamedTuple):
-    """`where` is such as "line 12". A row that cannot be read has a `problem`, and no values."""
+    """One row, at a place such as "line 12". One that cannot be read has only a `problem`."""
 
     where: str
-    values: dict[str, Any]
+    values: JsonObject
     problem: str = ""
     line: int | None = None  # of a JSON list's item
     separator: str = ""  # of a CSV file
@@ -80,7 +81,7 @@ class Columns:
                 raise InputError(f"{where} has two columns called {name!r}. Remove one.")
         return names
 
-    def record(self, value: dict[Any, Any], where: str) -> dict[str, Any]:
+    def record(self, value: dict[Any, Any], where: str) -> JsonObject:
         """Return a JSON object under the reader's names."""
         named = {name: cell for key, cell in value.items() if (name := self.name(key))}
         if len(named) < len(value):
@@ -112,7 +113,7 @@ class Columns:
             return [shared | row for row in rows]
         return [value]
 
-    def _keyed_records(self, value: dict[str, dict[str, Any]]) -> list[Any]:
+    def _keyed_records(self, value: dict[str, JsonObject]) -> list[Any]:
         """An object of rows by their numbers, or of columns by their headers."""
         if all(key.isdigit() for key in value):
             return list(value.values())

@@ -34,7 +34,7 @@ def is_table(name: PurePosixPath) -> bool:
 
 @dataclass(frozen=True)
 class TableFile:
-    """`name` is in lower case, and `where` names the file in messages."""
+    """A table's file. `name` is in lower case, and `where` names the file in messages."""
 
     name: PurePosixPath
     where: str
@@ -126,9 +126,8 @@ class TableFile:
         is_parquet = form == "parquet"
         size = line_ends = 0
         with self.open() as file:
-            for length, ends in (
-                sheets.parquet_sizes(file, self.where) if is_parquet else _sizes(file)
-            ):
+            sizes = sheets.parquet_sizes(file, self.where) if is_parquet else _sizes(file)
+            for length, ends in sizes:
                 size, line_ends = size + length, line_ends + ends
                 if size > most_bytes:
                     raise InputError(
@@ -137,8 +136,8 @@ class TableFile:
                 if is_parquet and most_rows and line_ends > most_rows:
                     break
         # A row takes a line or, in JSON, several bytes. A workbook's size says nothing.
-        has_transient_failure = line_ends if form in ("delimited", "parquet") else size
-        if most_rows is None or (has_transient_failure <= most_rows and form != "workbook"):
+        rows_at_most = line_ends if form in ("delimited", "parquet") else size
+        if most_rows is None or (rows_at_most <= most_rows and form != "workbook"):
             return
         if is_parquet or any(count > most_rows for count, _ in enumerate(self.rows(columns), 1)):
             raise InputError(f"{self.where} passes the limit of {most_rows:,} rows. Split it.")

@@ -22,9 +22,8 @@ def read(file: IO[str], where: str, has_lines: bool, columns: Columns) -> Iterat
     """Yield the rows of a seekable file. `has_lines` says that its name is that of JSON Lines."""
     opening = list(filter(None, map(str.strip, file.read(MEGABYTE).split("\n", 200))))[:2]
     file.seek(0)
-    is_lines = len(opening) > 1 and any(map(_is_whole, opening[: 1 + (opening[0][0] == "{")]))
-    is_named_so = has_lines and bool(opening) and opening[0] != "{" and opening[0][0] != "["
-    values = _lines(file, where) if is_lines or is_named_so else _Values(file, where).each()
+    is_lines = bool(opening) and _is_json_lines(opening, has_lines)
+    values = _lines(file, where) if is_lines else _Values(file, where).each()
     for place, line, value in values:
         if isinstance(value, InputError):
             yield Row(place, {}, str(value).replace(f"{where}, {place},", "it"))
@@ -38,6 +37,14 @@ def read(file: IO[str], where: str, has_lines: bool, columns: Columns) -> Iterat
                 yield Row(at, columns.record(record, f"{where}, {at},"), "", line)
 
 
+def _is_json_lines(opening: list[str], is_named_so: bool) -> bool:
+    """Whether a file has a value to a line, going by its first two. The first may be broken."""
+    first = opening[0]
+    if is_named_so and first != "{" and first[0] != "[":
+        return True
+    return len(opening) > 1 and (_is_whole(first) or (first[0] == "{" and _is_whole(opening[1])))
+
+
 def _is_whole(line: str) -> bool:
     try:
         return isinstance(json.loads(line), dict | list)
@@ -46,7 +53,7 @@ def _is_whole(line: str) -> bool:
 
 
 def _lines(file: IO[str], where: str) -> Iterator[_Value]:
-    """A broken line gives its error as its value. A broken last one means a cut-off file."""
+    """Yield each line's value, or its error. A broken last line means a cut-off file."""
     broken: _Value | None = None
     number = 0
     while line := file.readline(RECORD_LIMIT + 1):
@@ -72,7 +79,10 @@ def _too_large(where: str, limit: int = RECORD_LIMIT) -> InputError:
 
 
 class _Values:
-    """The items of one JSON list, or else a run of JSON values."""
+    """Streams the items of one JSON list, or else a run of JSON values, through json's decoder.
+
+    `json.load` would hold the whole file, and ijson refuses the `NaN` that Python writes.
+    """
 
     def __init__(self, file: IO[str], where: str) -> None:
         self._file = file
@@ -94,7 +104,8 @@ class _Values:
             yield f"record {count}", self._line, self._value(RECORD_LIMIT)
             if self._peek() not in (",", "]"):
                 raise self._broken("a comma or the end of the list is missing")
-            self._at += self._peek() == ","
+            if self._peek() == ",":
+                self._at += 1
         self._at += 1
         if self._peek():
             raise self._broken("text follows the end of the list")

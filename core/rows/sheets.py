@@ -94,9 +94,7 @@ def workbook_rows(file: IO[bytes], where: str, columns: Columns) -> Iterator[Row
                 f"{where} has the same columns on the sheets {fitting[0]!r} and {fitting[1]!r}. "
                 "Keep one of them, or join them."
             )
-        title = (fitting or sorted(headers, key=lambda each: -columns.count_in(headers[each][1])))[
-            0
-        ]
+        title = max(fitting or headers, key=lambda each: columns.count_in(headers[each][1]))
         above, header = headers[title]
         if not header:
             return
@@ -182,7 +180,7 @@ def _batches(file: IO[bytes], where: str) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _refusing_damage(message: str) -> Iterator[None]:
-    """These libraries raise errors of many kinds, and Rust's panic is not even an Exception."""
+    """Turn a library's errors into one that names the file. Rust's panic is no Exception."""
     try:
         yield
     except (InputError, KeyboardInterrupt, GeneratorExit, SystemExit, MemoryError):

@@ -26,7 +26,7 @@ def kappa(pairs: Iterable[Pair], levels: int = 2) -> float | None:
 
 
 def kappa_estimate(by_task: Mapping[str, Sequence[Pair]], levels: int = 2) -> Estimate:
-    """With an approximate interval, from resampling tasks.
+    """Estimate kappa, with an approximate interval, from resampling tasks.
 
     Each resample gains one pseudo-pair, drawn evenly, so that perfect agreement on a few tasks
     does not read as certainty.
@@ -99,7 +99,7 @@ def regret(real: ArrayLike, simulated: ArrayLike) -> float:
 def rank_agreement(
     real: Sequence[Sequence[float]], simulated: Sequence[Sequence[float]]
 ) -> dict[str, Any]:
-    """From each agent's scores on the same tasks.
+    """Compare two rankings, given each agent's real and simulated scores on the same tasks.
 
     The noise floor is what a perfect twin stays within in 95% of draws, found by comparing two
     resamples of the real scores.
@@ -123,6 +123,6 @@ def rank_agreement(
 
 
 def _gaps(scores: ArrayLike) -> np.ndarray:
-    """Rounded, so that equal scores summed in another order still tie."""
+    """Every difference of two scores, rounded so that sums in another order still tie."""
     values = np.asarray(scores, dtype=float)
     return np.round(values[:, None] - values[None, :], 12)

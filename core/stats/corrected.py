@@ -23,7 +23,7 @@ _PSEUDO = ((0.0, 0.0), (0.0, 1.0), (1.0, 0.0), (1.0, 1.0))
 
 
 class Scored(NamedTuple):
-    """`truth` is None if the episode is unlabelled."""
+    """One episode's cheap score, and its true one unless it is unlabelled."""
 
     task: str
     cheap: float
@@ -32,7 +32,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class Corrected:
-    """`saved` is how many more true scores alone would have given an interval as narrow."""
+    """A corrected score. `saved` more true scores alone would give an interval as narrow."""
 
     score: Estimate
     labels_only: Estimate
@@ -43,14 +43,15 @@ class Corrected:
 
 
 def corrected_score(episodes: Sequence[Scored], smooth: bool = True) -> Corrected:
-    """The labelled episodes must be a random sample of all, and there must be some of each."""
+    """Estimate the true mean. Some episodes, but not all, must be labelled, picked at random."""
     rows = [(each.task, each.cheap, each.truth) for each in episodes if each.truth is not None]
     others = [each for each in episodes if each.truth is None]
     labelled, labelled_tasks = len(rows), len({row[0] for row in rows})
     if not rows or not others:
         raise ValueError("A corrected score needs both labelled and unlabelled episodes.")
     numbers: dict[object, int] = {}
-    cells = [(number, cheap, truth) for number, (truth, cheap) in enumerate(_PSEUDO * smooth)]
+    pseudo = _PSEUDO if smooth else ()
+    cells = [(number, cheap, truth) for number, (truth, cheap) in enumerate(pseudo)]
     groups = np.array([numbers.setdefault(row[0], len(numbers)) for row in rows + cells])
     other_groups = np.array([numbers.setdefault(each.task, len(numbers)) for each in others])
     cheap, truth = (np.array([row[i] for row in rows + cells], dtype=float) for i in (1, 2))
@@ -90,7 +91,7 @@ def _reach(tasks: int) -> float:
 
 
 def _around(terms: np.ndarray, real: int, margin: float, tasks: int) -> Estimate:
-    """The first `real` terms are not pseudo-episodes."""
+    """Estimate the mean of `terms`, of which the first `real` are not pseudo-episodes."""
     value = terms[:real].mean()
     bounds = value, min(value, terms.mean() - margin), max(value, terms.mean() + margin)
     value, low, high = (float(np.clip(each, 0, 1)) for each in bounds)

@@ -36,11 +36,11 @@ class Crossed:
 
     @classmethod
     def of(cls, groups: Sequence[Sequence[Sequence[Span]]]) -> Self:
-        """From each group's seeds' tasks."""
+        """Build the table from spans, nested by group, then seed, then task."""
         return cls(tuple(np.moveaxis(np.array(group, dtype=float), -1, 0) for group in groups))
 
     def __sub__(self, other: "Crossed") -> "Crossed":
-        """Paired by seed and task."""
+        """Return the differences, paired by seed and task."""
         minus = -1 * other
         groups = tuple(a + b for a, b in zip(self.groups, minus.groups, strict=True))
         return Crossed(groups, self.bottom + minus.bottom, self.top + minus.top)
@@ -58,7 +58,7 @@ class Crossed:
         return means
 
     def estimate(self, comparisons: int = 1) -> Estimate:
-        """That many such intervals hold all at once, by Bonferroni's correction.
+        """Estimate the mean. `comparisons` such intervals hold at once, by Bonferroni's rule.
 
         One seed, or one task, shows nothing of their spread, and gives the whole range.
         """

@@ -65,10 +65,8 @@ def estimate(
     if anytime:
         low, high = sequential.lower_bound(least, LEVEL), sequential.upper_bound(most, LEVEL)
     else:
-        low, high = (
-            intervals.lower_bound(least, LEVEL, limit),
-            intervals.upper_bound(most, LEVEL, limit),
-        )
+        low = intervals.lower_bound(least, LEVEL, limit)
+        high = intervals.upper_bound(most, LEVEL, limit)
     values = [value for count in tasks if (value := count.value) is not None]
     return Estimate(fmean(values) if values else None, low, high, len(tasks))
 
@@ -91,7 +89,7 @@ class Span(NamedTuple):
 
 
 def span(scores: Iterable[float | None], top: float = 1.0) -> Span:
-    """Of scores from 0 to `top`."""
+    """Return the span of one task's scores, which run from 0 to `top`. None is a missing score."""
     scores = list(scores)
     known = [float(score) for score in scores if score is not None]
     total, missing = sum(known), len(scores) - len(known)
@@ -106,7 +104,7 @@ def minus(first: Span, second: Span) -> Span:
 
 def average(spans: Sequence[Span]) -> Span:
     values = [each.value for each in spans if each.value is not None]
-    least, most = (fmean(each[side] or 0.0 for each in spans) for side in (1, 2))
+    least, most = fmean(each.least for each in spans), fmean(each.most for each in spans)
     return Span(fmean(values) if values else None, least, most)
 
 
@@ -131,7 +129,7 @@ def differences(first: Mapping[str, Span], second: Mapping[str, Span]) -> dict[s
 
 
 def mean_of_means(groups: Sequence[Sequence[Span]], bottom: float = 0.0) -> Estimate:
-    """Each group weighs the same, whatever its size. Tasks must come in a random order.
+    """Estimate a mean in which each group weighs the same. Tasks must come in a random order.
 
     The groups are dealt into as many hands as the smallest has tasks. Hands are independent and
     share the wanted mean, so a bound on theirs holds for it.

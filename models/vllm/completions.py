@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.errors import InputError, ModelFailure
+from ...core.records import JsonObject
 from ..endpoint import Endpoint
 from ..protocol import Sample, TokenRequest
 from ..refusals import Retry
@@ -30,7 +31,10 @@ _USE_VLLM = "Training needs vLLM 0.32 or later; vllm/NAME starts it."
 
 
 class Completions:
-    """Thread-safe. It asks the server about `name` at once, and refuses one that cannot serve."""
+    """Samples token ids from a server. Threads may share it.
+
+    It asks the server about `name` at once, and refuses one that cannot serve for training.
+    """
 
     def __init__(self, endpoint: Endpoint, name: str, ends: frozenset[int]) -> None:
         self._endpoint = endpoint
@@ -47,7 +51,7 @@ class Completions:
         self._applies_temperature = hot <= 0.75 * cold
 
     def sample(self, model: str, request: TokenRequest) -> Sample:
-        """From `model`, which is the server's own or one of its adapters."""
+        """Sample from `model`, which is the server's own or one of its adapters."""
         if 0 < request.temperature < LOWEST_TEMPERATURE:
             raise InputError(f"vLLM takes a temperature of 0, or at least {LOWEST_TEMPERATURE}.")
         if request.temperature not in (0, 1) and not self._applies_temperature:
@@ -70,7 +74,7 @@ class Completions:
         body = {"model": model, "prompt": text, "add_special_tokens": False}
         return tuple(self._endpoint.ask("/tokenize", body, on_404=_USE_VLLM).get("tokens") or ())
 
-    def _complete(self, model: str, request: TokenRequest, alternatives: int = 0) -> dict[str, Any]:
+    def _complete(self, model: str, request: TokenRequest, alternatives: int = 0) -> JsonObject:
         body = _WHOLE_DISTRIBUTION | {
             "model": model,
             "prompt": request.prompt,
@@ -84,7 +88,7 @@ class Completions:
             "return_tokens_as_token_ids": True,
         }
 
-        def attempt() -> tuple[Any, dict[str, Any]]:
+        def attempt() -> tuple[Any, JsonObject]:
             text = self._endpoint.send("completions", body)
             try:
                 reply = json.loads(text)
@@ -107,7 +111,7 @@ class Completions:
             raise self._refusal("gave no log-probabilities")
         return choice
 
-    def _read(self, choice: dict[str, Any], request: TokenRequest) -> Sample:
+    def _read(self, choice: JsonObject, request: TokenRequest) -> Sample:
         tokens, given = choice["token_ids"], choice["logprobs"]
         values = given.get("token_logprobs")
         if not _is_list_of(int | float, values) or len(values) != len(tokens):
@@ -130,14 +134,14 @@ class Completions:
             )
         return Sample(tuple(tokens), tuple(map(float, values)), ended)
 
-    def _card(self, name: str) -> dict[str, Any]:
+    def _card(self, name: str) -> JsonObject:
         for card in self._endpoint.ask("models", method="get").get("data") or ():
             if isinstance(card, dict) and card.get("id") == name and card.get("max_model_len"):
                 return card
         raise self._refusal(f"does not list {name} with its context length")
 
     def _spread(self, model: str, prompt: tuple[int, ...], temperature: float) -> float:
-        """Between the likeliest first token and the fifth likeliest."""
+        """The gap in log-probability between the likeliest first token and the fifth."""
         choice = self._complete(model, TokenRequest(prompt, 1, temperature, 0), alternatives=5)
         try:
             best = sorted(choice["logprobs"]["top_logprobs"][0].values(), reverse=True)

@@ -60,7 +60,7 @@ def plan_launch(
     options: Mapping[str, Any] | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Launch:
-    """`options` say which model to load and how. The role's `server_options` override them."""
+    """Plan a role's server. `options` say what to load and how, unless its own override them."""
     name, gpus = config.name.partition("/")[2], gpu_ids(config.gpus)
     parallel = config.tensor_parallel or len(gpus) or 1
     chosen = {

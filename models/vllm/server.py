@@ -46,6 +46,8 @@ def shared_server(launch: Launch, version: str | None) -> "Server":
 
 
 class Server:
+    """One vLLM server, which starts when its address is first asked for."""
+
     def __init__(self, launch: Launch) -> None:
         self.label = f"the vLLM server for {launch.model}"
         # The key keeps other users off the API, and us off a stranger who took the port first.
@@ -60,7 +62,7 @@ class Server:
         return bool(self._refusal or (self._process and self._process.ended.is_set()))
 
     def start(self) -> str:
-        """Its address, once it answers. Threads that wait for one start share its outcome."""
+        """Return its address once it answers. Threads that wait for a start share its outcome."""
         if not self._url:
             with _STARTING:
                 if not self._url and not self._refusal:
@@ -112,7 +114,10 @@ class Server:
 
 
 class StartedEndpoint(Endpoint):
-    """It has no `address`: the port is chance, and must not enter a run's identity or a cache."""
+    """The connection to a `Server`.
+
+    It has no `address`: the port is chance, and must not enter a run's identity or a cache.
+    """
 
     def __init__(self, name: str, server: Server, timeout: float) -> None:
         super().__init__(name, f"http://{LOOPBACK}/v1", None, timeout)
@@ -184,7 +189,9 @@ class _Process:
         plain = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text)
         lines = [line[:400] for line in plain.splitlines() if line.strip()]
         causes = [line for line in lines[:-TAIL_LINES] if _CAUSE.match(line)]
-        shown = [*causes[:1], *["..."] * bool(causes), *lines[-TAIL_LINES:]]
+        shown = lines[-TAIL_LINES:]
+        if causes:
+            shown = [causes[0], "...", *shown]
         return "\n".join([f"From {self.log}:", *(f"  {line}" for line in shown), ""])
 
     def _watch(self) -> None:
