@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from ..core.config import listed
 from ..core.errors import InputError
 from ..core.hashing import derive_seed, stream
 from ..envs.adapters.gym import GymAdapter
@@ -21,7 +22,6 @@ from ..simulators.llm import LLMPredictor
 from ..simulators.recording import Recording
 from ..simulators.twin_env import TwinEnv
 from .factory import Player
-from .options import listed
 from .playing import Played, play_with
 from .settings import CommandConfig
 from .turns import brief

@@ -1,61 +1,97 @@
 """The settings that every command which plays episodes has."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
+from ..core.config import Config, File, Flag, Folder, StrPath, listed
 from ..core.errors import InputError
 from ..core.secrets import without_secrets
 from ..core.validation import validated
 from ..driver.executors import THREADS, ray_address
 from ..envs.registry import registered_id
-from ..simulators.factory import (
-    JUDGE_SETTINGS,
-    OURS_ONLY,
-    TWIN_SETTINGS,
-    TwinOptions,
-)
-from ..simulators.judges.cases import OUTCOME_KINDS, SCALES, SUCCESS, judge_kind
-from .options import AgentConfig, listed
+from ..simulators.config import AnySimulator, JudgeConfig, SimulationKeywords, TwinConfig
+from ..simulators.factory import JUDGE_SETTINGS, OURS_ONLY, TWIN_SETTINGS, TwinOptions
+from .options import AgentConfig, AgentKeywords, AnyAgent
+
+# A run's cache also serves its agent and its judge.
+TWIN_ONLY = tuple(name for name in TWIN_SETTINGS if name != "cache")
+
+Concurrency = Annotated[int, Field(ge=1, le=4096)]
 
 
-def comma_list(value: Any) -> Any:
-    return [word.strip().lower() for word in value.split(",")] if isinstance(value, str) else value
+class EnvConfig(Config):
+    """The native environment, and which of its tasks are played."""
 
+    heading = "The environment"
 
-class CommandConfig(AgentConfig):
-    env: Any = None
+    env: Annotated[Any, Flag("ENV", positional=True)] = None
+    """The environment: a name from `twingym list`, a Gymnasium id as module:Name-v0, or an OpenEnv
+    address."""
     data: Path | None = None
+    """Read the benchmark's official files, from a file, a folder or an archive. By default its
+    embedded tasks are used."""
     split: str | None = None
-    env_options: dict[str, Any] = Field(default_factory=dict)
-    rules: Path | None = None
+    """Take tasks from this split. By default they come from the test split."""
+    env_options: Annotated[dict[str, Any], Flag("KEY=VALUE", "pairs", repeats=True, name="set")] = (
+        Field(default_factory=dict)
+    )
+    """Pass a setting to gym.make. The value is read as JSON if it can be, and otherwise as text.
+    Repeat it for several."""
+    rules: File = None
+    """Read your own environment's rules, in prose, from this file."""
 
-    simulator: Any = None
-    knowledge: Literal["informed", "blind"] | None = None
-    examples: NonNegativeInt = 0
-    prompt: Any = None
-    reply_format: Any = "text"
-    simulate_admissible: bool = False
-    mode: str | None = None
-    noise: Annotated[float, Field(strict=True)] | None = None
+    @property
+    def native_settings(self) -> dict[str, Any]:
+        """The arguments of `gym.make`."""
+        settings = dict(self.env_options)
+        if self.data:
+            settings["data"] = str(self.data.expanduser())
+        if self.split:
+            settings["split"] = self.split
+        return settings
 
-    judge: Any = None
-    judge_kind: Annotated[tuple[str, ...], BeforeValidator(comma_list)] = (SUCCESS,)
-    judge_prompt: Any = None
-    judge_reference: bool = False
+    @property
+    def stored_options(self) -> dict[str, Any]:
+        """`env_options` without secrets, or a server's address, which may change on resuming."""
+        return {
+            name: "<a server>" if str(value).startswith(("http://", "https://")) else value
+            for name, value in without_secrets(self.env_options).items()
+        }
+
+
+class RunConfig(Config):
+    """How large a run is, where it is kept, and what it may spend."""
+
+    heading = "The run"
 
     tasks: PositiveInt | None = None
+    """Play a seeded sample of this many tasks from each benchmark. By default all are played."""
     seed: int = 0
-    out: Path | None = None
-    cache: Path | None = None
-    concurrency: Annotated[int, Field(ge=1, le=4096)] = 12
+    """The seed decides the order of the tasks, the scripted actions and all sampling."""
+    out: Folder = None
+    """Write the run to this folder. The same command with the same folder resumes the run. By
+    default the folder is under runs/, and is named after the settings."""
+    cache: Folder = None
+    """Keep model replies in this folder, to share them between runs."""
+    concurrency: Concurrency = 12
+    """Play this many episodes at once."""
     call_budget: NonNegativeInt | None = None
+    """Stop at this many model calls. A larger budget resumes the run."""
     token_budget: NonNegativeInt | None = None
+    """Stop before using this many tokens. A larger budget resumes the run."""
     progress: bool = False
+    """Show progress on standard error."""
+
+
+class CommandConfig(RunConfig, JudgeConfig, TwinConfig, EnvConfig, AgentConfig):
+    """The settings of a command that plays episodes. Each command adds its own, and its rules."""
 
     @classmethod
     def read(cls, given: dict[str, Any]) -> Self:
+        """Validate a function's keywords. One that is None counts as left out."""
         given = {name: value for name, value in given.items() if value is not None}
         # `--set` takes whatever `gym.make` takes, and that includes these.
         options = dict(given.get("env_options") or {})
@@ -74,42 +110,22 @@ class CommandConfig(AgentConfig):
 
     @property
     def twin_settings(self) -> TwinOptions:
+        """The settings that a twin is built with."""
         return TwinOptions(**{name: getattr(self, name) for name in TWIN_SETTINGS})
 
-    @property
-    def native_settings(self) -> dict[str, Any]:
-        named = {"data": self.data and str(self.data.expanduser()), "split": self.split}
-        return self.env_options | {name: value for name, value in named.items() if value}
-
-    @property
-    def stored_options(self) -> dict[str, Any]:
-        """Without secrets, and without a server's address, which may change when a run resumes."""
-        return {
-            name: "<a server>" if str(value).startswith(("http://", "https://")) else value
-            for name, value in without_secrets(self.env_options).items()
-        }
-
-    @property
-    def judge_kinds(self) -> tuple[str, ...]:
-        """Those that decide success come first."""
-        given = SCALES if "all" in self.judge_kind else self.judge_kind or [SUCCESS]
-        kinds = dict.fromkeys(map(judge_kind, given))
-        return tuple(sorted(kinds, key=lambda kind: kind not in OUTCOME_KINDS))
-
-    def refuse_given(self, names: tuple[str, ...], reason: str) -> None:
-        for name in names:
-            if name in self.model_fields_set:
-                raise InputError(f"--{name.replace('_', '-')} {reason}.")
-
     def refuse_conflicts(self) -> None:
-        """Each command's own rules."""
+        """Raise if settings that are each valid do not go together in this command."""
 
 
 class SpreadConfig(CommandConfig):
     """The settings of a command whose jobs can run elsewhere."""
 
+    heading = RunConfig.heading
+
     executor: str = THREADS
+    """Run the episodes on threads of this process, on ray, or on the cluster at ray@HOST:PORT."""
     workers: PositiveInt | None = None
+    """Use this many Ray workers. By default there is one for each CPU."""
 
     @classmethod
     def read(cls, given: dict[str, Any]) -> Self:
@@ -119,3 +135,28 @@ class SpreadConfig(CommandConfig):
         elif getattr(settings, "log", None):
             raise InputError("A log is read where the command runs, so it takes no --executor.")
         return settings
+
+
+class CommandKeywords(AgentKeywords, SimulationKeywords, total=False):
+    """The fields of `CommandConfig` but for `env`, which every function takes first."""
+
+    agent: AnyAgent | Sequence[AnyAgent] | None
+    data: StrPath | Mapping[str, StrPath] | None
+    split: str | None
+    env_options: Mapping[str, Any]
+    rules: StrPath | None
+    simulator: AnySimulator | Sequence[AnySimulator] | None
+    tasks: int | None
+    seed: int
+    out: StrPath | None
+    concurrency: int
+    call_budget: int | None
+    token_budget: int | None
+    progress: bool
+
+
+class SpreadKeywords(CommandKeywords, total=False):
+    """The fields of `SpreadConfig` but for `env`."""
+
+    executor: str
+    workers: int | None

@@ -1,12 +1,26 @@
-"""The settings of a check, validated once. docs/how-to/check-a-twin.md explains each."""
+"""The settings of a check."""
 
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
-from ..agents.settings import SpreadConfig, comma_list
+from ..agents.options import Agents
+from ..agents.settings import SpreadConfig, SpreadKeywords
+from ..core.config import (
+    COMMAS,
+    Columns,
+    Config,
+    File,
+    Flag,
+    Role,
+    Roles,
+    StrPath,
+    Threshold,
+    as_flag,
+)
 from ..core.errors import InputError
+from ..simulators.config import AnyModel
 from ..simulators.judges.cases import OUTCOME_KINDS
 
 TEACHER_FORCED, FREE_RUNNING, CLOSED_LOOP = "teacher-forced", "free-running", "closed-loop"
@@ -15,24 +29,77 @@ PROBE, LOGGED, JUDGED = "probe", "logged", "judged"
 _Protocol = Literal["teacher-forced", "free-running", "closed-loop"]
 _Source = Literal["expert", "noisy", "random", "searching"]
 _Condition = Literal["faithful", "consistent", "no-exploits", "fair-luck"]
+_TwinOptions = Annotated[dict[str, Any], Flag("KEY=VALUE", "pairs", repeats=True, name="twin_set")]
+
+_LIVE_ONLY = frozenset(
+    "tasks max_tasks agent model judge actions actions_from protocols exploit_budget mode "
+    "noise".split()
+)
 
 
-class CheckConfig(SpreadConfig):
-    twin: Any = None
-    twin_options: dict[str, Any] = Field(default_factory=dict)
-    log: Path | None = None
-    columns: dict[str, str] = Field(default_factory=dict)
+class _SubjectConfig(Config):
+    heading = "What to check"
 
-    extractor: Any = None
-    actions: Annotated[tuple[_Source, ...] | None, BeforeValidator(comma_list)] = None
-    actions_from: Path | None = None
-    protocols: Annotated[tuple[_Protocol, ...] | None, BeforeValidator(comma_list)] = None
+    simulator: Roles = None
+    """The model that plays the twin: openai/NAME, openai/NAME@URL, vllm/NAME, vllm/NAME@URL,
+    hf/ORG/NAME or a folder. Repeat it to compare simulators. By default a demonstration twin is
+    checked."""
+    twin: Annotated[Any, Flag("ENV_ID")] = None
+    """Check a second Gymnasium environment as the twin, such as a simulator written in code."""
+    twin_options: _TwinOptions = Field(default_factory=dict)
+    """Pass a setting to gym.make for --twin. Repeat it for several."""
+    log: File = None
+    """Check recorded steps, from JSON Lines, JSON, CSV, TSV, Parquet or Excel."""
+    columns: Columns = Field(default_factory=dict)
+    """Name the log's header for one of the columns. Repeat it for several. By default the columns
+    are found by their usual names."""
+
+
+class _ActionsConfig(Config):
+    heading = "The actions"
+
+    actions: Annotated[tuple[_Source, ...] | None, COMMAS] = None
+    """Take actions from these players: any of expert, noisy, random and searching. By default they
+    are chosen to suit the environment and what the twin knows."""
+    actions_from: File = None
+    """Take the tasks and their actions from this log."""
+    protocols: Annotated[tuple[_Protocol, ...] | None, COMMAS] = None
+    """Compare by these protocols: any of teacher-forced, free-running and closed-loop. By default
+    all that apply are used."""
     probes: NonNegativeInt = 4
+    """Try this many near misses, which are actions that are almost valid, in each probed task."""
     exploit_budget: NonNegativeInt | None = None
-    require: Annotated[tuple[_Condition, ...], BeforeValidator(comma_list)] = ()
+    """Spend this many calls of the twin on a search for wins that native does not allow. 0 turns
+    the search off. By default it is 1000 for a model, and 2000 for code."""
 
+
+class _VerdictConfig(Config):
+    heading = "The verdict"
+
+    threshold: Threshold = 0.1
+    """A faithful twin's error rates stay under this, written as 0.1 or 10%."""
+    tasks: PositiveInt | None = None
+    """Check a fixed sample of this many tasks. By default the check stops once its verdict is
+    known."""
     max_tasks: PositiveInt = 100
-    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    """Without --tasks, give up after this many tasks if the verdict is still not known."""
+    extractor: Role = None
+    """The model that reads facts from observations where the environment has no parser."""
+    require: Annotated[tuple[_Condition, ...], COMMAS, Flag("WHAT", repeats=True)] = ()
+    """Exit with status 1 unless this holds: faithful, consistent, no-exploits or fair-luck. Repeat
+    it for several."""
+
+
+class CheckConfig(_VerdictConfig, _ActionsConfig, _SubjectConfig, SpreadConfig):
+    """The settings of `check`."""
+
+    agent: Agents = None
+    """Add the closed-loop protocol, with this agent: react, adaplan, tools, expert, searching,
+    noisy, random or module:function. NAME,KEY=VALUE gives it a setting of its own. By default
+    there is none, or react if --model is given."""
+    judge: Roles = None
+    """The model that scores finished episodes, which splits the twin's inflation between simulator
+    and judge."""
 
     def refuse_conflicts(self) -> None:
         given = self.model_fields_set
@@ -43,22 +110,10 @@ class CheckConfig(SpreadConfig):
             )
         if self.env is None and not self.log:
             raise InputError("Name an environment to check, such as ALFWorld, or give --log FILE.")
-        live = (
-            "tasks",
-            "max_tasks",
-            "agent",
-            "model",
-            "judge",
-            "actions",
-            "actions_from",
-            "protocols",
-            "exploit_budget",
-            "mode",
-            "noise",
-        )
-        for name in given & set(live) if self.log else ():
+        conflicts = sorted(given & _LIVE_ONLY)
+        if self.log and conflicts:
             raise InputError(
-                f"A log is read whole, as it is, so --{name.replace('_', '-')} does not apply."
+                f"A log is read whole, as it is, so {as_flag(conflicts[0])} does not apply."
             )
         if len(self.each_agent()) > 1 or isinstance(self.judge, list | tuple):
             raise InputError("A check takes one agent and one judge. To compare them, use eval.")
@@ -72,3 +127,21 @@ class CheckConfig(SpreadConfig):
             raise InputError("--require no-exploits needs a live twin and an exploit budget.")
         if self.twin_options and self.twin is None:
             raise InputError("--twin-set needs --twin.")
+
+
+class CheckKeywords(SpreadKeywords, total=False):
+    """The keywords of `check`. `CheckConfig` explains each."""
+
+    twin: Any
+    twin_options: Mapping[str, Any]
+    log: StrPath | None
+    columns: Mapping[str, str]
+    actions: str | Sequence[_Source] | None
+    actions_from: StrPath | None
+    protocols: str | Sequence[_Protocol] | None
+    probes: int
+    exploit_budget: int | None
+    threshold: float
+    max_tasks: int
+    extractor: AnyModel | None
+    require: str | Sequence[_Condition]

@@ -1,27 +1,39 @@
-"""The settings of an evaluation. docs/how-to/evaluate.md explains each."""
+"""The settings of an evaluation."""
 
 from typing import Any
 
 from pydantic import PositiveInt
 
+from ...core.config import listed
 from ...core.errors import InputError, unknown
-from ..options import listed
-from ..settings import SpreadConfig
+from ..settings import SpreadConfig, SpreadKeywords
 from ..several import SeveralBenchmarks
 
 PRESETS = {"pilotrl": ("ALFWorld", "IQA", "TextCraft", "Wordle", "BabyAI", "Maze")}
 
 
 class EvalConfig(SeveralBenchmarks, SpreadConfig):
+    """The settings of `evaluate`."""
+
+    heading = "The episodes"
+
     preset: str | None = None
+    """With pilotrl, play that paper's benchmarks: ALFWorld, IQA, TextCraft, Wordle, BabyAI and
+    Maze."""
     rollouts: PositiveInt = 1
+    """Play each task this many times, for Avg@k and Pass@k. A model's episodes differ only above
+    temperature 0."""
     native_tasks: PositiveInt | None = None
+    """With --simulator, play only this many tasks natively, and use them to correct the twin's
+    score on the rest. By default every task is played both natively and in the twin."""
 
     @property
     def envs(self) -> list[Any]:
-        if self.preset and self.preset.lower() not in PRESETS:
+        if not self.preset:
+            return listed(self.env)
+        if self.preset.lower() not in PRESETS:
             raise unknown("preset", self.preset, PRESETS)
-        return [*PRESETS.get((self.preset or "").lower(), ()), *listed(self.env)]
+        return [*PRESETS[self.preset.lower()], *listed(self.env)]
 
     def refuse_conflicts(self) -> None:
         if not self.envs:
@@ -29,3 +41,11 @@ class EvalConfig(SeveralBenchmarks, SpreadConfig):
         super().refuse_conflicts()
         if self.simulator is None:
             self.refuse_given(("native_tasks",), "needs --simulator")
+
+
+class EvalKeywords(SpreadKeywords, total=False):
+    """The keywords of `evaluate`. `EvalConfig` explains each."""
+
+    preset: str | None
+    rollouts: int
+    native_tasks: int | None

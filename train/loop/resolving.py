@@ -3,7 +3,7 @@
 import os
 from typing import Any, NamedTuple
 
-from ...agents.options import listed
+from ...core.config import listed
 from ...core.errors import InputError
 from ...core.validation import validated
 from ..methods.base import Method

@@ -8,8 +8,7 @@ import pydantic
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from ...agents.env_pair import EnvPair
-from ...agents.options import listed
-from ...agents.settings import comma_list
+from ...core.config import comma_list, listed
 from ...core.errors import InputError, ModelFailure
 from ...simulators.judges.cases import ADHERENCE, END_TO_END, PLAN_QUALITY
 from ..data.checkpoints import Checkpoints

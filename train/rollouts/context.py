@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...agents.env_pair import EnvPair, open_env_pair
-from ...agents.options import listed
+from ...core.config import listed
 from ...core.errors import InputError
 from ...core.hashing import derive_seed, stream
 from ...core.runs import Run

@@ -1,17 +1,20 @@
-"""The settings of `fit`, validated once. docs/how-to/fit-a-twin.md explains each."""
+"""The settings of `fit`."""
 
 import os
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from ....agents.settings import SpreadConfig
+from ....agents.settings import SpreadConfig, SpreadKeywords
+from ....core.config import Columns, Config, File, Flag, Role, Share, StrPath, Threshold
 from ....core.errors import InputError
 from ....models.config import as_config
 from ....models.protocol import Model
+from ....simulators.factory import JUDGE_SETTINGS
 from ....simulators.fitted.views import ViewName
 from ...policy.source import TINY
+from ...settings import Positive, Precision, Switch, TinyLayers, TinyWidth
 
 BANK, PRETRAINED, EXPORT = "bank", "pretrained", "export"
 MOST_TRANSITIONS = 5_000_000
@@ -37,59 +40,129 @@ _NO_USE = (
 _TRANSITIONS = {TINY: 100_000, PRETRAINED: 30_000, BANK: 5000, EXPORT: 5000}
 
 
-class FitConfig(SpreadConfig):
-    log: Path | None = None
-    columns: dict[str, str] = Field(default_factory=dict)
-    mix: dict[str, Any] = Field(default_factory=dict)
-    transitions: Annotated[int, Field(ge=1, le=MOST_TRANSITIONS)] | None = None
-    balance: Annotated[float, Field(ge=0, le=1)] = 0.5
-    view: ViewName | None = None
-    export: Path | None = None
+class _SubjectConfig(Config):
+    heading = "What to fit"
 
+    model: Role = None
+    """The model to fit. tiny, hf/ORG/NAME or a folder is trained, and openai/NAME or vllm/NAME is
+    given a bank of examples."""
     bank: bool = False
+    """Give a local model a bank of examples, and do not train it."""
     shown: Annotated[int, Field(ge=1, le=100)] = 8
+    """Put this many of a bank's examples in each prompt."""
+    view: ViewName | None = None
+    """What the twin sees of an episode. By default it sees the whole, and a tiny model sees what
+    the benchmark chooses."""
+    export: File = None
+    """Write the data to this file as chat JSON Lines, for hosted fine-tuning. It needs no model."""
+
+
+class _DataConfig(Config):
+    heading = "The data"
+
+    transitions: Annotated[int, Field(ge=1, le=MOST_TRANSITIONS)] | None = None
+    """Collect this many native steps. By default it is 100,000 for a tiny model, 30,000 for a
+    pretrained one, and 5,000 for a bank or an export."""
+    balance: Share = 0.5
+    """How far to even out rare and common kinds of step, from 0, which takes them as they come, to
+    1."""
+    mix: Annotated[dict[str, Any], Flag("KEY=A,B", "pairs", repeats=True)] = Field(
+        default_factory=dict
+    )
+    """Collect under each value of one of the environment's settings in turn. Checks use the first.
+    Repeat it for several settings."""
+    log: File = None
+    """Fit to the native steps recorded in this file, in place of collecting them."""
+    columns: Columns = Field(default_factory=dict)
+    """Name the log's header for one of the columns. Repeat it for several. By default the columns
+    are found by their usual names."""
+
+
+class _TuningConfig(Config):
+    heading = "Training"
 
     steps: PositiveInt | None = None
+    """Train for this many steps. By default it is 1000, or 3000 for a tiny model."""
     batch_rows: PositiveInt = 32
-    learning_rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """Use this many transitions in each step."""
+    learning_rate: Positive | None = None
+    """The optimiser's learning rate. By default it is 2e-5, or 2e-4 with LoRA, or 0.01 for a tiny
+    model."""
     lora_rank: NonNegativeInt = 0
-    tiny_width: Annotated[int, Field(ge=32, le=1024, multiple_of=32)] = 96
-    tiny_layers: Annotated[int, Field(ge=1, le=24)] = 3
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    gradient_checkpointing: Literal["auto", "on", "off"] = "auto"
+    """Train a LoRA adapter of this rank. With 0, all weights are trained."""
+    tiny_width: TinyWidth = 96
+    """The width of a tiny model, which is a multiple of 32."""
+    tiny_layers: TinyLayers = 3
+    """A tiny model has this many layers."""
+    precision: Precision = "auto"
+    """Compute in this precision. With auto it is bfloat16 on a GPU that has it, else float32."""
+    gradient_checkpointing: Switch = "auto"
+    """Save memory by computing activations twice. With auto it is on for a GPU."""
     micro_batch_tokens: PositiveInt | None = None
+    """Pass this many tokens through the model at once. Lower it if memory runs out. By default it
+    is 16384, or 2048 on a CPU."""
     checkpoint_every: PositiveInt = 500
+    """Save a checkpoint after every so many steps."""
+
+
+class _RepairConfig(Config):
+    heading = "Checking and repair"
 
     validation_split: str | None = None
+    """Check the twin on tasks from this split. By default they come from the validation split."""
     check_tasks: NonNegativeInt | None = None
-    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    """Use this many fresh tasks in each check. By default it is 100, and a bank, whose calls are
+    paid for, is checked only with --rounds."""
+    threshold: Threshold = 0.1
+    """A faithful twin's error rates stay under this, written as 0.1 or 10%."""
     exploit_budget: NonNegativeInt | None = None
+    """Spend this many calls of the twin on each search for exploits. By default it is 1000."""
     rounds: Annotated[int, Field(ge=0, le=20)] = 0
+    """Repair the twin in at most this many rounds, each followed by a check."""
     repair_tasks: NonNegativeInt = 200
+    """Search this many training tasks for faults in each round."""
     repair_steps: PositiveInt | None = None
+    """Train for this many steps in each round. By default it is a quarter of --steps."""
     repair_with: Literal["faults", "ordinary"] = "faults"
+    """Repair with the faults that were found or, as a control, with ordinary transitions."""
+
+
+class FitConfig(_RepairConfig, _TuningConfig, _DataConfig, _SubjectConfig, SpreadConfig):
+    """The settings of `fit`."""
+
+    without_flags = ("progress", *_NO_USE, *JUDGE_SETTINGS)
+
+    split: str | None = None
+    """Fit on tasks from this split. By default they come from the training split."""
+    reply_format: Annotated[Any, Flag("FORMAT", "word")] = "text"
+    """The twin learns to reply in text or in json."""
 
     @property
     def kind(self) -> str:
+        """What is made of the model: `TINY`, `PRETRAINED`, `BANK` or `EXPORT`."""
         if self.model is None:
             return EXPORT
         config = as_config(self.model)
-        if isinstance(config.model, Model) or config.name.startswith(("openai/", "vllm/")):
+        is_served = config.name.startswith(("openai/", "vllm/"))
+        if self.bank or is_served or isinstance(config.model, Model):
             return BANK
-        return BANK if self.bank else TINY if os.fspath(config.model) == TINY else PRETRAINED
+        return TINY if os.fspath(config.model) == TINY else PRETRAINED
 
     @property
     def wanted_transitions(self) -> int:
+        """How many native steps to collect."""
         return self.transitions or _TRANSITIONS[self.kind]
 
     @property
     def tasks_per_check(self) -> int:
-        """A bank's check is paid for, so it runs only when asked for."""
-        is_free = self.kind in (TINY, PRETRAINED) or self.rounds
-        by_default = 100 if is_free and self.env is not None else 0
-        return by_default if self.check_tasks is None else self.check_tasks
+        """The size of each check. A bank's is paid for, so it runs only when asked for."""
+        if self.check_tasks is not None:
+            return self.check_tasks
+        is_checked = self.kind in (TINY, PRETRAINED) or self.rounds > 0
+        return 100 if is_checked and self.env is not None else 0
 
     def steps_of(self, number: int) -> int:
+        """Return the training steps of a round. Round 0 is the first fit."""
         first = self.steps or (3000 if self.kind == TINY else 1000)
         return (self.repair_steps or max(1, first // 4)) if number else first
 
@@ -121,3 +194,35 @@ class FitConfig(SpreadConfig):
             raise InputError("--rounds repairs what a check finds, so --check-tasks cannot be 0.")
         if not self.rounds:
             self.refuse_given(("repair_tasks", "repair_steps", "repair_with"), "needs --rounds")
+
+
+class FitKeywords(SpreadKeywords, total=False):
+    """The keywords of `fit`. `FitConfig` explains each."""
+
+    bank: bool
+    shown: int
+    view: ViewName | None
+    export: StrPath | None
+    transitions: int | None
+    balance: float
+    mix: Mapping[str, Any]
+    log: StrPath | None
+    columns: Mapping[str, str]
+    steps: int | None
+    batch_rows: int
+    learning_rate: float | None
+    lora_rank: int
+    tiny_width: int
+    tiny_layers: int
+    precision: Precision
+    gradient_checkpointing: Switch
+    micro_batch_tokens: int | None
+    checkpoint_every: int
+    validation_split: str | None
+    check_tasks: int | None
+    threshold: float
+    exploit_budget: int | None
+    rounds: int
+    repair_tasks: int
+    repair_steps: int | None
+    repair_with: Literal["faults", "ordinary"]

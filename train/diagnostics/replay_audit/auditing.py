@@ -7,40 +7,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import PositiveInt
-
 from ....agents.env_pair import EnvPair, seeded_tasks
 from ....agents.factory import Player, open_players
 from ....agents.playing import play_with
 from ....agents.recorded_run import Record, limits, run_jobs, summarised
-from ....agents.settings import CommandConfig
 from ....core.errors import InputError
 from ....core.hashing import digest
 from ....core.report.page import write_html
 from ....core.runs import Run, default_folder
 from ....core.stats.estimates import Estimate
 from ....driver.executors import Work
-from ....simulators.factory import TWIN_SETTINGS, build_twin, open_native
+from ....simulators.factory import build_twin, open_native
 from ....simulators.twin_env import TwinEnv
 from ...teachers.paths import Paths
 from ...teachers.references import read_references, require_some
+from ..settings import ReplayAuditConfig
 from . import tables
 from .replays import audit_turns
 from .summary import COMMAND, Summary, episode_view
-
-
-class ReplayAuditConfig(CommandConfig):
-    references: Path | None = None
-    rollouts: PositiveInt = 1
-
-    def refuse_conflicts(self) -> None:
-        if self.env is None or isinstance(self.env, list | tuple):
-            raise InputError("Name one benchmark, such as ALFWorld.")
-        if isinstance(self.simulator, list | tuple):
-            raise InputError("A replay audit takes one --simulator.")
-        self.refuse_given(("judge",), "has no use here, since native scores every replay")
-        if self.simulator is None:
-            self.refuse_given(tuple(n for n in TWIN_SETTINGS if n != "cache"), "needs --simulator")
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
-
-import pydantic
-from pydantic import Field, PositiveInt
+from typing import TYPE_CHECKING, Any
 
 from ....agents.recorded_run import Record, run_jobs, stored
 from ....agents.several import SeveralBenchmarks
@@ -30,27 +27,13 @@ from ...reporting.records import Records
 from ...teachers.paths import Paths
 from ...teachers.references import read_references
 from ...teachers.skills import SkillBook
+from ..settings import RescoreConfig
 from . import tables
 from .summary import COMMAND, summarise
 from .turns import Rescorer
 
 if TYPE_CHECKING:
     from ...policy.weights import Weights
-
-
-class RescoreConfig(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
-
-    checkpoint: Path = Path("model")
-    data: Any = None
-    env_options: dict[str, Any] = Field(default_factory=dict)
-    references: Path | None = None
-    skills: Path | None = None
-    tasks: PositiveInt | None = None
-    seed: int = 0
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    out: Path | None = None
-    progress: bool = False
 
 
 @dataclass(frozen=True)
