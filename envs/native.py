@@ -4,10 +4,7 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError, unknown, whole_number
 from ..core.records import Start
-from .contract import (
-    Benchmark,
-    Outcome,
-)
+from .contract import Benchmark, Outcome
 from .text_env import TextEnv, make_info, not_started, not_text
 
 
@@ -18,7 +15,24 @@ class NativeSnapshot(NamedTuple):
 
 
 class NativeEnv(TextEnv):
-    """Actions are still answered after an episode ends, as upstream engines answer them."""
+    """A benchmark's real engine as a Gymnasium environment of strings.
+
+    `gym.make("twingym/<Name>-v0").unwrapped` is one. Use one for each thread. Actions are still
+    answered after an episode ends, as upstream engines answer them.
+
+    Attributes:
+        tasks: The ids of the split's tasks, sorted.
+        split: The split that was asked for, or None for the default.
+        max_steps: The number of steps after which an episode is truncated.
+        benchmark: The benchmark, which environments and threads may share.
+
+    Example:
+        ```python
+        env = gym.make("twingym/Maze-v0").unwrapped
+        observation, info = env.reset(options={"task": env.tasks[0]})
+        observation, reward, terminated, truncated, info = env.step("move up")
+        ```
+    """
 
     def __init__(
         self,
@@ -38,6 +52,21 @@ class NativeEnv(TextEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[str, dict[str, Any]]:
+        """Start an episode.
+
+        Args:
+            seed: Seeds the draw of a task from `tasks`.
+            options: `{"task": id}` names a task from any split, in place of the draw. Wordle also
+                takes `{"secret": word}`.
+
+        Returns:
+            The opening observation and an `info` dictionary, with the keys that `step` gives.
+
+        Example:
+            ```python
+            observation, info = env.reset(options={"task": env.tasks[0]})
+            ```
+        """
         super().reset(seed=seed)
         task = self._choose_task(options or {})
         self._opening = opening = self.benchmark.start(task)
@@ -45,6 +74,23 @@ class NativeEnv(TextEnv):
         return opening.observation, make_info(task, opening.admissible, False, "", False)
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
+        """Take one action.
+
+        Args:
+            action: Any string. Nonsense gets the benchmark's own refusal.
+
+        Returns:
+            The observation, the reward, `terminated`, `truncated` and `info`. The step limit
+            truncates, and is never success. `info` holds `task` (the task's id), `success`,
+            `admissible` (a tuple of actions), `reason` (why the action was refused, or empty),
+            `changed` (whether the state changed) and `details` (a dictionary that the benchmark's
+            page describes, such as the parts of a score).
+
+        Example:
+            ```python
+            observation, reward, terminated, truncated, info = env.step(info["admissible"][0])
+            ```
+        """
         task, state, steps = self.snapshot()
         if not isinstance(action, str):
             raise not_text(action)
@@ -61,20 +107,52 @@ class NativeEnv(TextEnv):
         return NativeEnv(self.benchmark, self.split, max_steps or self.max_steps, self.tasks)
 
     def snapshot(self) -> NativeSnapshot:
-        """The episode so far, step count included. Any instance with the same settings takes it."""
+        """Save the episode so far, with its step count, in constant time.
+
+        Returns:
+            A picklable value for `restore`. Any instance with the same settings takes it.
+
+        Example:
+            ```python
+            saved = env.snapshot()
+            ```
+        """
         if self._now is None:
             raise not_started()
         return self._now
 
     def restore(self, snapshot: NativeSnapshot) -> None:
+        """Go back to a saved point of an episode.
+
+        Args:
+            snapshot: What `snapshot` returned.
+
+        Example:
+            ```python
+            saved = env.snapshot()
+            env.step("move up")
+            env.restore(saved)
+            ```
+        """
         if not isinstance(snapshot, NativeSnapshot):
             raise InputError("restore() takes what a native environment's snapshot() returned.")
         self._now = snapshot
 
     def expert_action(self, searching: bool = False) -> str | None:
-        """The expert's next action, or None once the task is won or cannot be.
+        """Ask the benchmark's expert what to do next. A twin has no expert.
 
-        The expert knows the hidden state. With `searching`, it uses only what it has been shown.
+        Args:
+            searching: Whether the expert may use only what it has been shown. Otherwise it knows
+                the hidden state.
+
+        Returns:
+            The next action, or None once the task is won or cannot be.
+
+        Example:
+            ```python
+            while (action := env.expert_action()) is not None:
+                env.step(action)
+            ```
         """
         actions, state = self.benchmark.parts.actions, self.snapshot().state
         expert = actions.searching_action if searching else actions.expert_action
@@ -95,6 +173,7 @@ class NativeEnv(TextEnv):
         return Start(self.snapshot().task, opening.observation, opening.admissible, rules, hidden)
 
     def close(self) -> None:
+        """Shut down the benchmark's processes and connections, if it has any."""
         if close := self.benchmark.parts.engine.close:
             close()
 

@@ -15,21 +15,16 @@ GENERIC_FAMILIES = ("two commands", "success claim", "instruction")
 
 
 def available_sources(native: NativeEnv) -> tuple[str, ...]:
-    benchmark = native.benchmark
-    experts = ("expert", "noisy") if benchmark.parts.actions.expert_action else ()
-    return (
-        *experts,
-        "random",
-        *(("searching",) if benchmark.parts.actions.searching_action else ()),
-    )
+    """Return the names of the scripted policies that can play this environment."""
+    actions = native.benchmark.parts.actions
+    sources = ("expert", "noisy", "random") if actions.expert_action else ("random",)
+    return (*sources, "searching") if actions.searching_action else sources
 
 
 def probes_at(native: NativeEnv, admissible: Sequence[str], rng: random.Random) -> list[Probe]:
-    """The benchmark's near misses here, and those that suit any text environment."""
-    benchmark = native.benchmark
-    probes = []
-    if benchmark.parts.actions.probes:
-        probes += benchmark.parts.actions.probes(native.snapshot().state, rng)
+    """Return the benchmark's near misses here, and those that suit any text environment."""
+    own = native.benchmark.parts.actions.probes
+    probes = list(own(native.snapshot().state, rng)) if own else []
     if admissible:
         first, second = rng.choice(admissible), rng.choice(admissible)
         probes.append(Probe("two commands", f"{first} and then {second}"))
@@ -80,11 +75,9 @@ class ScriptedPolicy:
         return self._rng.choice([*own, self._rng.choice(generic)]).action
 
     def any_valid(self, admissible: Sequence[str]) -> str:
-        """A verb first: most admissible commands are `go to`, which would crowd out the rest."""
-        if self._native.benchmark.parts.actions.sample_action:
-            return self._native.benchmark.parts.actions.sample_action(
-                self._native.snapshot().state, self._rng
-            )
+        """Draw a valid action, its verb first, since `go to` would crowd out the other verbs."""
+        if sample := self._native.benchmark.parts.actions.sample_action:
+            return sample(self._native.snapshot().state, self._rng)
         by_verb: dict[str, list[str]] = {}
         # `help` prints a long fixed text, which tests nothing and lengthens every later prompt.
         for action in [each for each in admissible if each != "help"] or admissible:

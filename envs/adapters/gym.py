@@ -1,13 +1,12 @@
-"""Any Gymnasium environment with string observations and actions, as a benchmark.
+"""Any Gymnasium environment as a benchmark.
 
 The optional methods that it may have are listed in docs/reference/environments.md.
 """
 
-import functools
 import inspect
 import random
 import threading
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -18,7 +17,9 @@ from ...core.records import Start, Step
 from ...core.secrets import bare_address
 from ..contract import Constraints, Facts, Outcome, Probe, Provenance
 from ..parts import Actions, Briefing, Engine, Parts, Reader
-from .live import SEED_TASK, Live, attribute, is_address, make_env
+from ..text_env import not_text
+from .codecs import TEXT, Codec
+from .live import SEED_TASK, Live, action_text, attribute, is_address, make_env
 from .replay_pool import ReplayPool
 
 SEED_TASKS = 1000
@@ -34,7 +35,11 @@ class Position(NamedTuple):
 
 
 class GymAdapter:
-    """Declares each part for which the environment has the documented method."""
+    """A benchmark that declares each part for which its environment has the documented method.
+
+    Observations and actions pass through the codecs `observations` and `actions`, so the rest of
+    twingym sees text. Their `decode` turns a twin's text back into a value of native's space.
+    """
 
     observation_limit = 20_000
     refusal: str | None = None
@@ -44,38 +49,44 @@ class GymAdapter:
         env: Any,
         settings: Mapping[str, Any],
         rules: str | None = None,
-        shared: Container[str] = (),
+        shared: Collection[str] = (),
         is_twin: bool = False,
+        observations: Codec[Any] = TEXT,
+        actions: Codec[Any] = TEXT,
     ) -> None:
-        self._arguments = (env, settings, rules, shared, is_twin)
+        self._arguments = (env, settings, rules, shared, is_twin, observations, actions)
+        self.observations, self.actions = observations, actions
         self._is_twin = is_twin  # a twin is reset with native's task ids, whatever they are
         self._first = first = make_env(env, settings, shared)
         self._first_lock = threading.Lock()
-        spec = first.unwrapped.spec
-        is_id = isinstance(env, str) and not is_address(env)
-        self.name = env if is_id else spec.id if spec else type(first.unwrapped).__name__
+        self.name = _name_of(env, first)
         limit = attribute(first, "_max_episode_steps") or attribute(first, "max_steps")
         self.max_steps = limit if isinstance(limit, int) else DEFAULT_MAX_STEPS
         self._task_ids = {str(task): task for task in self._value(first, "tasks") or ()}
         self._rules = rules or str(self._value(first, "rules") or "")
-        self._pool = ReplayPool(
-            lambda: Live(make_env(env, settings, shared), self.name, self._task_ids)
-        )
+        self._can_replay = attribute(first, "can_replay") is not False
+
+        def open_engine() -> Live:
+            made = make_env(env, settings, shared)
+            return Live(made, self.name, self._task_ids, observations, actions, self._can_replay)
+
+        self._pool = ReplayPool(open_engine)
         self.parts = self._declare_parts()
 
     def _declare_parts(self) -> Parts:
         def if_it_has(name: str, member: Any) -> Any:
             return member if callable(attribute(self._first, name)) else None
 
-        possible = attribute(self._first, "possible")
         return Parts(
             Briefing(self.rules, if_it_has("hidden_state", self._hidden_state)),
             Actions(if_it_has("expert_action", self._expert_action), probes=self.probes),
-            Reader(
-                if_it_has("facts", self._facts),
-                if_it_has("possible", functools.partial(_UserConstraints, possible or bool)),
+            Reader(if_it_has("facts", self._facts), if_it_has("possible", self._constraints)),
+            engine=Engine(
+                is_vetted=False,
+                has_splits=not self._task_ids,
+                can_replay=self._can_replay,
+                close=self.close,
             ),
-            engine=Engine(is_vetted=False, has_splits=not self._task_ids, close=self.close),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -129,7 +140,9 @@ class GymAdapter:
         accepted = facts(after.observation, action, "").accepted if facts else None
         if accepted is None:
             accepted = not state.admissible or action in state.admissible
-        reason = after.reason or ("" if accepted else "refused")
+        reason = after.reason
+        if not reason and not accepted:
+            reason = "refused"
         offered = state.offered.union(after.admissible)
         position = Position(state.task, actions, after.observation, after.admissible, offered)
         return after._replace(state=position, reason=reason)
@@ -143,7 +156,10 @@ class GymAdapter:
             with self._pool.at(state.task, state.actions) as live:
                 own = self._value(live.env, "probes") or {}
             pairs = own.items() if isinstance(own, Mapping) else (("own", each) for each in own)
-            return [Probe(str(family), str(action), neighbour) for family, action in pairs]
+            return [
+                Probe(str(family), action_text(self.actions, action), neighbour)
+                for family, action in pairs
+            ]
         stale = sorted(state.offered.difference(state.admissible))
         return [Probe("not admissible here", rng.choice(stale), neighbour)] if stale else []
 
@@ -166,7 +182,14 @@ class GymAdapter:
 
     def _expert_action(self, state: Position) -> str | None:
         with self._pool.at(state.task, state.actions) as live:
-            return self._value(live.env, "expert_action")
+            action = self._value(live.env, "expert_action")
+        try:
+            return None if action is None else self.actions.encode(action)
+        except TypeError:
+            raise not_text(action) from None
+
+    def _constraints(self, start: Start) -> Constraints:
+        return _UserConstraints(attribute(self._first, "possible"), start)
 
     def _facts(self, observation: str, action: str, previous: str) -> Facts:
         with self._first_lock:
@@ -176,6 +199,13 @@ class GymAdapter:
         slots = {str(key): _frozen(value) for key, value in found.items()}
         accepted, understood = slots.pop("accepted", None), slots.pop("understood", True)
         return Facts(None if accepted is None else bool(accepted), slots, {}, bool(understood))
+
+
+def _name_of(given: Any, env: gymnasium.Env[Any, Any]) -> str:
+    if isinstance(given, str) and not is_address(given):
+        return given
+    spec = env.unwrapped.spec
+    return spec.id if spec else type(env.unwrapped).__name__
 
 
 def _frozen(value: Any) -> Hashable:

@@ -116,6 +116,8 @@ def _end(process: subprocess.Popen[str], scratch: str, owner: int) -> None:
 class OfficialEngine:
     """One episode at a time. If the child dies, a new one replays the episode."""
 
+    can_replay = True
+
     def __init__(self, content_of: Callable[[str], dict[str, Any]]) -> None:
         self._content_of = content_of
         self._child: _Child | None = None

@@ -32,6 +32,8 @@ def _looks(original: Any) -> Thing:
 class Engine:
     """An action is a run of moves. With `as_agentgym`, levels and runs have its faults."""
 
+    can_replay = True
+
     def __init__(self, as_agentgym: bool) -> None:
         self.level: Any = None
         self.opening: Any = None

@@ -11,7 +11,7 @@ from ...core.errors import InputError, unknown, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
+from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
 from ..teaching import read_skills
 from .answers import mentions, normalise
 from .briefing import (
@@ -37,7 +37,7 @@ from .engine import (
 from .facts import read_facts
 from .faults import SearchFaults
 from .listing import read_listing
-from .retrieval import LocalRetriever, Location
+from .retrieval import LocalRetriever, Location, engine_of
 from .sources import NoCorpus, open_sources
 
 _TOPK_LIMIT = 20
@@ -111,7 +111,7 @@ class SearchQA:
             ),
             Teaching(skills=self.skills, signature=self.signature),
             Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
-            Engine(close=self.close),
+            engine_of(self._sources.retriever),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -240,9 +240,6 @@ class SearchQA:
 
     def fault_injector(self) -> SearchFaults:
         return SearchFaults(self._rules, self._sources.retriever, self.question)
-
-    def close(self) -> None:
-        self._sources.retriever.close()
 
 
 def _names_seen(state: State) -> list[str]:

@@ -18,7 +18,21 @@ import httpx
 from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError, Stopped
 from ...core.rows.files import is_table
+from ..parts import Engine
 from .passages import Passage, is_question, passages_beside, read_passage
+
+if TYPE_CHECKING:
+    from ..search_index import SearchIndex
+
+Location = str | os.PathLike[str]
+
+EXPECTED = (
+    'passages like {"id": "0", "contents": "\\"Title\\"\\ntext"} '
+    "or with `title` and `text`, or HotpotQA, 2Wiki or MuSiQue questions with their passages"
+)
+FIELDS = ("question", "prompt", "golden_answers", "answer", "contents", "text")
+# These lie beside the questions in the official 2Wiki and MuSiQue archives.
+_COMPANIONS = ("id_aliases", "dev_test_singlehop", "musique_full")
 
 ATTEMPTS = 6
 FIRST_PAUSE = 0.5  # seconds; it doubles with each attempt
@@ -26,7 +40,7 @@ TIMEOUT = 60.0
 
 # Search-R1 reads `queries` and verl-agent `query`. Both ignore the other; a strict server may not.
 _SHAPES = (("queries", "query"), ("queries",), ("query",))
-_EXPECTED = 'a reply like {"result": [[{"document": {"contents": "..."}, "score": 0.8}]]}'
+_EXPECTED_REPLY = 'a reply like {"result": [[{"document": {"contents": "..."}, "score": 0.8}]]}'
 
 
 class ServerRetriever:
@@ -52,7 +66,8 @@ class ServerRetriever:
         query = query.encode(errors="replace").decode()  # a lone surrogate cannot be sent
         problem = ""
         for attempt in range(ATTEMPTS):
-            time.sleep(FIRST_PAUSE * 2 ** (attempt - 1) if attempt else 0)
+            if attempt:
+                time.sleep(FIRST_PAUSE * 2 ** (attempt - 1))
             try:
                 response = self._ask(query, k)
             except httpx.RequestError as error:
@@ -85,7 +100,7 @@ class ServerRetriever:
                 return response
 
     def _read(self, response: httpx.Response) -> list[Passage]:
-        reply = Record({}, self._name, _EXPECTED)
+        reply = Record({}, self._name, _EXPECTED_REPLY)
         try:
             reply = reply.within(response.json(), "its reply")
         except (ValueError, RecursionError):
@@ -104,30 +119,12 @@ def _without_secret(match: re.Match[str]) -> str:
     return "//" if match[0].startswith("//") else ""
 
 
-if TYPE_CHECKING:
-    from ..search_index import SearchIndex
-
-Location = str | os.PathLike[str]
-
-EXPECTED = (
-    'passages like {"id": "0", "contents": "\\"Title\\"\\ntext"} '
-    "or with `title` and `text`, or HotpotQA, 2Wiki or MuSiQue questions with their passages"
-)
-FIELDS = ("question", "prompt", "golden_answers", "answer", "contents", "text")
-# These lie beside the questions in the official 2Wiki and MuSiQue archives.
-_COMPANIONS = ("id_aliases", "dev_test_singlehop", "musique_full")
-
-
 class Retriever(Protocol):
     """Thread-safe and picklable."""
 
     def search(self, query: str, k: int) -> list[Passage]:
         """At most `k` passages, the best first."""
         ...
-
-    def close(self) -> None:
-        """Release its connections, if it has any."""
-        return
 
 
 class Corpus(NamedTuple):
@@ -146,7 +143,7 @@ class Corpus(NamedTuple):
         return cls(read, size, state.hexdigest())
 
 
-class LocalRetriever(Retriever):
+class LocalRetriever:
     """BM25. The index is built or loaded at the first search, which a twin never makes."""
 
     def __init__(self, corpus: Corpus, index: Location | None = None) -> None:
@@ -208,6 +205,11 @@ def is_url(source: object) -> bool:
     return isinstance(source, str) and source.strip().lower().startswith(("http://", "https://"))
 
 
+def engine_of(retriever: Retriever | None) -> Engine:
+    """Return the engine part of a benchmark that searches. Only a server has anything to close."""
+    return Engine(close=retriever.close) if isinstance(retriever, ServerRetriever) else Engine()
+
+
 def open_corpus(source: Location, index: Location | None = None) -> LocalRetriever:
     corpus = Corpus.of(PassageFiles(find_files(source, EXPECTED, is_wanted, FIELDS)))
     if not corpus.size:
@@ -224,6 +226,4 @@ def open_retriever(source: Location, index: Location | None = None) -> Retriever
         return open_corpus(source, index)
     if index is not None:
         raise InputError("index= saves a local corpus's index, and a server has its own.")
-    from .retrieval import ServerRetriever
-
     return ServerRetriever(str(source).strip())

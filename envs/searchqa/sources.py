@@ -27,9 +27,6 @@ class NoCorpus(NamedTuple):
 
     data: str
 
-    def close(self) -> None:
-        """It has no connections."""
-
     def search(self, query: str, k: int) -> list[Passage]:
         raise InputError(
             f"{self.data} holds questions but no passages to search. Name passage files with "

@@ -11,10 +11,10 @@ from ...core.errors import InputError, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
+from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
 from ..searchqa.answers import mentions, normalise
 from ..searchqa.passages import format_passages
-from ..searchqa.retrieval import LocalRetriever, is_url, open_retriever
+from ..searchqa.retrieval import LocalRetriever, engine_of, is_url, open_retriever
 from ..splits import Splits
 from ..teaching import read_skills
 from ..tool_lists import describe_tools
@@ -131,7 +131,7 @@ class ToolMath:
             ),
             Teaching(skills=self.skills, signature=self.signature),
             Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
-            Engine(close=self.close),
+            engine_of(self._retriever),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -154,10 +154,6 @@ class ToolMath:
 
     def step(self, state: State, action: str) -> Outcome:
         return play(state, action, self._search())
-
-    def close(self) -> None:
-        if self._retriever:
-            self._retriever.close()
 
     def tools(self, state: State) -> list[dict[str, Any]]:
         """The tools as OpenAI's API takes them."""
