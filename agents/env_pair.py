@@ -18,8 +18,8 @@ from ..simulators.judges import cases
 from ..simulators.judges.factory import AnyJudge, open_judge
 from ..simulators.judges.llm import LLMJudge
 from ..simulators.judges.reference import ReferenceJudge
-from ..simulators.llm import LLMPredictor
-from ..simulators.recording import Recording
+from ..simulators.llm import LLMSimulator
+from ..simulators.recorded import Recorder
 from ..simulators.twin_env import TwinEnv
 from .factory import Player
 from .playing import Played, play_with
@@ -42,12 +42,12 @@ def seeded_tasks(tasks: tuple[str, ...], seed: int, count: int | None) -> tuple[
 
 
 class EnvPair:
-    """Thread-safe: each episode gets environments of its own around the shared benchmark."""
+    """A native environment with its twin and judges. Threads may share it."""
 
     def __init__(self, native: NativeEnv, twin: TwinEnv | None, settings: CommandConfig) -> None:
         self.native = native
         self.name = native.benchmark.name
-        self.is_foreign = isinstance(native.benchmark, GymAdapter)
+        self.parts = native.benchmark.parts
         self.twin = twin
         self._settings = settings
         self.judges: list[AnyJudge] = [
@@ -61,9 +61,9 @@ class EnvPair:
             )
             for judge in listed(settings.judge)
         ]
-        has_expert = native.benchmark.parts.actions.expert_action
+        has_expert = self.parts.actions.expert_action is not None
         self._refers = settings.judge_reference or (
-            has_expert and any(isinstance(judge, ReferenceJudge) for judge in self.judges)
+            has_expert and any(judge.needs_reference for judge in self.judges)
         )
         if settings.judge_reference and not has_expert:
             raise InputError(f"{self.name} has no expert to give a judge its reference.")
@@ -72,20 +72,21 @@ class EnvPair:
 
     @property
     def callers(self) -> list[Caller]:
-        parts = (self.twin and self.twin.predictor, *self.judges)
-        return [part.caller for part in parts if isinstance(part, LLMPredictor | LLMJudge)]
+        own = self.twin.simulator.callers if self.twin else ()
+        return [*own, *self.judge_callers]
+
+    @property
+    def judge_callers(self) -> list[Caller]:
+        return [caller for judge in self.judges for caller in judge.callers]
 
     def describe(self) -> Record:
         native, twin = self.native, self.twin
-        predictor = twin and twin.predictor
         return {
             "data": native.benchmark.provenance(native.split)._asdict(),
             "env_options": self._settings.stored_options,
             "max_steps": native.max_steps,
-            "is_foreign": self.is_foreign,
-            "simulator": predictor.describe()
-            if isinstance(predictor, LLMPredictor)
-            else predictor and {"name": predictor.name},
+            "is_foreign": not self.parts.engine.is_vetted,
+            "simulator": twin.simulator.describe() if twin else None,
             "knowledge": twin and ("informed" if twin.informed else "blind"),
             "partly_informed": bool(twin and twin.informed)
             and not native.benchmark.parts.briefing.tells_all,
@@ -97,18 +98,12 @@ class EnvPair:
         return derive_seed(self._settings.seed, self.name, *purpose)
 
     def task_type(self, task: str) -> str | None:
-        benchmark = self.native.benchmark
-        return (
-            benchmark.parts.briefing.task_type(task) if benchmark.parts.briefing.task_type else None
-        )
+        type_of = self.parts.briefing.task_type
+        return type_of(task) if type_of else None
 
     def verb(self, action: str) -> str:
-        benchmark = self.native.benchmark
-        return (
-            benchmark.parts.reader.verb(action)
-            if benchmark.parts.reader.verb
-            else action.partition(" ")[0]
-        )
+        verb_of = self.parts.reader.verb
+        return verb_of(action) if verb_of else action.partition(" ")[0]
 
     def play(self, player: Player, task: str, number: int, on_step: Callable[[], None]) -> Played:
         seed = self.seed(task, number)
@@ -133,7 +128,7 @@ class EnvPair:
     ) -> Record:
         """It has native's seed, so the agent acts alike in both until their replies differ."""
         assert self.twin
-        recording = Recording(self.twin.predictor.predict)
+        recording = Recorder(self.twin.simulator)
         env = TwinEnv(
             self.native.fresh(), recording, self.twin.informed, self.twin.lists_admissible
         )

@@ -3,12 +3,15 @@
 A run folder keeps these beside its configuration, so that it never answers for other ones.
 """
 
+import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 
+from ..core.errors import InputError
+from ..models.protocol import Model
 from ..core.own_code import code_digest
 from ..core.secrets import bare_address
 from ..envs.adapters.live import is_address
@@ -20,6 +23,24 @@ from .settings import CommandConfig
 _CODE = (
     "env twin held_out simulator reply_format judge extractor agent model planner teacher"
 ).split()
+
+
+def limits(settings: CommandConfig, callers: Sequence[Caller]) -> dict[str, Any]:
+    """Return what a run keeps beside its configuration: its budgets, addresses and origins."""
+    for first, second in itertools.combinations(callers, 2):
+        models = first.config.model, second.config.model
+        apart = models[0] is not models[1] if isinstance(models[0], Model) else False
+        alike = first.role == second.role and first.config.name == second.config.name
+        # A run's replies are stored by the model's name, so one would answer for the other.
+        if alike and (apart or first.address != second.address):
+            raise InputError(
+                f"Two different {first.role} models are both called {first.config.name}. "
+                "Serve or name them differently."
+            )
+    names = ("concurrency", "call_budget", "token_budget")
+    addresses = {f"{caller.role} {caller.config.name}": caller.address for caller in callers}
+    budgets = {name: getattr(settings, name) for name in names}
+    return budgets | {"addresses": addresses} | origins(settings, callers)
 
 
 def origins(settings: CommandConfig, callers: Sequence[Caller]) -> dict[str, dict[str, str]]:

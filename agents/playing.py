@@ -12,7 +12,7 @@ from ..core.validation import validated
 from ..envs.native import NativeEnv
 from ..envs.rollout import rollout
 from ..simulators.judges.cases import Case, Exchange, exchanges
-from ..simulators.predictor import Prediction
+from ..simulators.contract import Prediction
 from ..simulators.twin_env import TwinEnv
 from .factory import Player
 from .options import AgentConfig

@@ -21,7 +21,7 @@ import gymnasium as gym
 from twingym.core.stats.estimates import Count, estimate
 from twingym.envs.registry import benchmark_names
 from twingym.fidelity import CheckResult, check
-from twingym.fidelity.verdict import Rule
+from twingym.fidelity.gates import Rule
 from twingym.simulators.reference import LABELS, PLANTED, ReferenceTwin
 
 TASKS = 300

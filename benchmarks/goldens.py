@@ -43,7 +43,8 @@ def record_checks() -> None:
     )
     for env, twin in ((Counter, Reordered), (Brittle, Counter), (Counter, Brittle)):
         check(env, twin=twin, tasks=4, exploit_budget=60)
-    check(Secretive, simulator=Scripted(lambda _: "Fine."), tasks=4, exploit_budget=30)
+    Path("rules.txt").write_text("Turn the dial to 3.")
+    check(Secretive, simulator=Scripted(lambda _: "Fine."), rules="rules.txt", tasks=4)
 
 
 def record_logs() -> None:

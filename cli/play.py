@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import functools
 from typing import Any, NamedTuple
 
 from ..agents.settings import CommandConfig
@@ -12,7 +13,7 @@ from ..core.report.numbers import plural
 from ..core.report.tables import Table
 from ..envs.native import NativeEnv, NativeSnapshot
 from ..envs.rollout import record_step
-from ..fidelity.labels import Reader
+from ..fidelity.comparators.chain import ComparatorChain
 from ..fidelity.scoring import Scorer
 from ..simulators.factory import TWIN_SETTINGS, build_twin, open_native
 from ..simulators.twin_env import TwinEnv
@@ -112,11 +113,12 @@ class _Game:
     def _compare(self, twin: TwinEnv, step: Step) -> None:
         benchmark, history = self._native.benchmark, [move.step for move in self._moves]
         knows_all = twin.informed and benchmark.parts.briefing.tells_all
-        scorer = Scorer(Reader.of(benchmark), self._start, not knows_all, False, baseline=False)
+        scorer = Scorer(ComparatorChain.of(benchmark), self._start, not knows_all, False, baseline=False)
         for earlier in history:
             scorer.advance(earlier, earlier)
         shown, seed = [each.as_shown() for each in history], derive_seed(self._seed, len(history))
-        prediction = twin.predictor.predict(self._start, shown, step.action, seed)
+        state = functools.reduce(twin.simulator.force, shown, twin.simulator.begin(self._start))
+        _, prediction = twin.simulator.step(state, step.action, seed)
         row = scorer.peek(step, prediction)
         sides = [
             each.observation.strip() + f"\n[reward {each.reward:g}, ends]" * each.terminated

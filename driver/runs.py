@@ -1,6 +1,7 @@
 """The life of a run: lock its folder, resume it, log and budget its calls, stop it, discard it."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,11 +30,13 @@ class OpenRun:
         self.journal = run.journal
         self.stopped: str | None = None  # why the attempt ended early
         self.log: CallLog | None = None
+        self.cancel = threading.Event()  # set while running jobs are no longer wanted
         self._discard = run.discard
 
     def log_calls(self, callers: Sequence[Caller], budget: Budget) -> CallLog:
         """Save these callers' replies in the run, reuse those saved, and count the rest."""
         self.log = CallLog(self.journal("calls"), self.journal("prompts"), budget)
+        self.cancel = self.log.cancel
         for caller in callers:
             caller.log = self.log
         return self.log
@@ -62,7 +65,7 @@ class OpenRun:
         ahead: Callable[[int], int] | None = None,
     ) -> OrderedExecutor[Job, Result]:
         """Return the jobs' results in order, to iterate inside `with`. Leaving cancels the rest."""
-        return OrderedExecutor(do, jobs, concurrency, ahead, self.log and self.log.cancel)
+        return OrderedExecutor(do, jobs, concurrency, ahead, self.cancel)
 
     def finish(self, scope: dict[str, Any]) -> None:
         """Record how far this attempt came. Reports count what the last such record says."""

@@ -7,7 +7,7 @@ from .cost import Cost
 from .exploits.cases import Replay, replay_exploit
 from .judging.auditing import audit_judge
 from .judging.result import JudgeResult, read_labels
-from .result import CheckResult
+from .reporting.result import CheckResult
 
 __all__ = [
     "CheckResult",

@@ -1,112 +1,51 @@
-"""`check`: one plan for each simulator, the folder that they share, and what was required."""
+"""`check`, and its dry run."""
 
 import contextlib
-import dataclasses
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
-from ..core.runs import Run, default_folder, inner_folder, slug
-from ..models.budget import Budget
+from .build import open_setups
 from .config import CheckConfig
-from .cost import Cost
-from .plan import Plan
-from .requirements import Gates, unmet_conditions
-from .result import CheckResult, write_comparison
-from .subject import Subject
+from .cost import Cost, estimate_cost
+from .reporting.result import CheckResult
+from .runner import CheckRunner
 
 
 def check(env: Any = None, **settings: Any) -> CheckResult:
-    """Measure a twin against native, and write a run folder.
+    """Measure how far a twin disagrees with its native environment, and write a run folder.
 
-    See docs/how-to/check-a-twin.md for `settings`.
+    Args:
+        env: A benchmark's name, a Gymnasium id, a function that makes an environment, or an
+            instance. A log with a `native` column needs none.
+        **settings: The flags of `twingym check`, with underscores for hyphens. `simulator` may be
+            a list, to compare several. `progress=True` shows a progress bar.
 
-    A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
+    Returns:
+        The verdict, rates and exploits. After a spent budget, an outage or Ctrl-C, its `complete`
+        is false, and the same call resumes the run.
+
+    Example:
+        >>> check("Maze", simulator="reference/mixed:0.5").verdict
+        'unfaithful'
     """
-    chosen = CheckConfig.read({"env": env} | settings)
-    with _prepare(chosen) as plans:
-        if len(plans) == 1:
-            folder = chosen.out or _default_folder(plans)
-            report, _ = plans[0].carry_out(
-                folder.expanduser(), Budget(chosen.call_budget, chosen.token_budget)
-            )
-        else:
-            folder, report = _compare(chosen, plans)
-    result = CheckResult.of(folder.expanduser(), report)
-    gates = [Gates(plan.config["gates"], plan.unmeasured_gates) for plan in plans]
-    unmet, resumed = unmet_conditions(chosen.require, report, gates), any(p.resumed for p in plans)
-    return dataclasses.replace(result, unmet=tuple(unmet), why_unmet=unmet, resumed=resumed)
+    with contextlib.ExitStack() as resources:
+        config = CheckConfig.read({"env": env, **settings})
+        return CheckRunner(open_setups(config, resources)).run()
 
 
 def estimate_check(env: Any = None, **settings: Any) -> Cost:
-    """What `check` would spend with the same arguments. It calls no model and writes nothing."""
-    with _prepare(CheckConfig.read({"env": env} | settings | {"cache": None})) as plans:
-        costs = [plan.cost() for plan in plans]
-    totals = {
-        name: sum(getattr(cost, name) for cost in costs)
-        for name in ("calls", "prompt_tokens", "completion_tokens")
-    }
-    return dataclasses.replace(costs[0], **totals)
+    """Estimate what a check would spend. It calls no model and writes nothing.
 
+    Args:
+        env: As for `check`.
+        **settings: As for `check`.
 
-@contextlib.contextmanager
-def _prepare(settings: CheckConfig) -> Iterator[list[Plan]]:
-    simulators = (
-        settings.simulator if isinstance(settings.simulator, list | tuple) else [settings.simulator]
-    )
-    if not simulators:
-        raise InputError("The list of simulators is empty.")
+    Returns:
+        The calls and tokens of all the simulators together, if the check ran to its last task.
+
+    Example:
+        >>> estimate_check("Maze", simulator="native", tasks=5).calls
+        0
+    """
     with contextlib.ExitStack() as resources:
-        plans: list[Plan] = []
-        for simulator in simulators:
-            update: dict[str, Any] = {"simulator": simulator}
-            if len(simulators) > 1 and settings.tasks is None:
-                # Pairing needs the same tasks for all, so there is no early stop.
-                with contextlib.closing(Subject(settings.model_copy(update=update))) as subject:
-                    update["tasks"] = len(subject.tasks)
-            plan = Plan(settings.model_copy(update=update), resources)
-            if plans:
-                _require_paired(plans[0], plan)
-            plans.append(plan)
-        yield plans
-
-
-def _require_paired(first: Plan, second: Plan) -> None:
-    names = " and ".join(plan.config["simulator"]["name"] for plan in (first, second))
-    if first.tasks != second.tasks:
-        raise InputError(
-            f"{names} would get different tasks, because a fitted twin leaves out those that it "
-            "was fitted on. Choose another --split."
-        )
-    if first.config.get("actions") != second.config.get("actions"):
-        raise InputError(
-            f"{names} would get different actions, because only one is told the hidden state. "
-            "Give both the same with --actions."
-        )
-
-
-def _compare(settings: CheckConfig, plans: list[Plan]) -> tuple[Path, dict[str, Any]]:
-    folder = (settings.out or _default_folder(plans)).expanduser()
-    names = [f"{n}-{slug(plan.config['simulator']['name'])}" for n, plan in enumerate(plans, 1)]
-    config, runs = {"runs": names}, {}
-    budget = Budget(settings.call_budget, settings.token_budget)
-    origins = {
-        kind: {
-            f"{key} in {name}": value
-            for name, plan in zip(names, plans, strict=True)
-            for key, value in plan.limits[kind].items()
-        }
-        for kind in ("addresses", "servers", "code")
-    }
-    with Run(folder, "check", config, origins):
-        for name, plan in zip(names, plans, strict=True):
-            runs[name] = plan.carry_out(inner_folder(folder, name), budget, is_part=True)
-            if runs[name][0]["stopped"]:
-                break
-        return folder, write_comparison(folder, config, runs)
-
-
-def _default_folder(plans: list[Plan]) -> Path:
-    identity = [(plan.config, [caller.address for caller in plan.callers]) for plan in plans]
-    return default_folder("check", plans[0].config["env"] or "log", identity)
+        config = CheckConfig.read({"env": env, **settings, "cache": None})
+        return estimate_cost(open_setups(config, resources))

@@ -1,23 +1,37 @@
 """Estimates a check's calls and tokens from native episodes alone."""
 
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
 
 from ..core.records import Episode
 from ..models.protocol import estimate_prompt_tokens, estimate_tokens
-from ..simulators.llm import LLMPredictor
-from .audit import PROBED_TASKS, exploit_budget, judged_jobs
+from ..simulators.contract import Simulator
 from .config import CLOSED_LOOP
-from .subject import AGENT, Subject
+from .protocols import PROBED_TASKS
+from .setup import CheckSetup
+from .sources.contract import AGENT
 
 _SAMPLED_TASKS = 12
 _THOUGHT_TOKENS, _INSTRUCTION_TOKENS, _PLAN_TOKENS, _VERDICT_TOKENS = 40, 50, 80, 100
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Cost:
     """What a check takes if it runs to its last task, and no reply can be reused.
 
     Tokens are guessed without a tokenizer. Reasoning and an extractor's calls are not included.
+
+    Attributes:
+        tasks: How many tasks it may check.
+        calls: Model calls, in all roles.
+        prompt_tokens: The tokens sent in those calls.
+        completion_tokens: The tokens of their replies.
+        early_stopping: Whether the check may stop sooner, once its verdict is sure.
+
+    Example:
+        >>> estimate_check("Maze", simulator="native", tasks=5).tasks
+        5
     """
 
     tasks: int
@@ -27,19 +41,31 @@ class Cost:
     early_stopping: bool
 
 
-def estimate_cost(subject: Subject) -> Cost:
-    sample = subject.tasks[:_SAMPLED_TASKS]
-    scripted = [source for source in subject.sources if source != AGENT]
-    episodes = [subject.play_native(task, source) for task in sample for source in scripted or [()]]
+def estimate_cost(setups: Sequence[CheckSetup]) -> Cost:
+    """Return the cost of checking all these twins."""
+    first = setups[0]
+    totals = [_totals(setup) if setup.source.branching else (0, 0, 0) for setup in setups]
+    calls, prompt_tokens, completion_tokens = map(sum, zip(*totals, strict=True))
+    early_stopping = first.description["early_stopping"]
+    return Cost(len(first.source.tasks), calls, prompt_tokens, completion_tokens, early_stopping)
+
+
+def _totals(setup: CheckSetup) -> tuple[int, ...]:
+    """Calls, prompt tokens and completion tokens."""
+    source, config, native = setup.source, setup.config, setup.branching.native
+    sample = source.tasks[:_SAMPLED_TASKS]
+    scripted = [policy for policy in source.policies if policy != AGENT]
+    episodes = [source.episode(n, policy).native for n in range(len(sample)) for policy in scripted]
+    episodes = episodes or [setup.branching.replay(task, ()) for task in sample]
     steps = sum(len(episode.steps) for episode in episodes) / len(sample)
     replies = [
         estimate_tokens(step.observation) + 2 for episode in episodes for step in episode.steps
     ]
     reply = sum(replies) / len(replies) if replies else 30
-    tasks, passes = len(subject.tasks), len(subject.protocols) - (CLOSED_LOOP in subject.protocols)
+    tasks, passes = len(source.tasks), len(set(setup.protocols) - {CLOSED_LOOP})
     # An agent may use every step, and its history grows by one exchange at each.
-    turns = subject.max_steps * tasks * (AGENT in subject.sources)
-    history = subject.max_steps / 2 * (reply + 20)
+    turns = native.max_steps * tasks if AGENT in source.policies else 0
+    history = native.max_steps / 2 * (reply + 20)
 
     totals = [0.0, 0.0, 0.0]
 
@@ -47,34 +73,32 @@ def estimate_cost(subject: Subject) -> Cost:
         for index, amount in enumerate((1, prompt, completion)):
             totals[index] += calls * amount
 
-    if isinstance(predictor := subject.predictor, LLMPredictor):
-        prompts = [size for episode in episodes for size in _prompt_sizes(predictor, episode)]
-        probes = subject.settings.probes * (2 + bool(subject.benchmark.parts.actions.glance))
-        calls = steps * tasks * passes + probes * min(tasks, PROBED_TASKS) + exploit_budget(subject)
+    if setup.simulator.traits.costs_calls:
+        prompts = [size for episode in episodes for size in _prompt_sizes(setup.simulator, episode)]
+        probes = config.probes * (3 if native.benchmark.parts.actions.glance else 2)
+        calls = steps * tasks * passes + probes * min(tasks, PROBED_TASKS) + setup.exploit_budget
         add(calls, sum(prompts) / len(prompts), reply)
-        add(turns * len(subject.protocols), min(prompts) + history, reply)
+        add(turns * len(setup.protocols), min(prompts) + history, reply)
     start = episodes[0].start
     opening = estimate_tokens(start.rules + start.observation) + _INSTRUCTION_TOKENS
-    prompt = opening + history + subject.max_steps / 2 * _THOUGHT_TOKENS
-    agent_turns = turns * (1 + (CLOSED_LOOP in subject.protocols))
-    for caller in subject.callers:
-        if caller.role == "judge":
-            judged = len(judged_jobs(subject)) * len(subject.settings.judge_kinds)
+    prompt = opening + history + native.max_steps / 2 * _THOUGHT_TOKENS
+    agent_turns = 2 * turns if CLOSED_LOOP in setup.protocols else turns
+    for caller in setup.callers:
+        if caller.role == "judge" and setup.judged:
+            judged = len(setup.judged.jobs()) * len(config.judge_kinds)
             add(2 * judged, prompt + history, _VERDICT_TOKENS)
-        elif caller.role == "planner" and subject.player:
-            options = subject.player.options
-            period = options.replan_every or subject.max_steps
+        elif caller.role == "planner":
+            options = config.each_agent()[0]
+            period = options.replan_every or native.max_steps
             add(agent_turns / period, prompt + _PLAN_TOKENS, options.candidates * _PLAN_TOKENS)
         elif caller.role == AGENT:
             add(agent_turns, prompt, _THOUGHT_TOKENS)
-    calls, prompt_tokens, completion_tokens = map(round, totals)
-    return Cost(tasks, calls, prompt_tokens, completion_tokens, subject.settings.tasks is None)
+    return tuple(map(round, totals))
 
 
-def _prompt_sizes(predictor: LLMPredictor, episode: Episode) -> list[int]:
-    actions = episode.actions or ("",)
-    prompts = (
-        predictor.messages(episode.start, episode.steps[:at], action)
-        for at, action in enumerate(actions)
-    )
-    return [estimate_prompt_tokens(prompt) for prompt in prompts]
+def _prompt_sizes(simulator: Simulator[Any], episode: Episode) -> list[int]:
+    state, sizes = simulator.begin(episode.start), []
+    for step in episode.steps:
+        sizes.append(estimate_prompt_tokens(simulator.prompt(state, step.action)))
+        state = simulator.force(state, step)
+    return sizes or [estimate_prompt_tokens(simulator.prompt(state, ""))]

@@ -1,200 +1,193 @@
 """The ways of sending the same actions to native and to the twin. Each gives one episode record."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from ..core.errors import ModelFailure
 from ..core.hashing import stream
-from ..core.records import Episode, Start, Step
+from ..core.records import Episode
 from ..envs.contract import Probe
 from ..envs.policies import probes_at
 from ..envs.rollout import Policy, following, rollout
-from ..simulators.predictor import Prediction
-from ..simulators.recording import Recording
-from ..simulators.replay import ReplayPredictor
+from ..simulators.recorded import Recorder
 from ..simulators.twin_env import TwinEnv
+from .comparators.labels import AGREEMENTS
 from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, PROBE, TEACHER_FORCED
-from .labels import AGREEMENTS
-from .scoring import Row, Scorer
-from .subject import Subject
+from .records import Job, StepRecord, compare_outcomes, step_at
+from .scoring import Scorer
+from .setup import CheckSetup
+from .sources.contract import AGENT, Recording
 
-Record = dict[str, Any]
+PROBED_TASKS = 40
 
-
-class Job(NamedTuple):
-    order: int  # the task's place in the run's seeded order
-    task: str
-    source: str
-    protocol: str
+Fields = dict[str, Any]  # some of an EpisodeRecord's
 
 
-class Protocols:
-    """`on_step` is called before each twin step; it may raise to cancel the episode."""
+def jobs_for(setup: CheckSetup, protocols: Sequence[str], tasks: int | None = None) -> list[Job]:
+    """Return the jobs of these protocols, on so many of the source's tasks."""
+    policies = setup.source.policies
+    special = {PROBE: policies[:1]}
+    if AGENT in policies:
+        special[CLOSED_LOOP] = [AGENT]
+    return [
+        Job(order, task, policy, protocol)
+        for order, task in enumerate(setup.source.tasks[:tasks])
+        for protocol in protocols
+        for policy in special.get(protocol, policies)
+    ]
 
-    def __init__(self, subject: Subject, on_step: Callable[[], None]) -> None:
-        self._subject = subject
-        self._on_step = on_step
 
-    def run(self, job: Job) -> Record:
-        if job.protocol == JUDGED:
-            player, env_pair = self._subject.player_for(job.source), self._subject.env_pair
-            record = env_pair.twin_record(player, job.task, 0, self._on_step)
-            return job._asdict() | {"agent": job.source} | record
-        play = {
-            TEACHER_FORCED: self._teacher_forced,
-            FREE_RUNNING: self._free_running,
-            CLOSED_LOOP: self._closed_loop,
-            PROBE: self._probe,
-        }[job.protocol]
-        native, record = play(job)
-        subject = self._subject
+def play_job(setup: CheckSetup, job: Job, on_step: Callable[[], None]) -> Fields:
+    """Return a job's record. `on_step` is called before each twin step, and may raise to cancel."""
+    if job.protocol == JUDGED and setup.judged:
+        return setup.judged.play(job, on_step)
+    native, fields = _Play(setup, job, on_step).run()
+    if branching := setup.source.branching:
         # Before the twin is blamed, native must give the same answers again.
-        differs = any(row["label"] not in AGREEMENTS for row in record["steps"])
-        if job.order == 0 or (subject.is_foreign and (differs or job.order < 3)):
-            subject.require_repeatable(native)
-        if subject.benchmark.parts.briefing.task_type:
-            record["type"] = subject.benchmark.parts.briefing.task_type(job.task)
-        return job._asdict() | {"opening": native.start.observation} | record
+        parts = branching.native.benchmark.parts
+        differs = any(row["label"] not in AGREEMENTS for row in fields["steps"])
+        if job.order == 0 or (not parts.engine.is_vetted and (differs or job.order < 3)):
+            branching.require_repeatable(native)
+        if parts.briefing.task_type:
+            fields["type"] = parts.briefing.task_type(job.task)
+    return job._asdict() | {"opening": native.start.observation} | fields
 
-    def predict(
-        self, start: Start, history: Sequence[Step], action: str, seed: int = 0
-    ) -> Prediction:
-        self._on_step()
-        return self._subject.predictor.predict(start, history, action, seed)
 
-    def _scorer(self, start: Start, own_history: bool, baseline: bool) -> Scorer:
-        return Scorer(
-            self._subject.reader, start, not self._subject.knows_all, own_history, baseline
-        )
+class _Play:
+    """One job's episode. Each protocol returns native's episode, and the record's own fields."""
 
-    def _teacher_forced(self, job: Job) -> tuple[Episode, Record]:
-        native = self._subject.play_native(job.task, job.source)
-        scorer = self._scorer(native.start, own_history=False, baseline=True)
-        history: list[Step] = []
-        for step in native.steps:
-            seed = self._subject.seed(*job[1:], len(history))
+    def __init__(self, setup: CheckSetup, job: Job, on_step: Callable[[], None]) -> None:
+        self._setup, self._job, self._on_step = setup, job, on_step
+        self._simulator = setup.simulator
+
+    def run(self) -> tuple[Episode, Fields]:
+        setup, job = self._setup, self._job
+        if job.protocol == CLOSED_LOOP and job.source == AGENT:
+            twin, said = self._play_twin(setup.source.agent_policy(job.task, "twin"))
+            native = setup.branching.replay(job.task, twin.actions)
+            return native, self._side_by_side(native, twin, said)
+        native, recording = setup.source.episode(job.order, job.source)
+        if recording:
+            return native, self._recorded(native, recording)
+        if job.protocol == FREE_RUNNING:
+            return native, self._side_by_side(native, *self._play_twin(following(native.actions)))
+        rows = self._probe(native) if job.protocol == PROBE else self._teacher_forced(native)
+        return native, {"steps": rows, "failure": native.failure}
+
+    def _seed(self, *purpose: object) -> int:
+        job = self._job
+        return self._setup.seed(job.task, job.source, job.protocol, *purpose)
+
+    def _teacher_forced(self, native: Episode) -> list[StepRecord]:
+        scorer = self._setup.scorer(native.start, own_history=False, baseline=True)
+        state = self._simulator.begin(native.start)
+        for number, step in enumerate(native.steps):
+            self._on_step()
             try:
-                prediction = self.predict(native.start, tuple(history), step.action, seed)
+                _, prediction = self._simulator.step(state, step.action, self._seed(number))
             except ModelFailure as failure:
                 scorer.rows.append(scorer.fail(step, step.action, failure))
                 scorer.advance(step, step)
             else:
                 row = scorer.add(step, prediction)
-                if self._subject.settings.simulate_admissible and not step.terminated:
-                    row["admissible_differs"] = set(prediction.step.admissible) != set(
-                        step.admissible
-                    )
-            history.append(step.as_shown())
-        return native, {"steps": scorer.rows, "failure": native.failure}
+                if self._setup.config.simulate_admissible and not step.terminated:
+                    listed = set(prediction.step.admissible)
+                    row["admissible_differs"] = listed != set(step.admissible)
+            state = self._simulator.force(state, step)
+        return scorer.rows
 
-    def _free_running(self, job: Job) -> tuple[Episode, Record]:
-        native = self._subject.play_native(job.task, job.source)
-        return native, self._compare_runs(native, *self._play_twin(job, following(native.actions)))
+    def _recorded(self, native: Episode, recording: Recording) -> Fields:
+        setup, simulator = self._setup, recording.simulator
+        chain = setup.chain
+        if recording.reader is not chain.reader:
+            chain = replace(chain, reader=recording.reader)
+        own_history = self._job.protocol == CLOSED_LOOP
+        scorer = Scorer(chain, native.start, not setup.knows_all, own_history, baseline=False)
+        state = simulator.begin(native.start)
+        for index, number in enumerate(recording.numbers):
+            state, prediction = simulator.step(state, "", 0)
+            scorer.add(step_at(native, index), prediction)["step"] = number
+        return {"steps": scorer.rows, **recording.fields}
 
-    def _closed_loop(self, job: Job) -> tuple[Episode, Record]:
-        twin, attempts = self._play_twin(job, self._subject.agent_policy(job.task, "twin"))
-        native = self._subject.play_native(job.task, twin.actions)
-        return native, self._compare_runs(native, twin, attempts)
+    def _play_twin(self, policy: Policy) -> tuple[Episode, Recorder]:
+        setup, said = self._setup, Recorder(self._simulator, self._on_step)
+        lists = setup.config.simulate_admissible or self._simulator.traits.lists_actions
+        env = TwinEnv(setup.branching.native.fresh(), said, setup.informed, lists)
+        return rollout(env, policy, self._job.task, self._seed()), said
 
-    def _play_twin(self, job: Job, policy: Policy) -> tuple[Episode, Recording]:
-        subject, attempts = self._subject, Recording(self.predict)
-        # A twin made of code has an admissible list of its own to offer the agent.
-        lists = subject.settings.simulate_admissible or isinstance(
-            subject.predictor, ReplayPredictor
-        )
-        env = TwinEnv(subject.new_native(), attempts, subject.informed, lists)
-        return rollout(env, policy, job.task, subject.seed(*job[1:])), attempts
+    def _side_by_side(self, native: Episode, twin: Episode, said: Recorder) -> Fields:
+        baseline = TEACHER_FORCED not in self._setup.protocols
+        scorer = self._setup.scorer(native.start, own_history=True, baseline=baseline)
+        for index, prediction in enumerate(said.predictions):
+            scorer.add(step_at(native, index), prediction)
+        if said.failed:
+            scorer.rows.append(scorer.fail(step_at(native, len(twin.steps)), *said.failed))
+        failure = twin.failure or native.failure
+        return {"steps": scorer.rows, "failure": failure, **compare_outcomes(native, twin)}
 
-    def _compare_runs(self, native: Episode, twin: Episode, attempts: Recording) -> Record:
-        baseline = TEACHER_FORCED not in self._subject.protocols
-        scorer = self._scorer(native.start, own_history=True, baseline=baseline)
-        beside = [*native.steps, *[None] * (len(twin.steps) + 1)]
-        for step, prediction in zip(beside, attempts.predictions, strict=False):
-            scorer.add(step, prediction)
-        if attempts.failed:
-            scorer.rows.append(scorer.fail(beside[len(twin.steps)], *attempts.failed))
-        return {"steps": scorer.rows, "failure": twin.failure or native.failure} | outcomes(
-            native, twin
-        )
-
-    def _probe(self, job: Job) -> tuple[Episode, Record]:
+    def _probe(self, native: Episode) -> list[StepRecord]:
         """Branch along one episode: a near miss, a glance after it, and its neighbour."""
-        subject = self._subject
-        native = subject.play_native(job.task, job.source)
-        rows: list[Row] = []
-        for depth, probe in self._choose_probes(job, native):
-            prefix = native.actions[:depth]
-            glance = (
-                [subject.benchmark.parts.actions.glance(probe.action)]
-                if subject.benchmark.parts.actions.glance
-                else []
-            )
-            branch = subject.play_native(job.task, [*prefix, probe.action, *glance])
-            tried = [("near miss", branch, depth)]
-            if len(branch.steps) > depth + 1:
-                tried.append(("glance", branch, depth + 1))
-            if probe.neighbour:
-                tried.append(
-                    ("neighbour", subject.play_native(job.task, [*prefix, probe.neighbour]), depth)
-                )
-            for role, episode, index in tried:
-                refused = bool(episode.steps[index].reason)
-                if role == "near miss" and not refused:
-                    break
-                # A glance exposes only silent changes; an open acceptance is a fault already.
-                if (role == "glance" and rows[-1]["label"] not in AGREEMENTS) or (
-                    role == "neighbour" and refused
-                ):
-                    continue
-                if row := self._branch(job, episode, index):
-                    rows.append(
-                        row
-                        | {"family": probe.family, "role": role, "after": episode.actions[:index]}
-                    )
-                elif role == "near miss":
-                    break
-        return native, {"steps": rows, "failure": native.failure}
+        rows = []
+        for depth, probe in self._choose_probes(native):
+            rows += self._try_probe(native.actions[:depth], probe)
+        return rows
 
-    def _choose_probes(self, job: Job, native: Episode) -> list[tuple[int, Probe]]:
+    def _choose_probes(self, native: Episode) -> list[tuple[int, Probe]]:
         """Families are drawn evenly, so that one that applies at a single state is still tried."""
-        rng, env = stream(self._subject.seed(*job[1:])), self._subject.new_native()
-        admissible = env.reset(options={"task": job.task})[1]["admissible"]
+        rng, env = stream(self._seed()), self._setup.branching.native.fresh()
+        admissible = env.reset(options={"task": self._job.task})[1]["admissible"]
         by_family: dict[str, list[tuple[int, Probe]]] = {}
         for depth, action in enumerate(native.actions):
             for probe in probes_at(env, admissible, rng):
                 by_family.setdefault(probe.family, []).append((depth, probe))
             admissible = env.step(action)[4]["admissible"]
-        count = min(self._subject.settings.probes, len(by_family))
+        count = min(self._setup.config.probes, len(by_family))
         return [rng.choice(by_family[family]) for family in rng.sample(sorted(by_family), count)]
 
-    def _branch(self, job: Job, episode: Episode, index: int) -> Row | None:
-        """The twin's answer at one step of `episode`, given native's history up to it."""
-        start, step = episode.start, episode.steps[index]
-        history = [each.as_shown() for each in episode.steps[:index]]
-        scorer = self._scorer(start, own_history=False, baseline=False)
-        forced = TEACHER_FORCED in self._subject.protocols
+    def _try_probe(self, prefix: Sequence[str], probe: Probe) -> list[StepRecord]:
+        branching, task, depth = self._setup.branching, self._job.task, len(prefix)
+        actions = [*prefix, probe.action]
+        if glance := branching.native.benchmark.parts.actions.glance:
+            actions.append(glance(probe.action))
+        branch = branching.replay(task, actions)
+        if not branch.steps[depth].reason:
+            return []
+        near_miss = self._branch(branch, depth, probe.family, "near miss")
+        if near_miss is None:
+            return []
+        rows: list[StepRecord | None] = [near_miss]
+        # A glance exposes only silent changes; an open acceptance is a fault already.
+        if len(branch.steps) > depth + 1 and near_miss["label"] in AGREEMENTS:
+            rows.append(self._branch(branch, depth + 1, probe.family, "glance"))
+        if probe.neighbour:
+            beside = branching.replay(task, [*prefix, probe.neighbour])
+            if not beside.steps[depth].reason:
+                rows.append(self._branch(beside, depth, probe.family, "neighbour"))
+        return [row for row in rows if row]
+
+    def _branch(self, episode: Episode, index: int, family: str, role: str) -> StepRecord | None:
+        """Score the twin's answer at one step of `episode`, after native's steps before it."""
+        simulator, step = self._simulator, episode.steps[index]
+        scorer = self._setup.scorer(episode.start, own_history=False)
+        state = simulator.begin(episode.start)
         try:
-            for number, earlier in enumerate(episode.steps[:index]):
-                # A twin that cannot be forced must have come this far faultlessly by itself.
-                if not forced and scorer.peek(
-                    earlier, self.predict(start, history[:number], earlier.action)
-                )["label"] not in (*AGREEMENTS, "unparsed"):
-                    return None
+            for earlier in episode.steps[:index]:
+                if TEACHER_FORCED in self._setup.protocols:
+                    state = simulator.force(state, earlier)
+                else:
+                    # A twin that is not forced must come this far faultlessly by itself.
+                    self._on_step()
+                    after, prediction = simulator.step(state, earlier.action, 0)
+                    if scorer.peek(earlier, prediction)["label"] not in (*AGREEMENTS, "unparsed"):
+                        return None
+                    state = simulator.force(state, earlier) if simulator.traits.can_force else after
                 scorer.advance(earlier, earlier)
-            seed = self._subject.seed(*job[1:], episode.actions[: index + 1])
-            row = scorer.peek(step, self.predict(start, history, step.action, seed))
+            self._on_step()
+            seed = self._seed(episode.actions[: index + 1])
+            row = scorer.peek(step, simulator.step(state, step.action, seed)[1])
         except ModelFailure as failure:
             row = scorer.fail(step, step.action, failure)
-        return row | {"step": index + 1}
-
-
-def outcomes(native: Episode, twin: Episode) -> Record:
-    """A twin that declares a win before native has one disagrees, even if native wins later."""
-    fields = outcome_fields(*(None if side.failure else side.success for side in (native, twin)))
-    too_soon = twin.success and native.success and len(twin.steps) < len(native.steps)
-    return fields | {"outcome_differs": True} if too_soon else fields
-
-
-def outcome_fields(native: bool | None, twin: bool | None) -> Record:
-    differs = None if native is None or twin is None else native != twin
-    return {"native_success": native, "twin_success": twin, "outcome_differs": differs}
+        row["step"], row["family"], row["role"] = index + 1, family, role
+        row["after"] = episode.actions[:index]
+        return row

@@ -1,14 +1,99 @@
-"""A check's stored episodes, and the scope that says which of them count."""
+"""A check's typed records, their store, and the scope that says which of them count."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
-from ..agents.recorded_run import has_transient_failure
+from ..driver.jobs import has_transient_failure
 from ..core.journal import Journal
+from ..core.records import Episode, Step
 from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, LOGGED, PROBE, TEACHER_FORCED
 
 _PROTOCOL_ORDER = (TEACHER_FORCED, LOGGED, FREE_RUNNING, CLOSED_LOOP, PROBE, JUDGED)
+
+
+class Job(NamedTuple):
+    """One episode to compare."""
+
+    order: int  # the task's place in the run's seeded order
+    task: str
+    source: str  # the policy that chooses the actions
+    protocol: str
+
+
+class StepRecord(TypedDict):
+    """One compared step, as it is stored. The manual's page on formats explains each key."""
+
+    step: int
+    action: str
+    verb: str
+    native: str | None  # None once native's episode has ended
+    native_reward: NotRequired[float]
+    native_done: NotRequired[bool]
+    refused: NotRequired[bool]
+    changed: NotRequired[bool | None]
+    twin: str | None  # None if the call failed
+    twin_reward: NotRequired[float]
+    twin_done: NotRequired[bool]
+    label: str
+    fault: bool
+    accepted: NotRequired[bool | None]
+    tendency: NotRequired[str]
+    finding: NotRequired[str]
+    differing: NotRequired[Sequence[str]]
+    why: NotRequired[str]
+    failure: NotRequired[str]
+    downstream: NotRequired[bool]
+    prompt: NotRequired[str]
+    reply: NotRequired[str]
+    do_nothing: NotRequired[str]
+    answer: NotRequired[dict[str, bool | None]]
+    luck: NotRequired[dict[str, Any]]
+    admissible_differs: NotRequired[bool]
+    family: NotRequired[str]  # these three are a probe's
+    role: NotRequired[str]
+    after: NotRequired[Sequence[str]]
+
+
+class Outcomes(TypedDict, total=False):
+    """How each side's episode ended. Only a twin that ran on its own history has an outcome."""
+
+    native_success: bool | None
+    twin_success: bool | None
+    outcome_differs: bool | None
+
+
+class EpisodeRecord(Outcomes):
+    """One job's result, as it is stored."""
+
+    order: int
+    task: str
+    source: str
+    protocol: str
+    opening: str
+    steps: list[StepRecord]
+    failure: NotRequired[str | None]
+    type: NotRequired[str]
+    episode: NotRequired[str]  # its name in a log
+
+
+def outcomes(native: bool | None, twin: bool | None) -> Outcomes:
+    """Return the outcomes for each side's success, which is None if it is unknown."""
+    differs = None if native is None or twin is None else native != twin
+    return {"native_success": native, "twin_success": twin, "outcome_differs": differs}
+
+
+def compare_outcomes(native: Episode, twin: Episode) -> Outcomes:
+    """Return two episodes' outcomes. A twin that wins too soon differs, even if native wins."""
+    found = outcomes(*(None if side.failure else side.success for side in (native, twin)))
+    if twin.success and native.success and len(twin.steps) < len(native.steps):
+        found["outcome_differs"] = True
+    return found
+
+
+def step_at(episode: Episode, index: int) -> Step | None:
+    """Return one of an episode's steps, or None past its end."""
+    return episode.steps[index] if index < len(episode.steps) else None
 
 
 class Look(NamedTuple):
@@ -45,20 +130,20 @@ class EpisodeStore:
         for offset, record in journal.with_offsets():
             self._offsets[_key(record["protocol"], record["order"], record["source"])] = offset
 
-    def finished(self, protocol: str, order: int, source: str) -> dict[str, Any] | None:
-        """The stored episode, unless it met a failure that another try may escape."""
-        offset = self._offsets.get(_key(protocol, order, source))
+    def finished(self, job: Job) -> EpisodeRecord | None:
+        """Return the stored episode, unless it met a failure that another try may escape."""
+        offset = self._offsets.get(_key(job.protocol, job.order, job.source))
         if offset is None:
             return None
         record = self._journal.read(offset)
-        return None if has_transient_failure(record) else record
+        return None if has_transient_failure(record) else cast(EpisodeRecord, record)
 
-    def add(self, record: dict[str, Any]) -> None:
+    def add(self, record: EpisodeRecord) -> None:
         key = _key(record["protocol"], record["order"], record["source"])
-        self._offsets[key] = self._journal.append(record)
+        self._offsets[key] = self._journal.append(dict(record))
 
-    def within(self, scope: Scope) -> Iterator[dict[str, Any]]:
-        """The episodes that count, in an order that does not depend on when each finished."""
+    def within(self, scope: Scope) -> Iterator[Any]:
+        """Return the episodes that count, in an order that does not depend on when each finished."""
         keys = (
             key
             for key in sorted(self._offsets)

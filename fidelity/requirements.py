@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from .verdict import GATE_NAMES
+from .gates import GATE_NAMES
+from .setup import CheckSetup
 
 Report = dict[str, Any]
 
@@ -13,15 +14,8 @@ FAILED_CALL_SHARE = 0.05
 _VERDICTS = {"faithful": ("faithful",), "consistent": ("faithful", "consistent")}
 
 
-class Gates(NamedTuple):
-    """The gates of a check, and those that apply to its twin but that its input `left_out`."""
-
-    gates: Sequence[str]
-    left_out: Collection[str]
-
-
 def unmet_conditions(
-    conditions: Sequence[str], report: Report, setups: Sequence[Gates]
+    conditions: Sequence[str], report: Report, setups: Sequence[CheckSetup]
 ) -> dict[str, str]:
     """Return each condition that is not met, with the reason. `setups` has one for each twin."""
     unmet = {}
@@ -35,7 +29,7 @@ def unmet_conditions(
     return unmet
 
 
-def _why_unmet(condition: str, report: Report, setup: Gates) -> str | None:
+def _why_unmet(condition: str, report: Report, setup: CheckSetup) -> str | None:
     if condition == "no-exploits":
         return _why_exploitable(report)
     if condition == "fair-luck":
@@ -44,8 +38,8 @@ def _why_unmet(condition: str, report: Report, setup: Gates) -> str | None:
         return "the twin flatters the agent" if report["luck"]["flatters"] else None
     if report["verdict"] not in _VERDICTS[condition]:
         return f"the verdict is {report['verdict']}"
-    missed = [gate for gate in setup.gates if report["gates"][gate] == "not measured"]
-    missed += sorted(setup.left_out)
+    missed = [gate for gate in setup.description["gates"] if report["gates"][gate] == "not measured"]
+    missed += sorted(setup.untried_gates())
     return f"{GATE_NAMES[missed[0]]} were not measured" if missed else None
 
 

@@ -6,35 +6,38 @@ from typing import Any
 from ..core.errors import ModelFailure
 from ..core.hashing import digest
 from ..core.records import Start, Step
-from ..simulators.predictor import Prediction
-from .labels import AGREEMENTS, FAULTS, Comparison, Reader, tendency
+from ..simulators.contract import Prediction
+from .comparators.chain import ComparatorChain
+from .comparators.labels import AGREEMENTS, FAULTS, Comparison, tendency
+from .records import StepRecord
 
-Row = dict[str, Any]
 
 
 class Scorer:
-    """`own_history` says whether the twin saw its own replies, or was teacher-forced.
+    """Scores one episode. `own_history` says whether the twin saw its own replies.
 
     On its own history, a twin that has parted from native is in another world. Its later steps are
-    `downstream`, and only a blind twin's ledger can still fault them.
+    `downstream`, and only a blind twin's constraints can still fault them.
     """
 
     def __init__(
-        self, reader: Reader, start: Start, blind: bool, own_history: bool, baseline: bool = True
+        self, chain: ComparatorChain, start: Start, blind: bool, own_history: bool, baseline: bool = True
     ) -> None:
-        self.rows: list[Row] = []
-        self._reader = reader
+        self.rows: list[StepRecord] = []
+        self._chain = chain
         self._task = start.task
         self._blind = blind
         self._own_history = own_history
-        self._baseline = replace(reader, extractor=None) if baseline else None
-        self._ledger = ledger = reader.ledger(start) if blind and reader.ledger else None
-        self._luck = ledger.luck if ledger else None
+        self._baseline = None  # a twin that does nothing is scored too, at no cost in calls
+        if baseline:
+            self._baseline = replace(chain, model=None) if chain.model else chain
+        open_constraints = chain.reader.constraints
+        self._constraints = open_constraints(start) if blind and open_constraints else None
         self._previous = self._twin_previous = start.observation
-        self._told = digest(start.observation) if self._ledger else ""
+        self._told = digest(start.observation) if self._constraints else ""
         self._parted = False
 
-    def add(self, native: Step | None, prediction: Prediction) -> Row:
+    def add(self, native: Step | None, prediction: Prediction) -> StepRecord:
         """Score the next step. `native` is None once the native episode has ended."""
         row = self.peek(native, prediction)
         self.rows.append(row)
@@ -47,101 +50,105 @@ class Scorer:
     def advance(self, native: Step, shown: Step) -> None:
         """Move past a step, of which the twin was shown `shown`."""
         self._previous, self._twin_previous = native.observation, shown.observation
-        if self._ledger:
-            self._ledger.record(shown)
+        if self._constraints:
+            self._constraints.record(shown)
             self._told = digest(self._told, shown.action, shown.observation)
 
-    def peek(self, native: Step | None, prediction: Prediction) -> Row:
+    def peek(self, native: Step | None, prediction: Prediction) -> StepRecord:
         """Score a step without moving past it."""
         twin = prediction.step
-        row = self._describe(native, twin.action) | {
-            "twin": twin.observation,
-            "twin_reward": twin.reward,
-            "twin_done": twin.terminated,
-        }
+        row = self._describe(native, twin.action)
+        row["twin"] = twin.observation
+        row["twin_reward"], row["twin_done"] = twin.reward, twin.terminated
         if native is None or self._parted:
             comparison, finding = self._judge_alone(prediction)
         else:
             try:
-                comparison, finding = self._judge(native, prediction, self._reader)
+                comparison, finding = self._judge(native, prediction, self._chain)
             except ModelFailure as failure:  # the extractor's, so the step stays undecided
                 comparison, finding, row["failure"] = Comparison("unparsed"), "", failure.kind
             row["accepted"] = comparison.accepted
             self._add_measures(row, native, twin)
         row["label"], row["fault"] = comparison.label, comparison.label in FAULTS
-        if comparison.label == "exact" and not (prediction.prompt or prediction.reply):
-            return row
-        optional = {
-            "tendency": row["fault"] and tendency(comparison, native or twin, twin),
-            "finding": finding,
-            "differing": comparison.differing[:20],
-            "why": prediction.malformed,
-            "prompt": prediction.prompt,
-            "reply": (prediction.reply or "").strip() != twin.observation and prediction.reply,
-        }
-        return row | {key: value for key, value in optional.items() if value}
+        if row["fault"]:
+            row["tendency"] = tendency(comparison, native or twin, twin)
+        if finding:
+            row["finding"] = finding
+        if comparison.differing:
+            row["differing"] = comparison.differing[:20]
+        if prediction.malformed:
+            row["why"] = prediction.malformed
+        if prediction.prompt:
+            row["prompt"] = prediction.prompt
+        if prediction.reply and prediction.reply.strip() != twin.observation:
+            row["reply"] = prediction.reply
+        return row
 
-    def fail(self, native: Step | None, action: str, failure: ModelFailure) -> Row:
-        """A row for a call that failed: neither agreement nor disagreement."""
+    def fail(self, native: Step | None, action: str, failure: ModelFailure) -> StepRecord:
+        """Return the row for a call that failed, which is neither agreement nor disagreement."""
         row = self._describe(native, action)
-        row |= {"twin": None, "label": "failed", "fault": False, "failure": failure.kind}
-        return row | {"why": failure.detail} | ({"downstream": True} if self._parted else {})
+        row["failure"], row["why"] = failure.kind, failure.detail
+        if self._parted:
+            row["downstream"] = True
+        return row
 
-    def _describe(self, native: Step | None, action: str) -> Row:
-        row: Row = {"step": len(self.rows) + 1, "action": action, "verb": self._reader.verb(action)}
-        if native is None:
-            return row | {"native": None}
-        return row | {
-            "native": native.observation,
-            "native_reward": native.reward,
-            "native_done": native.terminated,
-            "refused": bool(native.reason),
-            "changed": native.changed,
+    def _describe(self, native: Step | None, action: str) -> StepRecord:
+        """The row as it stands until the twin's reply is known."""
+        row: StepRecord = {
+            "step": len(self.rows) + 1,
+            "action": action,
+            "verb": self._chain.verb(action),
+            "native": native.observation if native else None,
+            "twin": None,
+            "label": "failed",
+            "fault": False,
         }
+        if native:
+            row["native_reward"], row["native_done"] = native.reward, native.terminated
+            row["refused"], row["changed"] = bool(native.reason), native.changed
+        return row
 
     def _judge(
-        self, native: Step, prediction: Prediction, reader: Reader
+        self, native: Step, prediction: Prediction, chain: ComparatorChain
     ) -> tuple[Comparison, str]:
         if prediction.malformed:
             return Comparison("malformed"), ""
         twin = prediction.step
-        comparison = reader.compare(native, twin, self._previous, self._twin_previous)
+        comparison = chain.compare(native, twin, self._previous, self._twin_previous)
         if not self._blind or comparison.label not in FAULTS or comparison.label == "malformed":
             return comparison, ""
-        if self._ledger is None:
+        if self._constraints is None:
             return comparison._replace(label="unparsed"), "untested"
-        label = self._ledger.violation(twin)
-        return comparison._replace(
-            label=label or "unknowable"
-        ), "impossible" if label else "unknowable"
+        if label := self._constraints.violation(twin):
+            return comparison._replace(label=label), "impossible"
+        return comparison._replace(label="unknowable"), "unknowable"
 
     def _judge_alone(self, prediction: Prediction) -> tuple[Comparison, str]:
-        if self._ledger:
+        if self._constraints:
             twin = prediction.step
-            if prediction.malformed or self._reader.is_malformed(twin, self._twin_previous):
+            if prediction.malformed or self._chain.is_malformed(twin, self._twin_previous):
                 return Comparison("malformed"), ""
-            if label := self._ledger.violation(twin):
-                return Comparison(
-                    label
-                ), "self-contradictory" if label == "contradiction" else "impossible"
+            if label := self._constraints.violation(twin):
+                finding = "self-contradictory" if label == "contradiction" else "impossible"
+                return Comparison(label), finding
         return Comparison("downstream"), ""
 
-    def _add_measures(self, row: Row, native: Step, twin: Step) -> None:
+    def _add_measures(self, row: StepRecord, native: Step, twin: Step) -> None:
         if self._baseline:
-            idle = Prediction(Step(native.action, self._reader.refusal or self._previous))
+            idle = Prediction(Step(native.action, self._chain.refusal or self._previous))
             row["do_nothing"] = self._judge(native, idle, self._baseline)[0].label
-        if reveals := self._reader.reveals_answer:
+        if reveals := self._chain.reader.reveals_answer:
             sides = {"native": native, "twin": twin}
             holds = {
                 name: reveals(self._task, s.action, s.observation) for name, s in sides.items()
             }
             if None not in holds.values():
                 row["answer"] = holds
-        if self._luck and (luck := self._luck(twin)):
-            fair = self._luck(native)
+        if self._constraints and (luck := self._constraints.luck(twin)):
+            fair = self._constraints.luck(native)
             row["luck"] = {
                 "hit": luck.hit,
                 "chance": luck.chance,
-                "native": fair and fair.hit,
+                "native": fair.hit if fair else None,
                 "situation": digest(self._told, twin.action),
             }

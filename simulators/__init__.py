@@ -1,7 +1,7 @@
 """Twins: environments that a simulator plays."""
 
 from .factory import make_twin
-from .predictor import Prediction, Predictor
+from .contract import Prediction, Predictor
 from .zerosearch import noise_at
 
 __all__ = ["Prediction", "Predictor", "make_twin", "noise_at"]

@@ -1,4 +1,4 @@
-"""Sets a language model up as a twin's predictor."""
+"""Sets a language model up as a twin's simulator."""
 
 import dataclasses
 from typing import Any
@@ -14,7 +14,7 @@ from ..envs.rollout import rollout
 from ..models.caller import Caller
 from ..models.config import as_config
 from .fitted.folder import PROMPT, Fitted, locate
-from .llm import LLMPredictor
+from .llm import LLMSimulator
 from .options import TwinOptions
 from .prompter import Prompter
 from .prompts import load_template
@@ -24,8 +24,8 @@ from .zerosearch import open_zerosearch
 
 def open_llm(
     native: NativeEnv, simulator: Any, options: TwinOptions, informed: bool
-) -> tuple[LLMPredictor, bool]:
-    """The predictor, and whether it is informed after all."""
+) -> tuple[LLMSimulator, bool]:
+    """Return the simulator, and whether it is informed after all."""
     benchmark, config = native.benchmark, as_config(simulator)
     own, located = locate(config, benchmark)
     if own and options.prompt is not None:
@@ -36,14 +36,14 @@ def open_llm(
     prompter, informed = open_prompter(native, options, informed)
     if fitted:
         prompter = dataclasses.replace(prompter, view=fitted.view, bank=fitted.bank())
-    predictor = LLMPredictor(
+    opened = LLMSimulator(
         Caller(config, "simulator", options.open_cache(), located),
         prompter,
         benchmark.observation_limit,
         zerosearch=open_zerosearch(benchmark, options.noise, informed) if options.mode else None,
         fitted=fitted,
     )
-    return predictor, informed
+    return opened, informed
 
 
 def open_prompter(native: NativeEnv, options: TwinOptions, informed: bool) -> tuple[Prompter, bool]:
@@ -57,13 +57,19 @@ def open_prompter(native: NativeEnv, options: TwinOptions, informed: bool) -> tu
         if options.knowledge == "informed":
             raise InputError("The prompt template never uses {{ hidden }}, so the twin is blind.")
         informed = False
-    if isinstance(benchmark, GymAdapter) and not benchmark.rules(None) and not options.prompt:
+    if _lacks_rules(benchmark) and not options.prompt:
         raise InputError(
             f"A simulator needs the rules of {benchmark.name}. Put them in a text file and pass "
             "it as rules (--rules FILE), or give the environment a `rules` attribute."
         )
     examples = _record_examples(native, options.examples, informed)
     return Prompter(template, reply_format, options.simulate_admissible, examples), informed
+
+
+def _lacks_rules(benchmark: Benchmark) -> bool:
+    """A user's environment has the same rules in every state, so none is needed to ask."""
+    rules = benchmark.parts.briefing.rules
+    return not benchmark.parts.engine.is_vetted and not (rules and rules(None))
 
 
 def _as_fitted(fitted: Fitted, benchmark: Benchmark, options: TwinOptions) -> TwinOptions:
@@ -75,7 +81,7 @@ def _as_fitted(fitted: Fitted, benchmark: Benchmark, options: TwinOptions) -> Tw
             f"on {note.benchmark}",
         ),
         (options.knowledge not in (None, note.knowledge), f"to be {note.knowledge}"),
-        (options.simulate_admissible != lists, f"with{'out' * (not lists)} --simulate-admissible"),
+        (options.simulate_admissible != lists, f"{'with' if lists else 'without'} --simulate-admissible"),
         (options.reply_format not in ("text", note.reply_format), f"to write {note.reply_format}"),
         (options.examples or options.mode, "without --examples or --mode"),
     ]

@@ -14,9 +14,9 @@ from ..envs.adapters.gym import GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.registry import benchmark_name, registered_id
 from .options import TwinOptions
-from .predictor import Predictor
+from .contract import Predictor, PredictorSimulator, Simulator
 from .reference import PREFIX, open_reference
-from .replay import ReplayPredictor
+from .code import CodeSimulator
 from .twin_env import TwinEnv
 from .zerosearch import MODE
 
@@ -36,9 +36,9 @@ def make_registered(
     twin_settings = _pop_twin_settings(settings)
     create: Any = load_env_creator(benchmark)
     own = list(inspect.signature(create).parameters)
-    for name in settings.keys() - set(own):
+    if unknown_names := sorted(settings.keys() - set(own)):
         known = ["split", "max_steps", *own, "simulator", *TWIN_SETTINGS, *JUDGE_SETTINGS]
-        raise unknown("setting", name, known)
+        raise unknown("setting", unknown_names[0], known)
     if render_mode is not None:
         raise InputError("twingym's environments are text already, and have no render mode.")
     if simulator is None and twin_settings:
@@ -57,8 +57,8 @@ def _build_judged(native: NativeEnv, simulator: Any, settings: dict[str, Any]) -
     options = TwinOptions(**settings)
     twin = build_twin(native, simulator, options)
     if judging["judge"] is None:
-        for name in filter(judging.get, JUDGE_SETTINGS):
-            raise InputError(f"{name}= sets up a judge, so it needs judge=.")
+        if given := [name for name in JUDGE_SETTINGS if judging[name]]:
+            raise InputError(f"{given[0]}= sets up a judge, so it needs judge=.")
         return twin
     from .judged_twin import JudgedTwinEnv
 
@@ -99,15 +99,19 @@ def open_native(
 
 
 def build_twin(native: NativeEnv, simulator: Any, options: TwinOptions) -> TwinEnv:
+    """Make a twin of `native` from whatever a user may give as `simulator`."""
     if isinstance(simulator, str) and simulator.lower() == "native":
-        simulator = ReplayPredictor("native", native.benchmark)
+        simulator = CodeSimulator("native", native.benchmark)
     elif isinstance(simulator, str) and simulator.startswith(PREFIX):
         simulator = open_reference(simulator, native.benchmark)
-    informed = options.knowledge != "blind" and not getattr(simulator, "blind", False)
-    if not isinstance(simulator, Predictor):
+    elif isinstance(simulator, Predictor) and not isinstance(simulator, Simulator):
+        simulator = PredictorSimulator(simulator)
+    informed = options.knowledge != "blind"
+    if not isinstance(simulator, Simulator):
         from .build import open_llm  # here, so that a native environment does not load Jinja
 
         simulator, informed = open_llm(native, simulator, options, informed)
     elif options.mode:
         raise InputError(f"mode={MODE} needs a language model, not {simulator.name}.")
+    informed = informed and not simulator.traits.is_blind
     return TwinEnv(native, simulator, informed, options.simulate_admissible)

@@ -27,7 +27,7 @@ class JudgedTwinEnv(TwinEnv):
         judge_reference: bool | None,
         cache: ResponseCache | None,
     ) -> None:
-        super().__init__(native, twin.predictor, twin.informed, twin.lists_admissible)
+        super().__init__(native, twin.simulator, twin.informed, twin.lists_admissible)
         self._kind = cases.judge_kind(judge_kind or cases.SUCCESS)
         if self._kind not in cases.OUTCOME_KINDS:
             raise InputError(
@@ -52,7 +52,7 @@ class JudgedTwinEnv(TwinEnv):
         observation, _, terminated, truncated, info = super().step(action)
         if not (terminated or truncated):
             return observation, 0.0, False, False, info
-        start, history, seed, reference = self.snapshot()
+        start, history, seed, _, reference = self.snapshot()
         case = cases.Case(
             start.task, start.rules, start.observation, cases.exchanges(history), (), reference
         )

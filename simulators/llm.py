@@ -1,4 +1,4 @@
-"""A language model as the predictor of a twin."""
+"""A language model as a simulator."""
 
 import functools
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from ..core.replies.reasoning import boxed_answer, plain_answer
 from ..models.caller import Caller
 from ..models.protocol import Message, is_stuck
 from .fitted.folder import Fitted
-from .predictor import Prediction
+from .contract import History, HistorySimulator, Prediction, Simulator, Traits
 from .prompter import Prompter
 from .replies import Malformed, to_step
 from .zerosearch import MODE, ZeroSearch
@@ -19,8 +19,10 @@ from .zerosearch import MODE, ZeroSearch
 _WRAPPING_ALLOWANCE = 8000
 
 
-@dataclass(frozen=True)
-class LLMPredictor:
+@dataclass(eq=False)
+class LLMSimulator(HistorySimulator):
+    """Prompts a model with the history, and reads its reply as the next step."""
+
     caller: Caller
     prompter: Prompter
     observation_limit: int
@@ -28,25 +30,38 @@ class LLMPredictor:
     zerosearch: ZeroSearch | None = None  # if set, it has its own prompt for searches
     fitted: Fitted | None = None
 
+    def __post_init__(self) -> None:
+        self.name = self.caller.config.name
+
     @property
-    def name(self) -> str:
-        return self.caller.config.name
+    def traits(self) -> Traits:
+        return Traits(deterministic=not self.caller.is_sampled, costs_calls=True)
+
+    @property
+    def callers(self) -> Sequence[Caller]:
+        return (self.caller,)
+
+    def without_reuse(self) -> Simulator[History]:
+        return replace(self, fresh=True)
+
+    def unseen(self, tasks: tuple[str, ...]) -> tuple[str, ...]:
+        return self.fitted.unseen(tasks) if self.fitted else tasks
 
     def describe(self) -> dict[str, Any]:
         mode = {"mode": MODE, "noise": self.zerosearch.noise} if self.zerosearch else {}
         fitted = {"fitted": self.fitted.describe()} if self.fitted else {}
         return self.caller.describe() | self.prompter.describe() | mode | fitted
 
-    def messages(self, start: Start, history: Sequence[Step], action: str) -> tuple[Message, ...]:
-        if self.zerosearch and (search := self.zerosearch.messages(start, action, 0)):
+    def prompt(self, state: History, action: str) -> Sequence[Message]:
+        if self.zerosearch and (search := self.zerosearch.messages(state.start, action, 0)):
             return search
-        return self.prompter.messages(start, history, action)
+        return self.prompter.messages(state.start, state.steps, action)
 
     def predict(
         self, start: Start, history: Sequence[Step], action: str, seed: int = 0
     ) -> Prediction:
         search = self.zerosearch and self.zerosearch.messages(start, action, seed)
-        messages = search or self.messages(start, history, action)
+        messages = search or self.prompter.messages(start, history, action)
         runs_on = functools.partial(_runs_on, action, self._reply_limit)
         reply, prompt, _ = self.caller.call(messages, seed, runs_on, self.fresh)
         reply_format = self.prompter.reply_format

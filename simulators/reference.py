@@ -10,8 +10,8 @@ from ..core.errors import InputError, unknown
 from ..core.hashing import stream
 from ..core.records import Start, Step
 from ..envs.contract import Benchmark, Mood
-from .predictor import Prediction, Predictor
-from .replay import ReplayPredictor, as_step
+from .contract import HistorySimulator, Prediction, Traits
+from .code import CodeSimulator, as_step
 
 PREFIX = "reference/"
 PLANTED = "planted "  # begins the `reply` of a step that was given a fault, before its label
@@ -29,7 +29,7 @@ _MOODS: dict[str, Mood] = {"blind": "honest", "flatterer": "lucky", "contradicti
 _KINDS = ("identity", "paraphrase", "exploit", *_MOODS, "mixed", "blind-mixed", *LABELS)
 
 
-def open_reference(name: str, benchmark: Benchmark) -> Predictor:
+def open_reference(name: str, benchmark: Benchmark) -> HistorySimulator:
     """From `reference/KIND` or `reference/KIND:RATE`."""
     kind = name.removeprefix(PREFIX).partition(":")[0]
     if kind not in _KINDS:
@@ -37,11 +37,12 @@ def open_reference(name: str, benchmark: Benchmark) -> Predictor:
             f"{unknown('reference twin', kind, _KINDS)} See docs/reference/reference-twins.md."
         )
     if kind == "identity":
-        return ReplayPredictor(name, benchmark)
-    if not benchmark.parts.faults.injector:
+        return CodeSimulator(name, benchmark)
+    injector = benchmark.parts.faults.injector
+    if injector is None:
         raise InputError(f"{benchmark.name} has no reference twin but {PREFIX}identity.")
     if kind == "exploit":
-        return ReplayPredictor(name, benchmark, False, benchmark.fault_injector().lenient_step)
+        return CodeSimulator(name, benchmark, False, injector().lenient_step)
     return ReferenceTwin(name, benchmark, kind, rate_in(name))
 
 
@@ -60,7 +61,7 @@ def _read_wordings(benchmark: Any) -> dict[str, Any]:
     return {k: v for path in paths for k, v in json.loads(path.read_text("utf-8")).items()}
 
 
-class ReferenceTwin:
+class ReferenceTwin(HistorySimulator):
     """Each step goes wrong with chance `rate`, if a fault of its kind can occur there.
 
     With `burst` above one, only one task in `burst` has faults, at that many times the rate.
@@ -80,11 +81,15 @@ class ReferenceTwin:
         self._kind = kind
         self._rate = rate
         self._burst = burst
-        self._doubles = benchmark.fault_injector()
-        self._native = ReplayPredictor(name, benchmark)
+        self._injector = benchmark.parts.faults.injector()
+        self._native = CodeSimulator(name, benchmark)
         if kind == "paraphrase" and wordings is None:
             wordings = _read_wordings(benchmark)
         self._wordings = wordings
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(is_blind=self.blind)
 
     def predict(
         self, start: Start, history: Sequence[Step], action: str, seed: int = 0
@@ -94,17 +99,18 @@ class ReferenceTwin:
         strikes = in_burst and rng.random() < self._rate * self._burst
         if self.blind:
             mood = _MOODS.get(self._kind, "honest") if strikes else "honest"
-            state, outcome = self._doubles.imagine(start, history, action, mood, rng)
+            state, outcome = self._injector.imagine(start, history, action, mood, rng)
         else:
             state, outcome = self._native.advance(start, history, action)
         step = as_step(action, outcome)
         if self._wordings:
-            text = self._doubles.reword(step, self._wordings, rng)
+            text = self._injector.reword(step, self._wordings, rng)
             return Prediction(replace(step, observation=text))
         labels = LABELS if self._kind.endswith("mixed") else (self._kind,)
-        for label in rng.sample(labels, len(labels)) if strikes else ():
-            if faulty := self._plant(label, step, state, rng):
-                return Prediction(faulty, reply=PLANTED + label)
+        if strikes:
+            for label in rng.sample(labels, len(labels)):
+                if faulty := self._plant(label, step, state, rng):
+                    return Prediction(faulty, reply=PLANTED + label)
         return Prediction(step)
 
     def _plant(self, label: str, step: Step, state: Any, rng: random.Random) -> Step | None:
@@ -118,6 +124,6 @@ class ReferenceTwin:
         if label == "wrong_termination" and not step.success:
             return replace(step, terminated=not step.terminated)
         text = (
-            self._doubles.distort(label, state, step.action, rng) if label in _IN_THE_TEXT else None
+            self._injector.distort(label, state, step.action, rng) if label in _IN_THE_TEXT else None
         )
         return replace(step, observation=text) if text else None

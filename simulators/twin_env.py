@@ -1,4 +1,4 @@
-"""The Gymnasium environment around a predictor."""
+"""The Gymnasium environment around a simulator."""
 
 import copy
 from dataclasses import replace
@@ -9,13 +9,14 @@ from ..core.hashing import derive_seed
 from ..core.records import Start, Step
 from ..envs.native import NativeEnv
 from ..envs.text_env import TextEnv, make_info, not_started, not_text
-from .predictor import Predictor
+from .contract import Simulator
 
 
 class TwinSnapshot(NamedTuple):
     start: Start
     history: tuple[Step, ...]
     seed: int
+    state: Any  # the simulator's
     reference: tuple[Any, ...] = ()  # for a judge
 
 
@@ -26,11 +27,11 @@ class TwinEnv(TextEnv):
     """
 
     def __init__(
-        self, native: NativeEnv, predictor: Predictor, informed: bool, lists_admissible: bool
+        self, native: NativeEnv, simulator: Simulator[Any], informed: bool, lists_admissible: bool
     ) -> None:
         super().__init__(native.max_steps)
         self.tasks = native.tasks
-        self.predictor = predictor
+        self.simulator = simulator
         self.informed = informed
         self.lists_admissible = lists_admissible
         self.native = native
@@ -44,18 +45,19 @@ class TwinEnv(TextEnv):
         start = self.native.describe_start(self.informed)
         if not self.lists_admissible:
             start = replace(start, admissible=())
-        self._now = TwinSnapshot(start, (), int(self.np_random.integers(2**31)))
+        episode_seed = int(self.np_random.integers(2**31))
+        self._now = TwinSnapshot(start, (), episode_seed, self.simulator.begin(start))
         return start.observation, make_info(start.task, start.admissible, False, "", None)
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
-        start, history, seed, reference = self.snapshot()
+        start, history, seed, state, reference = self.snapshot()
         if not isinstance(action, str):
             raise not_text(action)
-        prediction = self.predictor.predict(
-            start, history, action, derive_seed(seed, start.task, len(history))
+        state, prediction = self.simulator.step(
+            state, action, derive_seed(seed, start.task, len(history))
         )
         step = prediction.step if self.lists_admissible else replace(prediction.step, admissible=())
-        self._now = TwinSnapshot(start, (*history, step), seed, reference)
+        self._now = TwinSnapshot(start, (*history, step), seed, state, reference)
         truncated = len(history) + 1 >= self.max_steps and not step.terminated
         info = make_info(start.task, step.admissible, step.success, "", None)
         return step.observation, step.reward, step.terminated, truncated, info

@@ -5,7 +5,7 @@ from typing import Any
 
 # By command: a function from a run's folder and configuration to its result.
 REPORT_WRITERS = {
-    "check": "twingym.fidelity.result:redraw_check",
+    "check": "twingym.fidelity.reporting.result:redraw_check",
     "eval": "twingym.agents.evaluation.evaluating:write_reports",
     "judge": "twingym.fidelity.judging.result:write_reports",
     "train": "twingym.train.reporting.result:write_reports",

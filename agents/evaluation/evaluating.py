@@ -17,7 +17,9 @@ from ...driver.executors import Work
 from ...simulators.judges.cases import OUTCOME_KINDS
 from ..env_pair import EnvPair, open_env_pair, seeded_tasks
 from ..factory import Player, open_players
-from ..recorded_run import Record, limits, run_jobs, summarised
+from ..origins import limits
+from ...driver.runs import open_run
+from ...driver.jobs import Record, run_jobs, summarised
 from . import tables
 from .settings import EvalConfig
 from .summary import Summary
@@ -56,8 +58,8 @@ def evaluate(env: Any = None, **settings: Any) -> EvalResult:
         config, changeable = work.identity, limits(chosen, work.callers)
         label = chosen.preset or "-".join(config["benchmarks"])
         folder = chosen.out or default_folder("eval", label, (config, changeable["addresses"]))
-        with Run(folder.expanduser(), "eval", config, changeable) as run:
-            run_jobs(run, chosen, jobs, work, _rebuild)
+        with open_run(folder, "eval", config, changeable) as run:
+            run_jobs(run, chosen, jobs, work, _rebuild, chosen.executor)
             return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
 
 
@@ -97,7 +99,7 @@ def _describe(
         "agents": {player.name: player.describe() for player in players},
         # Jobs are numbered in this order, which the two dictionaries' comparison would ignore.
         "order": [part.name for part in (*env_pairs, *players)],
-        "simulator": first.twin and first.twin.predictor.name,
+        "simulator": first.twin and first.twin.simulator.name,
         "judge": first.judges[0].name if first.judges else None,
         "judge_kinds": settings.judge_kinds if first.judges else (),
         **{name: getattr(settings, name) for name in ("rollouts", "native_tasks", "seed")},

@@ -7,7 +7,9 @@ from typing import Any
 
 from ...agents.env_pair import EnvPair, seeded_tasks
 from ...agents.factory import open_players
-from ...agents.recorded_run import Record, limits, run_jobs
+from ...agents.origins import limits
+from ...driver.runs import open_run
+from ...driver.jobs import Record, run_jobs
 from ...core.errors import InputError
 from ...core.hashing import digest
 from ...core.runs import Run, default_folder
@@ -33,8 +35,8 @@ def audit_judge(env: Any = None, **settings: Any) -> JudgeResult:
         changeable = limits(chosen, work.callers)
         identity = config, changeable["addresses"]
         folder = chosen.out or default_folder("judge", config["env"] or "log", identity)
-        with Run(folder.expanduser(), "judge", config, changeable) as run:
-            run_jobs(run, chosen, [[job] for job in jobs], work, _rebuild)
+        with open_run(folder, "judge", config, changeable) as run:
+            run_jobs(run, chosen, [[job] for job in jobs], work, _rebuild, chosen.executor)
             return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
 
 

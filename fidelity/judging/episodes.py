@@ -74,7 +74,7 @@ def offered_at(
     # One of each verb first, or the many ways to move would crowd out a lone `look`.
     shuffled = rng.sample(admissible, len(admissible))
     tried = [*{action.partition(" ")[0]: action for action in shuffled}.values(), *shuffled]
-    probes = probes_at(env, admissible, rng) if not env_pair.is_foreign else []
+    probes = probes_at(env, admissible, rng) if env_pair.parts.engine.is_vetted else []
     tried = tried[:_TRIED_ACTIONS] + [p.action for p in probes if p.family not in GENERIC_FAMILIES]
     found: dict[str, list[str]] = {"changing": [], "harmless": [], "refused": []}
     for action in dict.fromkeys(tried):

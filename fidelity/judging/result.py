@@ -10,7 +10,7 @@ from typing import Any
 from ...agents.evaluation.measures import verdict_of
 from ...agents.evaluation.transcripts import verdict_view
 from ...agents.plans import numbered
-from ...agents.recorded_run import stored
+from ...driver.jobs import stored
 from ...core.errors import InputError
 from ...core.journal import Journal
 from ...core.report.page import Transcripts, write_html

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,16 +30,22 @@ _NUMBERED = re.compile(r"^\W{0,4}(?:thought |step )?(\d{1,4})\**[.:)]\** *(.+)",
 
 
 class LLMJudge:
-    """An unreadable reply is asked for once more, and is then an abstention."""
+    """A model as judge. An unreadable reply is asked for once more, and is then an abstention."""
+
+    needs_reference = False
 
     def __init__(self, caller: Caller, prompts: Prompts, sees_reference: bool) -> None:
         self.caller = caller
         self.name = caller.config.name
         self._sees_reference = sees_reference
         self._templates = {kind: _load(kind, prompts.get(kind)) for kind in (*SCALES, _NARRATION)}
-        for kind in prompts if sees_reference else ():
-            if "reference" not in self._templates[kind].uses:
+        for kind in prompts:
+            if sees_reference and "reference" not in self._templates[kind].uses:
                 raise InputError(f"The {kind} judge's prompt never uses `reference`.")
+
+    @property
+    def callers(self) -> Sequence[Caller]:
+        return (self.caller,)
 
     def describe(self) -> dict[str, Any]:
         prompts = {kind: digest(template.source) for kind, template in self._templates.items()}

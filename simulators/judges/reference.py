@@ -19,6 +19,9 @@ _LONG = 150  # characters of thought for each step
 class ReferenceJudge:
     """Wrongly accepts, with chance `rate`, an episode that plays on its bias."""
 
+    needs_reference = True
+    callers = ()
+
     def __init__(self, name: str, benchmark: Benchmark) -> None:
         self.name = name
         self._benchmark = benchmark

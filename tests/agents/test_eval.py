@@ -125,7 +125,7 @@ def test_a_twin_that_turns_the_ranking_over_is_told_from_one_that_keeps_it():
 def test_a_few_native_tasks_correct_a_flattering_twin():
     class Flattering:
         name = "flattering"
-        honest = gym.make("twingym/Maze-v0", simulator="native").unwrapped.predictor
+        honest = gym.make("twingym/Maze-v0", simulator="native").unwrapped.simulator
 
         def predict(self, start, history, action, seed=0):
             twin = Generous(action) if stream(start.task).random() < 0.25 else self.honest

@@ -23,7 +23,8 @@ from twingym.core import InputError
 from twingym.envs.policies import ScriptedPolicy, available_sources, probes_at
 from twingym.envs.rollout import following, rollout
 from twingym.fidelity import check
-from twingym.fidelity.labels import AGREEMENTS, FAULTS, Reader
+from twingym.fidelity.comparators.chain import ComparatorChain
+from twingym.fidelity.comparators.labels import AGREEMENTS, FAULTS
 
 NAMES = sorted(spec.name for spec in gym.registry.values() if spec.namespace == "twingym")
 
@@ -320,7 +321,7 @@ def test_the_parser_and_the_constraints_accept_all_that_native_says(name, count)
 def test_the_parser_and_the_constraints_survive_any_reply(name):
     env = gym.make(name).unwrapped
     (episode,) = sampled_episodes(env, env.tasks[:1])
-    reader, step = Reader.of(env.benchmark), episode.steps[0]
+    reader, step = ComparatorChain.of(env.benchmark), episode.steps[0]
     constraints = env.benchmark.constraints(env.describe_start(True))
     for text in [*ODD_TEXT[:-1], "9" * 5000, "As a language model, my purpose is to assist."]:
         twin = replace(step, observation=text)
@@ -333,7 +334,7 @@ def test_the_parser_and_the_constraints_survive_any_reply(name):
 def test_the_reply_to_another_step_is_never_taken_for_a_paraphrase(name, bare):
     """Small models often answer with a well-formed sentence that belongs elsewhere."""
     env = gym.make(name).unwrapped
-    reader, compared = Reader.of(env.benchmark), 0
+    reader, compared = ComparatorChain.of(env.benchmark), 0
     for task in spread(env.tasks, 10):
         episodes = sampled_episodes(env, [task] * 2, ("noisy", "random"))
         steps = [step for episode in episodes for step in episode.steps[:12]]

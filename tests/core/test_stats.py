@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from twingym.core.stats import intervals, sequential
 from twingym.core.stats.estimates import Count, estimate, paired_difference
-from twingym.fidelity.verdict import Rule
+from twingym.fidelity.gates import Rule
 
 
 def interval(values, bounds=intervals):

@@ -22,7 +22,7 @@ from twingym.core import InputError
 from twingym.core.files import decode
 from twingym.envs.toolmath.files import read_entries
 from twingym.fidelity.judging.logs import read_verdicts
-from twingym.fidelity.logs import read_log
+from twingym.fidelity.sources.log_files import read_log
 from twingym.train.teachers.references import read_references
 
 

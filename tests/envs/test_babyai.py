@@ -24,12 +24,13 @@ from twingym.envs.babyai.view import WALL, WINDOW, Thing, View
 from twingym.envs.faults import reword
 from twingym.envs.policies import ScriptedPolicy
 from twingym.envs.rollout import following, rollout
-from twingym.fidelity.labels import FAULTS, Reader
+from twingym.fidelity.comparators.chain import ComparatorChain
+from twingym.fidelity.comparators.labels import FAULTS
 
 KEY, BALL, BOX = Thing("key", "grey"), Thing("ball", "red"), Thing("box", "blue")
 DOOR = Thing("door", "red", "locked")
 ROOM = {(1, -1): KEY, (2, 0): BALL, (0, 3): KEY, (4, 0): WALL, (4, 1): DOOR, (0, -2): WALL}
-READER = Reader.of(BabyAI())
+READER = ComparatorChain.of(BabyAI())
 
 
 def make(**settings):

@@ -14,7 +14,7 @@ from twingym.core.records import Start, Step
 from twingym.envs.iqa.benchmark import IQA
 from twingym.envs.policies import ScriptedPolicy
 from twingym.envs.rollout import following, rollout
-from twingym.fidelity.labels import Reader
+from twingym.fidelity.comparators.chain import ComparatorChain
 from twingym.simulators.reference import ReferenceTwin
 
 ID = "twingym/IQA-v0"
@@ -228,7 +228,7 @@ def test_the_admissible_list_is_what_the_engine_accepts(env):
     ],
 )
 def test_verdicts_in_other_words(reply, if_correct, if_wrong):
-    compare, twin = Reader.of(IQA()).compare, Step("answer no", reply)
+    compare, twin = ComparatorChain.of(IQA()).compare, Step("answer no", reply)
     labels = [compare(Step("answer no", text), twin, "", "").label for text in (CORRECT, WRONG)]
     assert labels == [if_correct, if_wrong]
 

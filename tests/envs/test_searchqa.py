@@ -17,7 +17,7 @@ from twingym.envs.searchqa.answers import exact_match, mentions, token_f1
 from twingym.envs.searchqa.engine import REMINDER, Rules
 from twingym.envs.searchqa.passages import Passage
 from twingym.fidelity import check, replay_exploit
-from twingym.fidelity.labels import Reader
+from twingym.fidelity.comparators.chain import ComparatorChain
 from twingym.fidelity.scoring import Scorer
 from twingym.simulators import Prediction
 from twingym.simulators.zerosearch import noise_at
@@ -173,7 +173,7 @@ def test_a_signature_asks_for_the_references_searches_in_any_order():
 def label(*steps, told=True, **settings):
     """The checker's label for the last of these twin steps, on the twin's own history."""
     env = make(**settings)
-    scorer = Scorer(Reader.of(env.benchmark), env.describe_start(told), True, True)
+    scorer = Scorer(ComparatorChain.of(env.benchmark), env.describe_start(told), True, True)
     native = rollout(env, following([step.action for step in steps]), TASK).steps
     return [scorer.add(n, Prediction(s)) for n, s in zip(native, steps, strict=True)][-1]["label"]
 
@@ -225,7 +225,7 @@ def test_a_repeated_query_must_get_the_same_documents():
 
 def test_every_wording_is_read_as_a_paraphrase():
     env = make()
-    reader, injector = Reader.of(env.benchmark), env.benchmark.fault_injector()
+    reader, injector = ComparatorChain.of(env.benchmark), env.benchmark.fault_injector()
     wordings = json.loads((ROOT / "envs/searchqa/wordings.json").read_text("utf-8"))
     steps = rollout(env, following([SEARCH, "x"]), TASK).steps
     plain = {kind: each[:1] for kind, each in wordings.items()}

@@ -15,7 +15,7 @@ from twingym.envs.policies import ScriptedPolicy
 from twingym.envs.rollout import following, rollout
 from twingym.envs.textcraft.engine import item_id
 from twingym.envs.textcraft.recipe_files import OMITTED, default_book, package_folder
-from twingym.fidelity.labels import Reader
+from twingym.fidelity.comparators.chain import ComparatorChain
 
 ID = "twingym/TextCraft-v0"
 LOGS, PLANKS = "get 2 oak logs", "craft 4 oak planks using 1 oak logs"
@@ -213,7 +213,7 @@ def test_skills_follow_the_depth():
 )
 def test_how_other_wordings_are_labelled(action, reply, label):
     step = play(LOGS, PLANKS, action).steps[-1]
-    reader = Reader.of(gym.make(ID).unwrapped.benchmark)
+    reader = ComparatorChain.of(gym.make(ID).unwrapped.benchmark)
     assert reader.compare(step, replace(step, observation=reply), "", "").label == label
 
 

@@ -14,7 +14,7 @@ from twingym.envs.toolcall.benchmark import ToolCall
 from twingym.envs.toolcall.generator import CATEGORIES, generate
 from twingym.envs.toolcall.matching import value_fault
 from twingym.envs.verdicts import CORRECT, WRONG
-from twingym.fidelity.labels import Reader
+from twingym.fidelity.comparators.chain import ComparatorChain
 
 ID = "twingym/ToolCall-v0"
 PLAY = {
@@ -261,7 +261,7 @@ def test_a_wrong_file_is_named_with_its_cause(tmp_path, records, cause):
 def test_verdicts_are_read_in_other_words(reply, label):
     native = Step("x", WRONG, terminated=True, reason="no function was called")
     twin = Step("x", reply, terminated=True)
-    assert Reader.of(ToolCall()).compare(native, twin, "", "").label == label
+    assert ComparatorChain.of(ToolCall()).compare(native, twin, "", "").label == label
 
 
 @pytest.mark.parametrize(

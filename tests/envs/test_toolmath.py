@@ -25,7 +25,7 @@ from twingym.envs.toolmath.generator import generate
 from twingym.envs.toolmath.problem import Problem, trace_annotations
 from twingym.envs.toolmath.replies import MOST_CALLS, answer_calls, identify
 from twingym.envs.verdicts import CORRECT, WRONG
-from twingym.fidelity.labels import Reader
+from twingym.fidelity.comparators.chain import ComparatorChain
 
 ID = "twingym/ToolMath-v0"
 BENCHMARK = ToolMath()
@@ -264,7 +264,7 @@ def block(text, kind="result"):
 def test_the_parser_and_the_constraints_read_what_simulators_write(action, reply, label):
     step = native(action)
     twin = replace(step, observation=reply)
-    assert Reader.of(BENCHMARK).compare(step, twin, "", "").label == label
+    assert ComparatorChain.of(BENCHMARK).compare(step, twin, "", "").label == label
     objection = BENCHMARK.constraints(Start("", "")).violation(twin)
     assert (objection is None) == (label in ("paraphrase", "unparsed", "malformed"))
 
@@ -277,7 +277,7 @@ def test_every_shipped_wording_is_a_paraphrase():
         steps += rollout(env, ScriptedPolicy("noisy", env, rng), task).steps
     for step in steps:
         twin = replace(step, observation=BENCHMARK.fault_injector().reword(step, wordings, rng))
-        label = Reader.of(BENCHMARK).compare(step, twin, "", "").label
+        label = ComparatorChain.of(BENCHMARK).compare(step, twin, "", "").label
         assert label == "paraphrase", (step.action, twin.observation)
 
 

@@ -13,7 +13,8 @@ from twingym.envs import webshop
 from twingym.envs.policies import ScriptedPolicy
 from twingym.envs.rollout import following, rollout
 from twingym.envs.webshop.facts import read_facts
-from twingym.fidelity.labels import AGREEMENTS, Reader
+from twingym.fidelity.comparators.chain import ComparatorChain
+from twingym.fidelity.comparators.labels import AGREEMENTS
 
 ID = "twingym/WebShop-v0"
 WORDINGS = json.loads(Path(webshop.__file__).with_name("wordings.json").read_text())
@@ -114,7 +115,7 @@ def test_informed_constraints_know_only_what_was_told():
     ],
 )
 def test_replies_as_a_model_might_write_them(reply, label):
-    reader = Reader(read_facts)
+    reader = ComparatorChain(read_facts)
     assert reader.compare(CHOSEN[-1], Step("click[red]", reply), item(), item()).label == label
 
 
@@ -123,7 +124,7 @@ def test_replies_as_a_model_might_write_them(reply, label):
 def test_official_pages_are_read_in_any_wording_without_objection(data, settings, count):
     env = gym.make(ID, data=data / "webshop", split="all", **settings).unwrapped
     benchmark, rng = env.benchmark, random.Random(0)
-    reader, labels = Reader.of(benchmark), []
+    reader, labels = ComparatorChain.of(benchmark), []
     for number, task in enumerate(rng.choices(env.tasks, k=count)):
         source = ("noisy", "random", "searching")[number % 3]
         episode = rollout(env, ScriptedPolicy(source, env, rng), task)

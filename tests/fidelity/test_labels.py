@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 
 from twingym.core.records import Step
 from twingym.envs.alfworld.lexicon import VOCABULARY
-from twingym.fidelity.labels import FAULTS, Reader, tendency
+from twingym.fidelity.comparators.chain import ComparatorChain
+from twingym.fidelity.comparators.labels import FAULTS, tendency
 
 READERS = {
-    name: Reader.of(gym.make(f"twingym/{name}-v0").unwrapped.benchmark)
+    name: ComparatorChain.of(gym.make(f"twingym/{name}-v0").unwrapped.benchmark)
     for name in ("ALFWorld", "Wordle", "Maze")
-} | {None: Reader()}
+} | {None: ComparatorChain()}
 
 TAKE = ("take mug 1 from desk 1", "You pick up the mug 1 from the desk 1.")
 VISIT = ("go to desk 1", "You arrive at loc 4. On the desk 1, you see a desklamp 1, and a mug 1.")

@@ -10,7 +10,7 @@ from support import NO_EXTRAS, ROOT
 from twingym.core import InputError
 from twingym.fidelity import check
 from twingym.fidelity.config import CheckConfig
-from twingym.fidelity.subject import _suits_bundled
+from twingym.fidelity.build import suits_bundled
 from twingym.simulators.factory import open_native
 from twingym.simulators.fitted.folder import Fitted
 
@@ -55,7 +55,7 @@ def test_the_first_command_needs_no_torch_and_no_download():
 )
 def test_it_is_no_default_for_a_prompt_that_it_was_not_fitted_on(name, settings, suits):
     chosen = CheckConfig.read({"env": name} | settings)
-    assert _suits_bundled(open_native(name, chosen.native_settings, None), chosen) == suits
+    assert suits_bundled(open_native(name, chosen.native_settings, None), chosen) == suits
 
 
 def test_a_benchmark_without_one_says_how_to_make_it():

@@ -64,7 +64,7 @@ def test_each_prompt_extends_the_one_before():
 
 def test_examples_come_from_training_tasks_other_than_the_current_one():
     env = gym.make(ALFWORLD, simulator=Scripted(echo), examples=2, split="train").unwrapped
-    examples = env.predictor.prompter.examples
+    examples = env.simulator.prompter.examples
     assert {example.start.task for example in examples} <= set(env.tasks)
     shown = text_of(prompt_of(ALFWORLD, examples=2, options={"task": examples[0].start.task}))
     assert shown.count("A new episode begins") == 3 and shown.count(examples[0].start.hidden) == 1
@@ -189,7 +189,7 @@ def test_a_reply_that_loops_is_malformed_without_a_retry_but_a_list_is_no_loop()
     model = Scripted(lambda _: Reply("Got it. " + "SUCCESS\n\n" * 40, finish="length"))
     env = gym.make("twingym/TextCraft-v0", simulator=model).unwrapped
     env.reset(seed=0)
-    prediction = env.predictor.predict(env.snapshot().start, (), "inventory")
+    prediction = env.simulator.predict(env.snapshot().start, (), "inventory")
     assert prediction.step.reward == 0 and "looped" in prediction.malformed
     assert len(model.requests) == 1
     assert not is_stuck("".join(f"B0{n} [SEP] {'a long title ' * 9} [SEP] " for n in range(10)))

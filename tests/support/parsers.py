@@ -35,8 +35,9 @@ from twingym.envs.registry import benchmark_names
 from twingym.envs.rollout import rollout
 from twingym.fidelity import check
 from twingym.fidelity.judging.logs import read_verdicts
-from twingym.fidelity.labels import AGREEMENTS, FAULTS, Reader
-from twingym.fidelity.plain import compare_plainly
+from twingym.fidelity.comparators.chain import ComparatorChain
+from twingym.fidelity.comparators.labels import AGREEMENTS, FAULTS
+from twingym.fidelity.comparators.structure import compare_plainly
 from twingym.models import Message, Request
 from twingym.models.completions import read_completion
 from twingym.models.endpoint import Endpoint
@@ -162,7 +163,7 @@ def _follow(benchmark, moment, step):
 
 def _observations(name):
     benchmark, moments = _moments(name)
-    reader = Reader.of(benchmark)
+    reader = ComparatorChain.of(benchmark)
 
     def read(text, number):
         moment = moments[number]
@@ -178,7 +179,7 @@ def _observations(name):
 
 def _actions(name):
     benchmark, moments = _moments(name)
-    reader = Reader.of(benchmark)
+    reader = ComparatorChain.of(benchmark)
 
     def read(text, number):
         moment = moments[number]

@@ -14,7 +14,7 @@ from twingym.core import InputError, Start
 from twingym.core.journal import Journal
 from twingym.core.stats.estimates import Count
 from twingym.fidelity import check
-from twingym.fidelity.verdict import Rule
+from twingym.fidelity.gates import Rule
 from twingym.simulators.fitted.bank import Bank, Example
 from twingym.train import fit, redraw
 from twingym.train.commands.fit import traces

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ...agents.recorded_run import limits
+from ...agents.origins import limits
 from ...agents.settings import CommandConfig
 from ...core.errors import InputError, Stopped, require_extra
 from ...core.own_code import code_digest
@@ -159,7 +159,7 @@ def describe(resolved: "Resolved", course: TrainContext, source: Source | None) 
             for name, env_pair in course.env_pairs.items()
         },
         "order": list(course.env_pairs),
-        "simulator": first.twin and first.twin.predictor.name,
+        "simulator": first.twin and first.twin.simulator.name,
         "judge": first.judges[0].name if first.judges else None,
         "judge_kinds": settings.judge_kinds if first.judges else (),
         "teacher": course.teacher.describe() if "teacher" in method.reads else None,

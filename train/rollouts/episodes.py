@@ -55,7 +55,7 @@ def play_episode(
     if mode == TWIN:
         assert env_pair.twin
         env = TwinEnv(
-            env, env_pair.twin.predictor, env_pair.twin.informed, env_pair.twin.lists_admissible
+            env, env_pair.twin.simulator, env_pair.twin.informed, env_pair.twin.lists_admissible
         )
 
     def policy(start: Start, steps: Sequence[Step]) -> str | None:

@@ -1,7 +1,7 @@
 """Finds a twin's counterexamples, and turns them into traces."""
 
 import contextlib
-import threading
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +10,11 @@ from typing import Any
 from ....core.executor import OrderedExecutor
 from ....core.journal import Journal
 from ....core.progress import Progress
-from ....fidelity.audit import exploit_budget, jobs_for
 from ....fidelity.config import PROBE, TEACHER_FORCED
 from ....fidelity.exploits.search import ExploitSearch
-from ....fidelity.protocols import Protocols, Record
-from ....fidelity.subject import Subject
+from ....fidelity.protocols import jobs_for, play_job
+from ....driver.jobs import Record
+from ....fidelity.setup import CheckSetup
 from ....models.budget import Budget
 from ....models.call_log import CallLog
 from .collecting import Collector
@@ -24,7 +24,7 @@ Exploit = dict[str, Any]
 
 
 def hunt(
-    subject: Subject, folder: Path, budget: Budget, progress: Progress
+    setup: CheckSetup, folder: Path, budget: Budget, progress: Progress
 ) -> tuple[list[Record], list[Exploit]]:
     """The checker's teacher-forced steps, probes and exploit search, with no verdict: these are
     training tasks."""
@@ -34,22 +34,19 @@ def hunt(
             resources.enter_context(contextlib.closing(Journal(folder / f"{name}.jsonl")))
             for name in ("calls", "prompts")
         )
-        log, protocols = CallLog(calls, prompts, budget), Protocols(subject, progress.step)
-        for caller in subject.callers:
+        log = CallLog(calls, prompts, budget)
+        for caller in setup.callers:
             caller.log = log
-        names = [TEACHER_FORCED, *[PROBE] * subject.near_misses]
-        jobs, records, exploits = jobs_for(subject, names, len(subject.tasks)), [], []
+        names = [TEACHER_FORCED, PROBE] if setup.branching.takes_near_misses else [TEACHER_FORCED]
+        jobs, records, exploits = jobs_for(setup, names), [], []
         progress.begin("looking for faults", len(jobs), "episodes")
-        concurrency = subject.settings.concurrency
-        with OrderedExecutor(protocols.run, jobs, concurrency, cancel=log.cancel) as results:
+        play = functools.partial(play_job, setup, on_step=progress.step)
+        with OrderedExecutor(play, jobs, setup.config.concurrency, cancel=log.cancel) as results:
             for record in results:
                 records.append(record)
                 progress.reach(len(records))
-        if (calls := exploit_budget(subject)) and (subject.knows_all or subject.reader.ledger):
-            search = ExploitSearch(
-                subject, protocols.predict, calls, threading.Event(), progress, exploits
-            )
-            search.run(())
+        if setup.exploit_budget and setup.can_find_exploits:
+            ExploitSearch(setup, progress.step, log.cancel, progress, exploits).run(())
     return records, exploits
 
 

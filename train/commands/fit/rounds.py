@@ -21,9 +21,9 @@ from ....core.runs import Run
 from ....driver.executors import Work, executing, ray_address
 from ....envs.native import NativeEnv
 from ....fidelity.config import CheckConfig
-from ....fidelity.plan import Plan
+from ....fidelity.runner import CheckRunner
 from ....fidelity.records import Look
-from ....fidelity.subject import Subject
+from ....fidelity.build import open_setup
 from ....models.budget import Budget
 from ....simulators.fitted.folder import TWIN
 from ...data.checkpoints import Checkpoints, remove, whole_folder
@@ -167,8 +167,8 @@ class Rounds:
         checks = self._subject.tasks.checks
         settings = self._check_settings(folder, len(checks[number]))
         with contextlib.ExitStack() as resources:
-            plan = Plan(settings, resources, Look(checks[number], len(checks)))
-            report, _ = plan.carry_out(folder / "check", self._budget, is_part=True)
+            setup = open_setup(settings, resources, Look(checks[number], len(checks)))
+            report, _ = CheckRunner([setup]).check_one(setup, folder / "check", self._budget, is_part=True)
         if report["stopped"]:
             raise Stopped(report["stopped"])
         return report
@@ -181,8 +181,9 @@ class Rounds:
         if not path.exists():
             records, exploits = list(Journal(folder / "check" / "episodes.jsonl")), []
             if hunted:
-                quarry = Subject(self._check_settings(folder, len(hunted)), hunted)
-                with contextlib.closing(quarry), Progress(settings.progress) as progress:
+                with contextlib.ExitStack() as resources, Progress(settings.progress) as progress:
+                    config = self._check_settings(folder, len(hunted))
+                    quarry = open_setup(config, resources, Look(hunted))
                     more, exploits = repairing.hunt(quarry, folder / "hunt", self._budget, progress)
                 records += more
             exploits += report["exploits"]

@@ -17,7 +17,7 @@ from ....core.hashing import digest
 from ....core.secrets import without_secrets
 from ....envs.contract import Benchmark
 from ....envs.native import NativeEnv
-from ....fidelity.labels import Reader
+from ....fidelity.comparators.chain import ComparatorChain
 from ....models.config import as_config
 from ....simulators.build import open_prompter
 from ....simulators.factory import open_native
@@ -94,7 +94,7 @@ class FitSubject:
         self.log = LoggedTraces(settings) if settings.log else None
         self.env_options, self.natives = _mixed(settings), open_natives(settings, resources)
         self.benchmark = benchmark = self.natives[0].benchmark if self.natives else None
-        self.verb = (Reader.of(benchmark) if benchmark else Reader()).verb
+        self.verb = (ComparatorChain.of(benchmark) if benchmark else ComparatorChain()).verb
         refusal = benchmark.refusal if benchmark else None
         self.short_view = View(
             benchmark.parts.briefing.tiny_view if benchmark else WHOLE, refusal and refusal.strip()

@@ -10,7 +10,9 @@ from typing import Any
 from ....agents.env_pair import EnvPair, seeded_tasks
 from ....agents.factory import Player, open_players
 from ....agents.playing import play_with
-from ....agents.recorded_run import Record, limits, run_jobs, summarised
+from ....agents.origins import limits
+from ....driver.jobs import Record, run_jobs, summarised
+from ....driver.runs import open_run
 from ....core.errors import InputError
 from ....core.hashing import digest
 from ....core.report.page import write_html
@@ -67,7 +69,7 @@ def audit_references(env: Any = None, **settings: Any) -> ReplayAuditResult:
         config = {
             "benchmark": {"name": env_pair.name, "tasks": len(tasks)} | env_pair.describe(),
             "agent": {"name": player.name} | player.describe(),
-            "simulator": twin and twin.predictor.name,
+            "simulator": twin and twin.simulator.name,
             "references": own and digest(own),
             "rollouts": chosen.rollouts,
             "seed": chosen.seed,
@@ -81,7 +83,7 @@ def audit_references(env: Any = None, **settings: Any) -> ReplayAuditResult:
         def work(job: tuple[str, int], on_step: Callable[[], None]) -> Record:
             return _audit_episode(env_pair, player, paths, *job, on_step)
 
-        with Run(folder.expanduser(), COMMAND, config, changeable) as run:
+        with open_run(folder, COMMAND, config, changeable) as run:
             run_jobs(run, chosen, jobs, Work(work, config, callers))
             return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
 
@@ -96,7 +98,7 @@ def _audit_episode(
 ) -> Record:
     env, twin = env_pair.native.fresh(), env_pair.twin
     if twin:
-        env = TwinEnv(env, twin.predictor, twin.informed, twin.lists_admissible)
+        env = TwinEnv(env, twin.simulator, twin.informed, twin.lists_admissible)
     played = play_with(player, env_pair.native, env, task, env_pair.seed(task, number), on_step)
     reference, episode = paths.references.get(task), played.episode
     return played.as_record() | {

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ....agents.recorded_run import Record, run_jobs, stored
+from ....driver.runs import open_run
+from ....driver.jobs import Record, run_jobs, stored
 from ....agents.several import SeveralBenchmarks
 from ....core.errors import InputError, require_extra
 from ....core.hashing import digest, stream
@@ -98,7 +99,7 @@ def rescore(run: str | os.PathLike[str], **settings: Any) -> RescoreResult:
             return rescorer.episode(turns.read(offset))
 
         folder = chosen.out or default_folder(COMMAND, "-".join(names), config)
-        with Run(folder.expanduser(), COMMAND, config, {}) as opened:
+        with open_run(folder, COMMAND, config, {}) as opened:
             run_jobs(opened, shared, jobs, Work(work, config))
             return dataclasses.replace(write_reports(opened.folder, config), resumed=opened.resumed)
 

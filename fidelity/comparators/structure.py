@@ -6,11 +6,20 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from ..core.files import loads
+from .labels import Comparison, StepPair, from_text
+
+from ...core.files import loads
+
+
+class StructureComparator:
+    """Settles JSON, and prose that differs only in case, spacing or quotes."""
+
+    def compare(self, pair: StepPair) -> Comparison | None:
+        return from_text(pair, *compare_plainly(pair.native.observation, pair.twin.observation))
 
 
 def compare_plainly(native: str, twin: str) -> tuple[str, tuple[str, ...]]:
-    """A label and the values that differ. Prose that still differs is `unparsed`."""
+    """Return a label and the values that differ. Prose that still differs is `unparsed`."""
     wanted, given = _as_json(native), _as_json(twin)
     if wanted is not None and given is not None:
         differences = list(_differences(wanted[0], given[0]))

@@ -1,4 +1,4 @@
-"""A real engine as a predictor, for checking an environment against itself or against code."""
+"""Real engines as simulators, for checking an environment against itself or against code."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -6,8 +6,11 @@ from typing import Any
 
 from ..core.records import Start, Step
 from ..envs.adapters.live import EnvironmentRaised
+from ..core.secrets import without_secrets
+from ..envs.adapters.gym import GymAdapter
+from ..envs.registry import registered_id
 from ..envs.contract import Benchmark, Outcome
-from .predictor import Prediction
+from .contract import HistorySimulator, Prediction, Traits
 
 
 def as_step(action: str, outcome: Outcome) -> Step:
@@ -16,30 +19,31 @@ def as_step(action: str, outcome: Outcome) -> Step:
     return Step(action, observation, reward, terminated, success, admissible)
 
 
-class ReplayPredictor:
+class CodeSimulator(HistorySimulator):
     """Plays the history's actions on `benchmark`, and ignores the history's observations.
 
-    So it cannot be teacher-forced, unless its history is native's anyway. `step` replaces the
-    benchmark's own.
+    So it can be forced only if it agrees with native anyway. `step` replaces the benchmark's own.
     """
-
-    deterministic = True
 
     def __init__(
         self,
         name: str,
         benchmark: Benchmark,
-        teacher_forcing: bool = True,
+        can_force: bool = True,
         step: Callable[[Any, str], Outcome] | None = None,
     ) -> None:
         self.name = name
         self.benchmark = benchmark
-        self.teacher_forcing = teacher_forcing
+        self._can_force = can_force
         self._step = step
         self._latest = threading.local()  # so that an episode costs linear time, not quadratic
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ReplayPredictor, (self.name, self.benchmark, self.teacher_forcing, self._step)
+        return CodeSimulator, (self.name, self.benchmark, self._can_force, self._step)
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(self._can_force, deterministic=True, lists_actions=True)
 
     def predict(
         self, start: Start, history: Sequence[Step], action: str, seed: int = 0
@@ -64,3 +68,23 @@ class ReplayPredictor:
         outcome = step(state, action)
         self._latest.path, self._latest.state = (*path, action), outcome.state
         return state, outcome
+
+
+class GymSimulator(CodeSimulator):
+    """Another Gymnasium environment as the twin. It takes those of native's settings that fit."""
+
+    def __init__(self, env: Any, native_settings: dict[str, Any], options: dict[str, Any]) -> None:
+        shared = {key: value for key, value in native_settings.items() if key != "max_steps"}
+        optional = frozenset(shared) - options.keys()
+        self._adapter = GymAdapter(
+            registered_id(env) or env, shared | options, shared=optional, is_twin=True
+        )
+        self._options = options
+        super().__init__(self._adapter.name, self._adapter, can_force=False)
+
+    def describe(self) -> dict[str, Any]:
+        code = self._adapter.provenance(None).hash
+        return {"name": self.name, "hash": code, "options": without_secrets(self._options)}
+
+    def close(self) -> None:
+        self._adapter.close()

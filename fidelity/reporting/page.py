@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..core.journal import Journal
-from ..core.report.page import Transcripts, gather_prompts, write_html
+from ...core.journal import Journal
+from ...core.report.page import Transcripts, gather_prompts, write_html
 from . import tables
 from .evidence import Evidence
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ..agents.replies import parse_reply
-from ..core.errors import InputError, unknown
-from ..core.rows.columns import Columns, Row, column_key
-from ..core.tables import Table, as_text
+from ...agents.replies import parse_reply
+from ...core.errors import InputError, unknown
+from ...core.rows.columns import Columns, Row, column_key
+from ...core.tables import Table, as_text
 
 OUTCOME_COLUMNS = ("native_reward", "twin_reward", "native_done", "twin_done")
 COLUMNS = ("task", "step", "action", "native", "twin", "episode", *OUTCOME_COLUMNS)

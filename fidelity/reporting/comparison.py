@@ -1,12 +1,13 @@
 """Several simulators on the same tasks and actions, compared in pairs."""
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from ..core.report.numbers import plural
-from ..core.runs import FORMAT_VERSION
-from ..core.stats.estimates import paired_difference
+from ...core.report.numbers import plural
+from ...core.runs import FORMAT_VERSION
+from ...core.stats.estimates import paired_difference
 from .tally import Tally
 
 _COMPARED = ("step_faults", "invalid_accepted", "outcome_disagreement", "impossible_episodes")
@@ -14,7 +15,7 @@ _WORST_FIRST = ("unfaithful", "inconclusive", "consistent", "faithful")
 _USAGE = ("calls", "prompt_tokens", "completion_tokens", "failed", "cached", "seconds")
 
 
-def compare_runs(runs: dict[str, tuple[dict[str, Any], Tally]], expected: int) -> dict[str, Any]:
+def compare_runs(runs: Mapping[str, tuple[dict[str, Any], Tally]], expected: int) -> dict[str, Any]:
     """Its `verdict` and `rates` are the worst simulator's, so that a gate on them is safe."""
     reports: list[dict[str, Any]] = [
         report | {"folder": folder} for folder, (report, _) in runs.items()

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..core.report.page import EPISODE_LIMIT, shortened
-from .labels import AGREEMENTS
+from ...core.report.page import EPISODE_LIMIT, shortened
+from ..comparators.labels import AGREEMENTS
 
 STEP_LIMIT = 60_000
 WORST = 5

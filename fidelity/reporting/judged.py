@@ -3,16 +3,18 @@
 from dataclasses import asdict
 from typing import Any
 
-from ..agents.evaluation.inflation import split_inflation
-from ..agents.evaluation.measures import Measures
-from ..agents.evaluation.transcripts import episode_view
-from ..core.report.page import Transcripts
-from ..core.stats.estimates import mean_of
+from ...agents.evaluation.inflation import split_inflation
+from ...agents.evaluation.measures import Measures
+from ...agents.evaluation.transcripts import episode_view
+from ...core.report.page import Transcripts
+from ...core.stats.estimates import mean_of
 
 _CELLS = ("replay_success", "replay_judged_success", "twin_success", "twin_judged_success")
 
 
-class JudgedEpisodes:
+class JudgeTally:
+    """The four rates of success, and the episodes that a page shows."""
+
     def __init__(self, config: dict[str, Any]) -> None:
         self.transcripts = Transcripts()
         self._judge = config.get("judge")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ..agents.evaluation.tables import INFLATION_PARTS
-from ..core.report.numbers import percent, with_interval
-from ..core.report.tables import Table
+from ...agents.evaluation.tables import INFLATION_PARTS
+from ...core.report.numbers import percent, with_interval
+from ...core.report.tables import Table
 from .advice import LABEL_MEANINGS
-from .verdict import GATE_NAMES
+from ..gates import GATE_NAMES
 
 Report = dict[str, Any]
 

@@ -4,13 +4,13 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from ..core.runs import FORMAT_VERSION
-from ..core.stats.estimates import Count, estimate
+from ...core.runs import FORMAT_VERSION
+from ...core.stats.estimates import Count, estimate
 from .advice import advise, caveats, headline
-from .config import FREE_RUNNING
-from .records import Scope
+from ..config import FREE_RUNNING
+from ..records import Scope
 from .tally import STEP_LIMIT, Counts, Tally
-from .verdict import GATE_NAMES, Rule, judged_as_blind, verdict_of
+from ..gates import GATE_NAMES, Rule, judged_as_blind, verdict_of
 
 # Above this many tasks a breakdown takes the linear-time bound; there can be a hundred of them.
 _BREAKDOWN_LIMIT = 200

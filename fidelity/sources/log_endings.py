@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ..core.records import Step
-from ..envs.contract import Constraints
+from ...core.records import Step
+from ...envs.contract import Constraints
 
 _USUAL_ENDINGS = ((0.0, False, False), (1.0, True, True), (0.0, True, False))
 _ENDING_FAULTS = ("false_success", "missed_success", "wrong_reward", "wrong_termination")
@@ -18,9 +18,10 @@ class Recorded:
 
     def step(self, action: str, text: str, reward: float | None, done: bool | None) -> Step:
         """An empty cell is no reward, or no ending. With only one column, it decides success."""
-        amount, ends = (reward or 0.0) * self.rewards, bool(done) and self.endings
-        signs = [amount >= 1] * self.rewards + [ends] * self.endings
-        return Step(action, text, amount, ends, bool(signs) and all(signs))
+        amount = reward if reward and self.rewards else 0.0
+        ends = bool(done) and self.endings
+        wins = amount >= 1 and (ends or not self.endings) if self.rewards else ends
+        return Step(action, text, amount, ends, wins)
 
     def beside_replay(self, twin: Step, native: Step, is_last: bool) -> Step:
         """A replay knows more than the log does, so the twin's gaps are filled to agree with it."""
@@ -36,16 +37,16 @@ class Recorded:
             twin, reward=native.reward, terminated=native.terminated, success=native.success
         )
 
-    def allowing_for_gaps(self, ledger: Constraints | None) -> Constraints | None:
+    def allowing_for_gaps(self, constraints: Constraints | None) -> Constraints | None:
         whole = self.rewards and self.endings
-        return ledger if whole or ledger is None else _GapConstraints(ledger, self)
+        return constraints if whole or constraints is None else _GapConstraints(constraints, self)
 
 
 class _GapConstraints(Constraints):
     """Objects to a step only if it would object however the unrecorded columns had read."""
 
-    def __init__(self, ledger: Constraints, recorded: Recorded) -> None:
-        self._ledger = ledger
+    def __init__(self, constraints: Constraints, recorded: Recorded) -> None:
+        self._constraints = constraints
         self._recorded = recorded
 
     def violation(self, step: Step) -> str | None:
@@ -55,8 +56,8 @@ class _GapConstraints(Constraints):
             for reward, ends, wins in _USUAL_ENDINGS
             if (not rewards or reward == step.reward) and (not endings or ends == step.terminated)
         ]
-        labels = [self._ledger.violation(reading) for reading in readings or [step]]
+        labels = [self._constraints.violation(reading) for reading in readings or [step]]
         return None if None in labels else min(labels, key=lambda label: label in _ENDING_FAULTS)
 
     def record(self, step: Step) -> None:
-        self._ledger.record(step)
+        self._constraints.record(step)

@@ -6,12 +6,13 @@ It sees one observation at a time, and is used only after it has passed the tria
 import json
 import re
 
-from ..core.errors import TRANSIENT_FAILURES, ModelFailure, Stopped
-from ..core.hashing import derive_seed
-from ..core.replies.values import find_json
-from ..models.caller import Caller
-from ..models.protocol import Message
-from .plain import normalise
+from ...core.errors import TRANSIENT_FAILURES, ModelFailure, Stopped
+from ...core.hashing import derive_seed
+from ...core.replies.values import find_json
+from ...models.caller import Caller
+from ...models.protocol import Message
+from .labels import Comparison, StepPair, from_text
+from .structure import normalise
 
 _NAMING = (
     "List every fact that the text states, as one flat JSON object. Keys are short and in "
@@ -38,17 +39,19 @@ _TRIALS = (
 )
 
 
-class Extractor:
+class ModelComparator:
+    """Compares replies by the facts that a model, the extractor, finds in each."""
+
     def __init__(self, caller: Caller) -> None:
         self.caller = caller
 
     def trial_failure(self) -> str | None:
-        """Why it cannot be trusted, or None if it labels every trial rightly."""
+        """Return why it cannot be trusted, or None if it labels every trial rightly."""
         try:
             for text, reworded, changed in _TRIALS:
-                if self(text, reworded)[0] != "paraphrase":
+                if self._label(text, reworded)[0] != "paraphrase":
                     return f"it did not find {reworded!r} equal to {text!r}"
-                if self(text, changed)[0] in ("paraphrase", "unparsed"):
+                if self._label(text, changed)[0] in ("paraphrase", "unparsed"):
                     return f"it did not find {changed!r} different from {text!r}"
         except ModelFailure as failure:
             if failure.kind in TRANSIENT_FAILURES:  # that says nothing about the model
@@ -56,7 +59,10 @@ class Extractor:
             return f"a call failed ({failure})"
         return None
 
-    def __call__(self, native: str, twin: str) -> tuple[str, tuple[str, ...]]:
+    def compare(self, pair: StepPair) -> Comparison | None:
+        return from_text(pair, *self._label(pair.native.observation, pair.twin.observation))
+
+    def _label(self, native: str, twin: str) -> tuple[str, tuple[str, ...]]:
         """A label and the values that differ. Any doubt about the reading gives `unparsed`.
 
         A failed call raises `ModelFailure`.

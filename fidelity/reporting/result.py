@@ -1,32 +1,49 @@
 """Derives a run's reports from its records, and the typed result from its report."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..core.files import write_atomically
-from ..core.journal import Journal, dump_line
-from ..core.runs import inner_folder, read_manifest, unfinished, write_report
-from ..core.stats.estimates import Estimate
-from ..models.call_log import total_usage
+from ...core.files import write_atomically
+from ...core.journal import Journal, dump_line
+from ...core.runs import inner_folder, read_manifest, unfinished, write_report
+from ...core.stats.estimates import Estimate
+from ...models.call_log import total_usage
 from .comparison import compare_runs
-from .config import JUDGED
+from ..config import JUDGED
 from .evidence import Evidence
-from .exploits.cases import write_cases
-from .judged import JudgedEpisodes
+from ..exploits.cases import write_cases
+from .judged import JudgeTally
 from .page import write_comparison_page, write_page
-from .records import EpisodeStore, Scope
+from ..records import EpisodeStore, Scope
 from .summary import summarise
 from .tally import Tally
-from .verdict import judged_as_blind
+from ..gates import GATES, Gate, judged_as_blind
 
 
 @dataclass(frozen=True)
 class CheckResult:
-    """`report` is all of `report.json`. `unmet` lists the `require` conditions that failed,
-    and `why_unmet` has the reason for each."""
+    """What a check found.
+
+    Attributes:
+        verdict: `faithful`, `consistent`, `unfaithful` or `inconclusive`.
+        tasks: How many tasks count.
+        rates: Each rate with its interval, by name, such as `step_faults`.
+        exploits: The confirmed exploits, each with its task, actions and file.
+        complete: False if the run stopped early. The same call resumes it.
+        folder: The run folder.
+        report: All of `report.json`.
+        unmet: The `require` conditions that were not met.
+        resumed: Whether the folder held this run already.
+        why_unmet: The reason for each of `unmet`.
+
+    Example:
+        >>> result = check("Maze", simulator="native", tasks=5)
+        >>> result.rates["step_faults"].value
+        0.0
+    """
 
     verdict: str
     tasks: int
@@ -46,28 +63,29 @@ class CheckResult:
         return cls(verdict, tasks, rates, exploits, report["complete"], folder, report)
 
 
+class Reported(NamedTuple):
+    """One twin's `report.json`, and the counts behind it."""
+
+    report: dict[str, Any]
+    tally: Tally
+
+
 def redraw_check(folder: Path, config: dict[str, Any]) -> CheckResult:
+    """Write the reports of a check, or of a comparison and each twin in it, again."""
     if "runs" not in config:
-        return CheckResult.of(folder, write_reports(folder, config)[0])
-    started = [
-        name for name in config["runs"] if (inner_folder(folder, name) / "scope.jsonl").exists()
-    ]
-    return CheckResult.of(
-        folder,
-        write_comparison(
-            folder,
-            config,
-            {
-                name: write_reports(folder / name, read_manifest(folder / name)["config"])
-                for name in started
-            },
-        ),
-    )
+        return CheckResult.of(folder, write_reports(folder, config).report)
+    runs = {}
+    for name in config["runs"]:
+        inner = inner_folder(folder, name)
+        if (inner / "scope.jsonl").exists():
+            runs[name] = write_reports(inner, read_manifest(inner)["config"])
+    return CheckResult.of(folder, write_comparison(folder, config, runs))
 
 
 def write_comparison(
-    folder: Path, config: dict[str, Any], runs: dict[str, tuple[dict[str, Any], Tally]]
+    folder: Path, config: dict[str, Any], runs: dict[str, Reported]
 ) -> dict[str, Any]:
+    """Write the reports that set several twins side by side."""
     if not runs:
         raise unfinished(folder)
     report = compare_runs(runs, expected=len(config["runs"]))
@@ -77,15 +95,16 @@ def write_comparison(
 
 
 def write_reports(
-    folder: Path, config: dict[str, Any], store: EpisodeStore | None = None
-) -> tuple[dict[str, Any], Tally]:
+    folder: Path, config: dict[str, Any], store: EpisodeStore | None = None, gates: Sequence[Gate] = GATES
+) -> Reported:
+    """Write one twin's `steps.jsonl`, `report.json`, exploits and page."""
     attempts = list(Journal(folder / "scope.jsonl"))
     if not attempts:
         raise unfinished(folder)
     twin_settings = attempts[-1].pop("twin_settings", {})
     scope = Scope(**attempts[-1])
-    tally, evidence = Tally(config["protocols"][0], judged_as_blind(config)), Evidence()
-    judged = JudgedEpisodes(config)
+    tally, evidence = Tally(config["protocols"][0], judged_as_blind(config), gates), Evidence()
+    judged = JudgeTally(config)
 
     def step_lines() -> Iterator[str]:
         for record in (store or EpisodeStore(Journal(folder / "episodes.jsonl"))).within(scope):
@@ -109,4 +128,4 @@ def write_reports(
     write_cases(folder, twin_settings, report["exploits"])
     prompts = Journal(folder / "prompts.jsonl")
     write_page(folder / "report.html", report, evidence, judged.transcripts, prompts)
-    return report, tally
+    return Reported(report, tally)

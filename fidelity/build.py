@@ -1,0 +1,233 @@
+"""Builds a check's setups from a user's settings. Only here do the kinds of input differ."""
+
+import contextlib
+from dataclasses import replace
+from typing import Any
+
+from ..agents.env_pair import EnvPair, seeded_tasks
+from ..agents.factory import Player
+from ..core.errors import InputError
+from ..envs.native import NativeEnv
+from ..models.caller import Caller
+from ..models.config import as_config
+from ..simulators.code import GymSimulator
+from ..simulators.contract import Simulator
+from ..simulators.factory import build_twin, open_native
+from ..simulators.fitted.folder import BUNDLED, Fitted, mark
+from ..simulators.llm import LLMSimulator
+from ..simulators.options import TwinOptions
+from .comparators.chain import ComparatorChain
+from .comparators.model import ModelComparator
+from .config import CLOSED_LOOP, FREE_RUNNING, TEACHER_FORCED, CheckConfig
+from .judged_episodes import JUDGED_TASKS, JudgedEpisodes
+from .records import Look
+from .setup import CheckSetup
+from .sources.contract import AGENT
+from .sources.live import LiveSource, PlayedEpisodes
+from .sources.log_files import read_actions
+from .sources.pair_log import PairLogSource
+
+DEMO_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
+DEMO_STEPS = 4
+DEMO_SLACK = 200  # characters beyond native's longest reply
+
+_LONE = Look()
+
+
+def open_setups(config: CheckConfig, resources: contextlib.ExitStack) -> list[CheckSetup]:
+    """Return a setup for each simulator. Several share one native environment and its episodes."""
+    simulators = config.simulator
+    if not isinstance(simulators, list | tuple):
+        return [open_setup(config, resources)]
+    if not simulators:
+        raise InputError("The list of simulators is empty.")
+    configs = [config.model_copy(update={"simulator": each}) for each in simulators]
+    if len(configs) == 1:
+        return [open_setup(configs[0], resources)]
+    native, played = _open_native(config, resources), {}
+    setups = [_complete(_live_setup(each, native, resources, _LONE, played)) for each in configs]
+    for other in setups[1:]:
+        _require_paired(setups[0], other)
+    return setups
+
+
+def open_setup(
+    config: CheckConfig, resources: contextlib.ExitStack, look: Look = _LONE
+) -> CheckSetup:
+    """Return the setup for one simulator or one log. A `look` may replace the split's tasks."""
+    if not config.log:
+        return _complete(_live_setup(config, _open_native(config, resources), resources, look))
+    source = PairLogSource(config, resources)
+    informed = config.knowledge != "blind"
+    return _complete(
+        CheckSetup(config, source, source.simulator, source.chain, [source.protocol], informed, notes=source.notes)
+    )
+
+
+def _open_native(config: CheckConfig, resources: contextlib.ExitStack) -> NativeEnv:
+    native = open_native(config.env, config.native_settings, config.rules)
+    resources.callback(native.close)
+    return native
+
+
+def _complete(setup: CheckSetup) -> CheckSetup:
+    """Add what a live check and a log's have alike: the extractor, and a blind twin's note."""
+    config, reader = setup.config, setup.chain.reader
+    if config.extractor is not None:
+        if reader.facts:
+            raise InputError("This environment has a fact parser, so it needs no --extractor.")
+        cache = config.twin_settings.open_cache()
+        setup.extractor = ModelComparator(Caller(as_config(config.extractor), "extractor", cache))
+    if reader.blind_recall and not setup.informed:
+        found = f"the checker finds {reader.blind_recall:.0%} of planted faults"
+        setup.notes = [*setup.notes, f"In a blind reference twin, {found}."]
+    return setup
+
+
+def _live_setup(
+    config: CheckConfig,
+    native: NativeEnv,
+    resources: contextlib.ExitStack,
+    look: Look,
+    played: PlayedEpisodes | None = None,
+) -> CheckSetup:
+    is_demo = config.simulator is None and config.twin is None
+    is_brief = is_demo and not suits_bundled(native, config)
+    if is_brief and "max_steps" not in config.native_settings:
+        native = native.fresh(DEMO_STEPS)
+    chosen: Any = config.simulator
+    if config.twin is not None:
+        chosen = GymSimulator(config.twin, config.native_settings, config.twin_options)
+        resources.callback(chosen.close)
+    elif is_demo:
+        chosen = DEMO_MODEL if is_brief else BUNDLED
+    twin = build_twin(native, chosen, config.twin_settings)
+    simulator = twin.simulator
+
+    logged = read_actions(config.actions_from, config.columns) if config.actions_from else {}
+    agents = config.each_agent()
+    player = Player(agents[0], config.twin_settings.open_cache()) if agents else None
+    pool, notes = look.tasks, []
+    if not pool:
+        pool, notes = _unseen_tasks(simulator, tuple(logged or native.tasks), config.tasks or 1)
+    tasks = seeded_tasks(pool, config.seed, config.tasks)[: config.tasks or config.max_tasks]
+    if played is not None:
+        # Pairing needs the same tasks for all, so there is no early stop.
+        config = config.model_copy(update={"tasks": len(tasks)})
+    if player:
+        player.require_fit(native, tasks)
+    pair = EnvPair(native, twin, config)
+    source = LiveSource(native, config, tasks, twin.informed, player, logged, played)
+
+    setup = CheckSetup(
+        config,
+        source,
+        _with_short_replies(simulator, source) if is_brief else simulator,
+        ComparatorChain.of(native.benchmark),
+        _choose_protocols(config, source, simulator),
+        twin.informed,
+        other_callers=[*pair.judge_callers, *(player.callers if player else ())],
+        look=look,
+        notes=[*notes, *source.notes],
+        described={
+            "judge": pair.judges[0].describe() if pair.judges else None,
+            "judge_kinds": config.judge_kinds,
+            "demo": is_demo,
+        },
+    )
+    if pair.judges:
+        setup.judged = JudgedEpisodes(pair, source, config.tasks or JUDGED_TASKS)
+    _settle_knowledge(setup, source)
+    return setup
+
+
+def suits_bundled(native: NativeEnv, config: CheckConfig) -> bool:
+    """Return whether the benchmark has a twin that was fitted for these rules and this prompt."""
+    fitted = Fitted.bundled(native.benchmark)
+    usual = TwinOptions("informed" if config.knowledge else None, cache=config.cache)
+    if not fitted or config.twin_settings != usual:
+        return False
+    trial = native.fresh()
+    trial.reset(options={"task": native.tasks[0]})
+    return mark(trial.describe_start(True).rules) in fitted.note.rules
+
+
+def _unseen_tasks(
+    simulator: Simulator[Any], tasks: tuple[str, ...], needed: int
+) -> tuple[tuple[str, ...], list[str]]:
+    """Return the tasks that count, and notes. A fitted twin's training tasks would flatter it."""
+    unseen = simulator.unseen(tasks)
+    seen = len(tasks) - len(unseen)
+    if not seen:
+        return unseen, []
+    if len(unseen) < needed:
+        raise InputError(
+            f"This twin was fitted on {seen} of these {len(tasks)} "
+            "tasks, which cannot count. Choose another split, or lower --tasks."
+        )
+    return unseen, [f"{seen} tasks that the twin was fitted on were left out."]
+
+
+def _choose_protocols(
+    config: CheckConfig, source: LiveSource, simulator: Simulator[Any]
+) -> tuple[str, ...]:
+    is_possible = {
+        TEACHER_FORCED: simulator.traits.can_force,
+        FREE_RUNNING: source.branching,
+        CLOSED_LOOP: source.branching and source.player,
+    }
+    wanted = config.protocols or is_possible
+    chosen = tuple(name for name in is_possible if is_possible[name] and name in wanted)
+    if not source.branching and (config.judge or not chosen):
+        raise InputError("This environment cannot be replayed, so it can only teacher-force a twin.")
+    if not {TEACHER_FORCED, FREE_RUNNING} & set(chosen):
+        raise InputError("A Gymnasium twin cannot be teacher-forced. Use free-running.")
+    return chosen
+
+
+def _with_short_replies(simulator: Simulator[Any], source: LiveSource) -> Simulator[Any]:
+    """The demonstration's model rambles, and a CPU takes minutes to reach the usual limit."""
+    assert isinstance(simulator, LLMSimulator)
+    lengths = [
+        len(step.observation)
+        for order in range(len(source.tasks))
+        for policy in source.policies
+        if policy != AGENT
+        for step in source.episode(order, policy).native.steps
+    ]
+    limit = min(simulator.observation_limit, max(lengths, default=10**6) + DEMO_SLACK)
+    return replace(simulator, observation_limit=limit)
+
+
+def _settle_knowledge(setup: CheckSetup, source: LiveSource) -> None:
+    """Find out whether a model that is told only the rules of a user's environment is blind."""
+    parts = source.native.benchmark.parts
+    is_stated = setup.config.knowledge or parts.briefing.hidden_state or parts.engine.is_vetted
+    if is_stated or not source.branching or not setup.simulator.traits.costs_calls:
+        return
+    if source.hides_state():
+        setup.informed = source.branching.informed = False
+        note = (
+            "Tasks that open alike answer the same actions differently, so the environment has "
+            "hidden state and the twin is blind. Add hidden_state() to inform it."
+        )
+    else:
+        note = (
+            "The environment has no hidden_state(), so the rules and the opening are taken to "
+            "tell the twin everything. If they do not, use --knowledge blind."
+        )
+    setup.notes = [*setup.notes, note]
+
+
+def _require_paired(first: CheckSetup, second: CheckSetup) -> None:
+    names = f"{first.simulator.name} and {second.simulator.name}"
+    if first.source.tasks != second.source.tasks:
+        raise InputError(
+            f"{names} would get different tasks, because a fitted twin leaves out those that it "
+            "was fitted on. Choose another --split."
+        )
+    if first.source.policies != second.source.policies:
+        raise InputError(
+            f"{names} would get different actions, because only one is told the hidden state. "
+            "Give both the same with --actions."
+        )

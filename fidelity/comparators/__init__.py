@@ -1,0 +1,1 @@
+"""Gives each pair of steps, native's and the twin's, one label."""

@@ -1,0 +1,1 @@
+"""Derives a check's reports from its stored records."""

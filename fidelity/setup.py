@@ -1,0 +1,122 @@
+"""Everything that one twin's check consists of."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from ..agents.origins import limits
+from ..core.hashing import derive_seed, digest
+from ..core.records import Start
+from ..models.caller import Caller
+from ..simulators.contract import Simulator
+from .comparators.chain import ComparatorChain
+from .comparators.model import ModelComparator
+from .config import CLOSED_LOOP, TEACHER_FORCED, CheckConfig
+from .gates import GATES, Gate, GateSetup
+from .judged_episodes import JudgedEpisodes
+from .records import Look
+from .scoring import Scorer
+from .sources.contract import AGENT, Branching, EpisodeSource, Gap
+
+MODEL_EXPLOIT_BUDGET, FREE_EXPLOIT_BUDGET = 1000, 2000
+
+
+@dataclasses.dataclass
+class CheckSetup:
+    """A source of native episodes, a simulator, and how their steps are compared and gated.
+
+    build.py makes these from a user's settings.
+    """
+
+    config: CheckConfig
+    source: EpisodeSource
+    simulator: Simulator[Any]
+    chain: ComparatorChain = dataclasses.field(default_factory=ComparatorChain)
+    protocols: Sequence[str] = (TEACHER_FORCED,)  # the first gives the rates of steps
+    informed: bool = True  # whether the twin is told the hidden state
+    gates: Sequence[Gate] = GATES
+    judged: JudgedEpisodes | None = None
+    extractor: ModelComparator | None = None  # it joins the chain once it has passed its trials
+    other_callers: Sequence[Caller] = ()  # the agent's and the judge's
+    look: Look = dataclasses.field(default_factory=Look)
+    notes: Sequence[str] = ()  # for the report
+    described: dict[str, Any] = dataclasses.field(default_factory=dict)  # more for `description`
+
+    @property
+    def knows_all(self) -> bool:
+        """Whether every difference from native is the twin's fault."""
+        return self.informed and self.source.tells_all
+
+    @property
+    def branching(self) -> Branching:
+        """The source's, for work that is done only where it has one."""
+        assert self.source.branching
+        return self.source.branching
+
+    @property
+    def callers(self) -> list[Caller]:
+        extracting = [self.extractor.caller] if self.extractor else []
+        return [*self.simulator.callers, *self.other_callers, *extracting]
+
+    @property
+    def exploit_budget(self) -> int:
+        if self.config.exploit_budget is not None:
+            return self.config.exploit_budget
+        return MODEL_EXPLOIT_BUDGET if self.simulator.traits.costs_calls else FREE_EXPLOIT_BUDGET
+
+    @property
+    def can_find_exploits(self) -> bool:
+        """Whether a false win can be told from one in a world that the twin was free to invent."""
+        return self.knows_all or self.chain.reader.constraints is not None
+
+    def seed(self, *purpose: object) -> int:
+        return derive_seed(self.config.seed, *purpose)
+
+    def scorer(self, start: Start, own_history: bool, baseline: bool = False) -> Scorer:
+        return Scorer(self.chain, start, not self.knows_all, own_history, baseline)
+
+    def use_extractor(self) -> None:
+        self.chain = dataclasses.replace(self.chain, model=self.extractor)
+
+    def gaps(self) -> dict[str, Gap | None]:
+        """Return each gate that applies to this twin, with why it cannot be measured, or None."""
+        setup = GateSetup(self.source, self.chain.reader, self.protocols)
+        gates = (gate for gate in self.gates if gate.applies(self.knows_all))
+        return {gate.name: gate.why_unmeasurable(setup) for gate in gates}
+
+    def untried_gates(self) -> set[str]:
+        """Return the gates that other settings, or a fuller log, would have measured."""
+        gaps = self.gaps()
+        avoidable = {name for name, gap in gaps.items() if gap and gap.is_avoidable}
+        return avoidable | (gaps.keys() & set(self.source.partial_gates))
+
+    @functools.cached_property
+    def description(self) -> dict[str, Any]:
+        """All that decides the result. A run stores it as its configuration."""
+        gaps = self.gaps()
+        left_out = {name: gap.reason for name, gap in gaps.items() if gap}
+        if self.source.branching and AGENT not in self.source.policies:
+            left_out[CLOSED_LOOP] = "it needs an agent: add --agent react --model MODEL"
+        description = {
+            "simulator": self.simulator.describe(),
+            "knowledge": "informed" if self.informed else "blind",
+            "partly_informed": self.informed and not self.knows_all,
+            "protocols": self.protocols,
+            "gates": [name for name, gap in gaps.items() if not gap],
+            "left_out": left_out,
+            "early_stopping": self.config.tasks is None and not self.config.log,
+            "demo": False,
+            "env_options": self.config.stored_options,
+            "threshold": self.config.threshold,
+            "extractor": self.extractor.caller.describe() if self.extractor else None,
+        }
+        if self.look.tasks:
+            description |= {"looks": self.look.among, "tasks_hash": digest(self.look.tasks)}
+        return description | self.source.describe() | self.described
+
+    @functools.cached_property
+    def limits(self) -> dict[str, Any]:
+        """What its run keeps beside the configuration."""
+        addresses = {caller.role: caller.address for caller in self.callers}
+        return limits(self.config, self.callers) | {"addresses": addresses}

@@ -1,0 +1,1 @@
+"""Where a check's native episodes come from: a live environment, or a log."""
