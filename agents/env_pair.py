@@ -9,16 +9,12 @@ from typing import Any
 from ..core.config import listed
 from ..core.errors import InputError
 from ..core.hashing import derive_seed, stream
-from ..envs.adapters.gym import GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.rollout import following, rollout
 from ..models.caller import Caller
 from ..simulators.factory import build_twin, open_native
 from ..simulators.judges import cases
 from ..simulators.judges.factory import AnyJudge, open_judge
-from ..simulators.judges.llm import LLMJudge
-from ..simulators.judges.reference import ReferenceJudge
-from ..simulators.llm import LLMSimulator
 from ..simulators.recorded import Recorder
 from ..simulators.twin_env import TwinEnv
 from .factory import Player

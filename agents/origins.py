@@ -11,12 +11,12 @@ from typing import Any
 import gymnasium
 
 from ..core.errors import InputError
-from ..models.protocol import Model
 from ..core.own_code import code_digest
 from ..core.secrets import bare_address
 from ..envs.adapters.live import is_address
 from ..models.caller import Caller
 from ..models.config import ModelConfig
+from ..models.protocol import Model
 from .settings import CommandConfig
 
 # The settings that can be, or can name, the user's code.

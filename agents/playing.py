@@ -11,8 +11,8 @@ from ..core.records import Episode, Start, Step
 from ..core.validation import validated
 from ..envs.native import NativeEnv
 from ..envs.rollout import rollout
-from ..simulators.judges.cases import Case, Exchange, exchanges
 from ..simulators.contract import Prediction
+from ..simulators.judges.cases import Case, Exchange, exchanges
 from ..simulators.twin_env import TwinEnv
 from .factory import Player
 from .options import AgentConfig

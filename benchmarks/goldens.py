@@ -38,9 +38,7 @@ def record_checks() -> None:
     check("Maze", simulator=maze, tasks=3, **judged)
     check("Maze", simulator=["native", maze], max_tasks=3, exploit_budget=0, **SHORT)
     check("Wordle", simulator="native", concurrency=1, exploit_budget=0, threshold=0.4)
-    Path("cost.json").write_text(
-        json.dumps(vars(estimate_check("Maze", simulator=maze, **judged)))
-    )
+    Path("cost.json").write_text(json.dumps(vars(estimate_check("Maze", simulator=maze, **judged))))
     for env, twin in ((Counter, Reordered), (Brittle, Counter), (Counter, Brittle)):
         check(env, twin=twin, tasks=4, exploit_budget=60)
     Path("rules.txt").write_text("Turn the dial to 3.")

@@ -1,8 +1,8 @@
 """`play`: one task by hand, with a twin's reply beside native's if there is one."""
 
 import contextlib
-import sys
 import functools
+import sys
 from typing import Any, NamedTuple
 
 from ..agents.settings import CommandConfig
@@ -113,7 +113,9 @@ class _Game:
     def _compare(self, twin: TwinEnv, step: Step) -> None:
         benchmark, history = self._native.benchmark, [move.step for move in self._moves]
         knows_all = twin.informed and benchmark.parts.briefing.tells_all
-        scorer = Scorer(ComparatorChain.of(benchmark), self._start, not knows_all, False, baseline=False)
+        scorer = Scorer(
+            ComparatorChain.of(benchmark), self._start, not knows_all, False, baseline=False
+        )
         for earlier in history:
             scorer.advance(earlier, earlier)
         shown, seed = [each.as_shown() for each in history], derive_seed(self._seed, len(history))

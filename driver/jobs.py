@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from ..core.errors import TRANSIENT_FAILURES, InputError, Stopped
-from ..core.executor import Cancelled, OrderedExecutor
+from ..core.errors import TRANSIENT_FAILURES, InputError
+from ..core.executor import Cancelled
 from ..core.journal import Journal
 from ..core.progress import Progress
 from ..core.report.page import Transcripts
-from ..core.runs import Run, unfinished, write_report
+from ..core.runs import unfinished, write_report
 from ..models.budget import Budget
 from ..models.call_log import total_usage
 from .executors import THREADS, Rebuild, Work, executing

@@ -60,7 +60,15 @@ def open_setup(
     source = PairLogSource(config, resources)
     informed = config.knowledge != "blind"
     return _complete(
-        CheckSetup(config, source, source.simulator, source.chain, [source.protocol], informed, notes=source.notes)
+        CheckSetup(
+            config,
+            source,
+            source.simulator,
+            source.chain,
+            [source.protocol],
+            informed,
+            notes=source.notes,
+        )
     )
 
 
@@ -179,7 +187,9 @@ def _choose_protocols(
     wanted = config.protocols or is_possible
     chosen = tuple(name for name in is_possible if is_possible[name] and name in wanted)
     if not source.branching and (config.judge or not chosen):
-        raise InputError("This environment cannot be replayed, so it can only teacher-force a twin.")
+        raise InputError(
+            "This environment cannot be replayed, so it can only teacher-force a twin."
+        )
     if not {TEACHER_FORCED, FREE_RUNNING} & set(chosen):
         raise InputError("A Gymnasium twin cannot be teacher-forced. Use free-running.")
     return chosen

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
-from ..driver.jobs import has_transient_failure
 from ..core.journal import Journal
 from ..core.records import Episode, Step
+from ..driver.jobs import has_transient_failure
 from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, LOGGED, PROBE, TEACHER_FORCED
 
 _PROTOCOL_ORDER = (TEACHER_FORCED, LOGGED, FREE_RUNNING, CLOSED_LOOP, PROBE, JUDGED)

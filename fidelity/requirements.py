@@ -1,7 +1,7 @@
 """Which `--require` conditions a check has not shown. One that it could not measure is unmet."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from .gates import GATE_NAMES
 from .setup import CheckSetup
@@ -38,7 +38,9 @@ def _why_unmet(condition: str, report: Report, setup: CheckSetup) -> str | None:
         return "the twin flatters the agent" if report["luck"]["flatters"] else None
     if report["verdict"] not in _VERDICTS[condition]:
         return f"the verdict is {report['verdict']}"
-    missed = [gate for gate in setup.description["gates"] if report["gates"][gate] == "not measured"]
+    missed = [
+        gate for gate in setup.description["gates"] if report["gates"][gate] == "not measured"
+    ]
     missed += sorted(setup.untried_gates())
     return f"{GATE_NAMES[missed[0]]} were not measured" if missed else None
 

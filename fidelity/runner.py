@@ -14,7 +14,7 @@ from ..driver.executors import Do, Work, executing
 from ..driver.runs import OpenRun, open_run
 from ..models.budget import Budget
 from .build import open_setup
-from .config import FREE_RUNNING, JUDGED, PROBE, TEACHER_FORCED, CheckConfig
+from .config import JUDGED, PROBE, TEACHER_FORCED, CheckConfig
 from .exploits.candidates import Candidate
 from .exploits.cases import portable_settings
 from .exploits.search import ExploitSearch
@@ -186,7 +186,9 @@ class _Phases:
         if self._spares_calls() and not is_wanted:
             scope.skipped["exploits"] = _CONVICTED
         elif not setup.can_find_exploits:
-            scope.skipped["exploits"] = "a blind twin's false win cannot be told from ignorance here"
+            scope.skipped["exploits"] = (
+                "a blind twin's false win cannot be told from ignorance here"
+            )
         elif not setup.exploit_budget:
             scope.skipped["exploits"] = "the exploit budget is zero"
         else:

@@ -1,7 +1,6 @@
 """Turns one episode's pairs of steps into the rows that a run stores."""
 
 from dataclasses import replace
-from typing import Any
 
 from ..core.errors import ModelFailure
 from ..core.hashing import digest
@@ -12,7 +11,6 @@ from .comparators.labels import AGREEMENTS, FAULTS, Comparison, tendency
 from .records import StepRecord
 
 
-
 class Scorer:
     """Scores one episode. `own_history` says whether the twin saw its own replies.
 
@@ -21,7 +19,12 @@ class Scorer:
     """
 
     def __init__(
-        self, chain: ComparatorChain, start: Start, blind: bool, own_history: bool, baseline: bool = True
+        self,
+        chain: ComparatorChain,
+        start: Start,
+        blind: bool,
+        own_history: bool,
+        baseline: bool = True,
     ) -> None:
         self.rows: list[StepRecord] = []
         self._chain = chain

@@ -6,7 +6,6 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.hashing import stream
 from ..core.records import Episode
-from ..envs.adapters.gym import GymAdapter
 from ..envs.contract import Benchmark
 from ..envs.native import NativeEnv
 from ..envs.policies import ScriptedPolicy
@@ -81,7 +80,10 @@ def _as_fitted(fitted: Fitted, benchmark: Benchmark, options: TwinOptions) -> Tw
             f"on {note.benchmark}",
         ),
         (options.knowledge not in (None, note.knowledge), f"to be {note.knowledge}"),
-        (options.simulate_admissible != lists, f"{'with' if lists else 'without'} --simulate-admissible"),
+        (
+            options.simulate_admissible != lists,
+            f"{'with' if lists else 'without'} --simulate-admissible",
+        ),
         (options.reply_format not in ("text", note.reply_format), f"to write {note.reply_format}"),
         (options.examples or options.mode, "without --examples or --mode"),
     ]

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core.records import Start, Step
-from ..envs.adapters.live import EnvironmentRaised
 from ..core.secrets import without_secrets
 from ..envs.adapters.gym import GymAdapter
-from ..envs.registry import registered_id
+from ..envs.adapters.live import EnvironmentRaised
 from ..envs.contract import Benchmark, Outcome
+from ..envs.registry import registered_id
 from .contract import HistorySimulator, Prediction, Traits
 
 

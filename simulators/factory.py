@@ -13,10 +13,10 @@ from ..core.files import read_text
 from ..envs.adapters.gym import GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.registry import benchmark_name, registered_id
-from .options import TwinOptions
-from .contract import Predictor, PredictorSimulator, Simulator
-from .reference import PREFIX, open_reference
 from .code import CodeSimulator
+from .contract import Predictor, PredictorSimulator, Simulator
+from .options import TwinOptions
+from .reference import PREFIX, open_reference
 from .twin_env import TwinEnv
 from .zerosearch import MODE
 

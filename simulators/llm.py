@@ -9,8 +9,8 @@ from ..core.records import Start, Step
 from ..core.replies.reasoning import boxed_answer, plain_answer
 from ..models.caller import Caller
 from ..models.protocol import Message, is_stuck
-from .fitted.folder import Fitted
 from .contract import History, HistorySimulator, Prediction, Simulator, Traits
+from .fitted.folder import Fitted
 from .prompter import Prompter
 from .replies import Malformed, to_step
 from .zerosearch import MODE, ZeroSearch

@@ -34,7 +34,9 @@ class RecordedSimulator(Simulator[int]):
 class Recorder(Simulator[Any]):
     """Keeps what another simulator says in one episode. It calls `on_step` before each step."""
 
-    def __init__(self, simulator: Simulator[Any], on_step: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self, simulator: Simulator[Any], on_step: Callable[[], None] | None = None
+    ) -> None:
         self.name = simulator.name
         self.predictions: list[Prediction] = []
         self.failed: tuple[str, ModelFailure] | None = None  # the action, and why it got no reply

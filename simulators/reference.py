@@ -10,8 +10,8 @@ from ..core.errors import InputError, unknown
 from ..core.hashing import stream
 from ..core.records import Start, Step
 from ..envs.contract import Benchmark, Mood
-from .contract import HistorySimulator, Prediction, Traits
 from .code import CodeSimulator, as_step
+from .contract import HistorySimulator, Prediction, Traits
 
 PREFIX = "reference/"
 PLANTED = "planted "  # begins the `reply` of a step that was given a fault, before its label
@@ -124,6 +124,8 @@ class ReferenceTwin(HistorySimulator):
         if label == "wrong_termination" and not step.success:
             return replace(step, terminated=not step.terminated)
         text = (
-            self._injector.distort(label, state, step.action, rng) if label in _IN_THE_TEXT else None
+            self._injector.distort(label, state, step.action, rng)
+            if label in _IN_THE_TEXT
+            else None
         )
         return replace(step, observation=text) if text else None

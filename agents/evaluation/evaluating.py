@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 from ...core.errors import InputError
 from ...core.report.page import write_html
-from ...core.runs import Run, default_folder
+from ...core.runs import default_folder
 from ...core.stats.estimates import Estimate
 from ...driver.executors import Work
+from ...driver.jobs import Record, run_jobs, summarised
+from ...driver.runs import open_run
 from ...simulators.judges.cases import OUTCOME_KINDS
 from ..env_pair import EnvPair, open_env_pair, seeded_tasks
 from ..factory import Player, open_players
 from ..origins import limits
-from ...driver.runs import open_run
-from ...driver.jobs import Record, run_jobs, summarised
 from . import tables
 from .settings import EvalConfig
 from .summary import Summary

@@ -88,5 +88,3 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(inner)
     elif isinstance(value, str) and value != SECRET:
         yield value
-
-

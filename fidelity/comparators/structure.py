@@ -6,9 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from .labels import Comparison, StepPair, from_text
-
 from ...core.files import loads
+from .labels import Comparison, StepPair, from_text
 
 
 class StructureComparator:

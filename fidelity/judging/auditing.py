@@ -8,12 +8,12 @@ from typing import Any
 from ...agents.env_pair import EnvPair, seeded_tasks
 from ...agents.factory import open_players
 from ...agents.origins import limits
-from ...driver.runs import open_run
-from ...driver.jobs import Record, run_jobs
 from ...core.errors import InputError
 from ...core.hashing import digest
-from ...core.runs import Run, default_folder
+from ...core.runs import default_folder
 from ...driver.executors import Work
+from ...driver.jobs import Record, run_jobs
+from ...driver.runs import open_run
 from ...envs.policies import available_sources
 from ...simulators.factory import open_native
 from ...simulators.judges.cases import OUTCOME_KINDS

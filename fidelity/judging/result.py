@@ -10,12 +10,12 @@ from typing import Any
 from ...agents.evaluation.measures import verdict_of
 from ...agents.evaluation.transcripts import verdict_view
 from ...agents.plans import numbered
-from ...driver.jobs import stored
 from ...core.errors import InputError
 from ...core.journal import Journal
 from ...core.report.page import Transcripts, write_html
 from ...core.runs import read_manifest, write_report
 from ...core.stats.estimates import Estimate
+from ...driver.jobs import stored
 from ...models.call_log import total_usage
 from . import tables
 from .sheet import Sheet

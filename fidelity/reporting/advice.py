@@ -4,8 +4,8 @@ from typing import Any
 
 from ...core.report.numbers import percent, plural
 from ...simulators.fitted.folder import BUNDLED
-from ..config import CLOSED_LOOP, FREE_RUNNING
 from ..comparators.labels import FAULTS
+from ..config import CLOSED_LOOP, FREE_RUNNING
 from ..gates import GATE_NAMES, judged_as_blind
 
 Report = dict[str, Any]

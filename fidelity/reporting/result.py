@@ -11,16 +11,16 @@ from ...core.journal import Journal, dump_line
 from ...core.runs import inner_folder, read_manifest, unfinished, write_report
 from ...core.stats.estimates import Estimate
 from ...models.call_log import total_usage
-from .comparison import compare_runs
 from ..config import JUDGED
-from .evidence import Evidence
 from ..exploits.cases import write_cases
+from ..gates import GATES, Gate, judged_as_blind
+from ..records import EpisodeStore, Scope
+from .comparison import compare_runs
+from .evidence import Evidence
 from .judged import JudgeTally
 from .page import write_comparison_page, write_page
-from ..records import EpisodeStore, Scope
 from .summary import summarise
 from .tally import Tally
-from ..gates import GATES, Gate, judged_as_blind
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,10 @@ def write_comparison(
 
 
 def write_reports(
-    folder: Path, config: dict[str, Any], store: EpisodeStore | None = None, gates: Sequence[Gate] = GATES
+    folder: Path,
+    config: dict[str, Any],
+    store: EpisodeStore | None = None,
+    gates: Sequence[Gate] = GATES,
 ) -> Reported:
     """Write one twin's `steps.jsonl`, `report.json`, exploits and page."""
     attempts = list(Journal(folder / "scope.jsonl"))

@@ -6,11 +6,11 @@ from typing import Any
 
 from ...core.runs import FORMAT_VERSION
 from ...core.stats.estimates import Count, estimate
-from .advice import advise, caveats, headline
 from ..config import FREE_RUNNING
-from ..records import Scope
-from .tally import STEP_LIMIT, Counts, Tally
 from ..gates import GATE_NAMES, Rule, judged_as_blind, verdict_of
+from ..records import Scope
+from .advice import advise, caveats, headline
+from .tally import STEP_LIMIT, Counts, Tally
 
 # Above this many tasks a breakdown takes the linear-time bound; there can be a hundred of them.
 _BREAKDOWN_LIMIT = 200

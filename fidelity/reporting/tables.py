@@ -5,8 +5,8 @@ from typing import Any
 from ...agents.evaluation.tables import INFLATION_PARTS
 from ...core.report.numbers import percent, with_interval
 from ...core.report.tables import Table
-from .advice import LABEL_MEANINGS
 from ..gates import GATE_NAMES
+from .advice import LABEL_MEANINGS
 
 Report = dict[str, Any]
 

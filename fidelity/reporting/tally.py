@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ...core.stats.estimates import Count
-from ..config import CLOSED_LOOP, PROBE
 from ..comparators.labels import FAULTS
+from ..config import CLOSED_LOOP, PROBE
 from ..gates import AFTER_ACCEPTANCE, Gate, GateCounts, false_acceptance, is_scored, is_unclear
 from ..records import EpisodeRecord, StepRecord
 from .luck import LuckTest

@@ -31,5 +31,7 @@ def open_judge(
     given = prompt if isinstance(prompt, Mapping) else {kinds[0]: prompt} if prompt else {}
     prompts = {judge_kind(kind): template for kind, template in given.items()}
     if unused := sorted(prompts.keys() - set(kinds)):
-        raise InputError(f"There is a prompt for the {unused[0]} judge, which this run does not use.")
+        raise InputError(
+            f"There is a prompt for the {unused[0]} judge, which this run does not use."
+        )
     return LLMJudge(Caller(as_config(judge), "judge", cache), prompts, reference)

@@ -9,8 +9,8 @@ import pytest
 from support import NO_EXTRAS, ROOT
 from twingym.core import InputError
 from twingym.fidelity import check
-from twingym.fidelity.config import CheckConfig
 from twingym.fidelity.build import suits_bundled
+from twingym.fidelity.config import CheckConfig
 from twingym.simulators.factory import open_native
 from twingym.simulators.fitted.folder import Fitted
 

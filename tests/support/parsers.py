@@ -34,10 +34,10 @@ from twingym.envs.policies import ScriptedPolicy, probes_at
 from twingym.envs.registry import benchmark_names
 from twingym.envs.rollout import rollout
 from twingym.fidelity import check
-from twingym.fidelity.judging.logs import read_verdicts
 from twingym.fidelity.comparators.chain import ComparatorChain
 from twingym.fidelity.comparators.labels import AGREEMENTS, FAULTS
 from twingym.fidelity.comparators.structure import compare_plainly
+from twingym.fidelity.judging.logs import read_verdicts
 from twingym.models import Message, Request
 from twingym.models.completions import read_completion
 from twingym.models.endpoint import Endpoint

@@ -10,10 +10,10 @@ from typing import Any
 from ....core.executor import OrderedExecutor
 from ....core.journal import Journal
 from ....core.progress import Progress
+from ....driver.jobs import Record
 from ....fidelity.config import PROBE, TEACHER_FORCED
 from ....fidelity.exploits.search import ExploitSearch
 from ....fidelity.protocols import jobs_for, play_job
-from ....driver.jobs import Record
 from ....fidelity.setup import CheckSetup
 from ....models.budget import Budget
 from ....models.call_log import CallLog

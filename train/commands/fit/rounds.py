@@ -20,10 +20,10 @@ from ....core.progress import Progress
 from ....core.runs import Run
 from ....driver.executors import Work, executing, ray_address
 from ....envs.native import NativeEnv
-from ....fidelity.config import CheckConfig
-from ....fidelity.runner import CheckRunner
-from ....fidelity.records import Look
 from ....fidelity.build import open_setup
+from ....fidelity.config import CheckConfig
+from ....fidelity.records import Look
+from ....fidelity.runner import CheckRunner
 from ....models.budget import Budget
 from ....simulators.fitted.folder import TWIN
 from ...data.checkpoints import Checkpoints, remove, whole_folder
@@ -168,7 +168,9 @@ class Rounds:
         settings = self._check_settings(folder, len(checks[number]))
         with contextlib.ExitStack() as resources:
             setup = open_setup(settings, resources, Look(checks[number], len(checks)))
-            report, _ = CheckRunner([setup]).check_one(setup, folder / "check", self._budget, is_part=True)
+            report, _ = CheckRunner([setup]).check_one(
+                setup, folder / "check", self._budget, is_part=True
+            )
         if report["stopped"]:
             raise Stopped(report["stopped"])
         return report

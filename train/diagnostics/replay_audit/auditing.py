@@ -9,14 +9,13 @@ from typing import Any
 
 from ....agents.env_pair import EnvPair, seeded_tasks
 from ....agents.factory import Player, open_players
-from ....agents.playing import play_with
 from ....agents.origins import limits
 from ....driver.jobs import Record, run_jobs, summarised
 from ....driver.runs import open_run
 from ....core.errors import InputError
 from ....core.hashing import digest
 from ....core.report.page import write_html
-from ....core.runs import Run, default_folder
+from ....core.runs import default_folder
 from ....core.stats.estimates import Estimate
 from ....driver.executors import Work
 from ....simulators.factory import build_twin, open_native

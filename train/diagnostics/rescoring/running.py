@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ....driver.runs import open_run
-from ....driver.jobs import Record, run_jobs, stored
 from ....agents.several import SeveralBenchmarks
 from ....core.errors import InputError, require_extra
 from ....core.hashing import digest, stream
 from ....core.own_work import is_own
 from ....core.report.page import write_html
-from ....core.runs import Run, default_folder, read_manifest, write_report
+from ....core.runs import default_folder, read_manifest, write_report
 from ....core.stats.estimates import Estimate
 from ....core.validation import validated
 from ....driver.executors import Work
+from ....driver.jobs import Record, run_jobs, stored
+from ....driver.runs import open_run
 from ....envs.native import NativeEnv
 from ....envs.registry import is_benchmark, unsafe_options
 from ....simulators.factory import open_native
