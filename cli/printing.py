@@ -21,7 +21,7 @@ _COLOURS = {
 _SHOWN_CHARACTERS = 240
 _SHOWN_PHANTOMS = 5
 _PACKAGES = {
-    "check": "fidelity",
+    "check": "fidelity.reporting",
     "eval": "agents.evaluation",
     "judge": "fidelity.judging",
     "train": "train.reporting",

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..core.errors import require_extra, unknown
+from ..core.plugins import load_plugin
 from ..models.caller import Caller
-from ..plugins import load_plugin
 
 THREADS = "threads"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.plugins import REPORT_WRITERS
 from ..core.runs import read_manifest
-from ..plugins import REPORT_WRITERS
 
 
 def redraw(folder: str | os.PathLike[str]) -> Any:

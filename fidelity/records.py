@@ -143,7 +143,7 @@ class EpisodeStore:
         self._offsets[key] = self._journal.append(dict(record))
 
     def within(self, scope: Scope) -> Iterator[Any]:
-        """Return the episodes that count, in an order that does not depend on when each finished."""
+        """Return the episodes that count, in an order that does not depend on their timing."""
         keys = (
             key
             for key in sorted(self._offsets)

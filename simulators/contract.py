@@ -109,7 +109,7 @@ class Simulator(Generic[State]):
         """Return the state after `native`, as if that had been its own answer."""
         raise NotImplementedError
 
-    def prompt(self, state: State, action: str) -> Sequence[Message]:
+    def prompt(self, state: State, action: str) -> tuple[Message, ...]:
         """Return what `step` would send to a model, for an estimate of the cost."""
         return ()
 

@@ -52,7 +52,7 @@ class LLMSimulator(HistorySimulator):
         fitted = {"fitted": self.fitted.describe()} if self.fitted else {}
         return self.caller.describe() | self.prompter.describe() | mode | fitted
 
-    def prompt(self, state: History, action: str) -> Sequence[Message]:
+    def prompt(self, state: History, action: str) -> tuple[Message, ...]:
         if self.zerosearch and (search := self.zerosearch.messages(state.start, action, 0)):
             return search
         return self.prompter.messages(state.start, state.steps, action)

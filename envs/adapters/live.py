@@ -15,7 +15,7 @@ from gymnasium.envs import registration
 
 from ...core.errors import InputError, TwingymError
 from ...core.hashing import derive_seed
-from ...plugins import load_plugin
+from ...core.plugins import load_plugin
 from ..contract import Outcome
 from .codecs import Codec
 

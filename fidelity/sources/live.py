@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...agents.factory import Player
-from ...agents.options import AgentOptions
+from ...agents.options import AgentConfig
 from ...core.errors import InputError
 from ...core.hashing import derive_seed, digest, stream
 from ...core.records import Episode
@@ -75,7 +75,7 @@ class LiveSource(EpisodeSource):
 
         if policy == AGENT and self.player:
             return self.player
-        return Player(AgentOptions(agent=logged if policy == LOG else policy))
+        return Player(AgentConfig(agent=logged if policy == LOG else policy))
 
     def describe(self) -> dict[str, Any]:
         return describe_native(self.native) | {
@@ -159,7 +159,7 @@ class LiveSource(EpisodeSource):
         return {}
 
     def fallible_policies(self) -> Sequence[str]:
-        """Return the policies whose episodes a judge rates. Its mistakes show in those that fail."""
+        """Return the policies for a judge to rate. Its mistakes show in episodes that fail."""
         if self.player:
             return [AGENT]
         return [policy for policy in self.policies if policy not in _FLAWLESS] or self.policies

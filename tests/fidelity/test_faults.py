@@ -159,26 +159,20 @@ def test_a_second_command_on_the_same_folder_is_refused_and_harms_nothing(serve,
 @pytest.mark.slow
 def test_two_processes_share_a_cache_and_a_third_run_is_free(serve):
     server, both_began = serve(lambda body: overlapping(body)), threading.Barrier(2)
-    seen = set()
+    arrivals = itertools.count()
 
     def overlapping(body):
-        if (key := server.keys[-1]) not in seen:
-            seen.add(key)
+        if next(arrivals) < 2:  # each process has one call at a time, so these are one of each
             both_began.wait(60)
         return every_role(body)
 
-    processes = []
-    for out in "ab":
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("OPENAI_API_KEY", out)
-            processes.append(start(flags("eval", server, out, "--cache=cache", "--concurrency=1")))
-    assert [process.communicate(timeout=120) and process.returncode for process in processes] == [
-        0,
-        0,
-    ]
+    processes = [start(flags("eval", server, n, "--cache=cache", "--concurrency=1")) for n in "ab"]
+    for process in processes:
+        process.communicate(timeout=120)
+        assert process.returncode == 0
     paid = len(server.requests)
     assert main(flags("eval", server, "c", "--cache=cache")) == 0 and len(server.requests) == paid
-    assert findings_of("a") == findings_of("b") == findings_of("c") and len(seen) == 2
+    assert findings_of("a") == findings_of("b") == findings_of("c") and not both_began.broken
 
 
 @each_command

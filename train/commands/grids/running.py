@@ -7,11 +7,11 @@ from typing import Any
 
 from ....core.errors import InputError, require_extra, whole_number
 from ....core.journal import Journal
+from ....core.plugins import load_plugin
 from ....core.report.numbers import plural
 from ....core.runs import Run, default_folder, slug
 from ....driver.executors import THREADS, ray_address
 from ....models.call_log import total_usage
-from ....plugins import load_plugin
 from ...policy import launch
 from ..train import INTERRUPTED
 from .cells import cell_folder, finished_records

@@ -10,14 +10,15 @@ from typing import Any
 from ....agents.env_pair import EnvPair, seeded_tasks
 from ....agents.factory import Player, open_players
 from ....agents.origins import limits
-from ....driver.jobs import Record, run_jobs, summarised
-from ....driver.runs import open_run
+from ....agents.playing import play_with
 from ....core.errors import InputError
 from ....core.hashing import digest
 from ....core.report.page import write_html
 from ....core.runs import default_folder
 from ....core.stats.estimates import Estimate
 from ....driver.executors import Work
+from ....driver.jobs import Record, run_jobs, summarised
+from ....driver.runs import open_run
 from ....simulators.factory import build_twin, open_native
 from ....simulators.twin_env import TwinEnv
 from ...teachers.paths import Paths
