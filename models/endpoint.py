@@ -1,18 +1,19 @@
 """The connection to an OpenAI-compatible server: its errors, retries and limits."""
 
 import contextlib
-import functools
 import json
 import os
 import random
+import ssl
 import threading
 import time
 import urllib.parse
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, TypeVar
 
-import openai
+import httpx2
 
 from ..core.errors import InputError, ModelFailure, Stopped
 from ..core.hashing import digest
@@ -31,17 +32,19 @@ GREETING_TIMEOUT = 8.0
 
 # What vLLM, llama-server and gateways say of the weights behind a name.
 _WEIGHT_FIELDS = ("root", "parent", "meta", "digest")
-# Beside these, the client adds headers from $OPENAI_ORG_ID and the like, meant for the provider.
-_PLAIN_HEADERS = ("host", "accept", "content-", "connection", "user-agent", "x-stainless-")
+_PLAIN_HEADERS = {
+    "Accept": "application/json",
+    "Content-Type": "application/json",
+    "User-Agent": "twingym",
+}
+_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_CONNECTION_ERRORS = (httpx2.RequestError, ssl.SSLError)
 
 Result = TypeVar("Result")
 
 
 class Endpoint:
-    """The connection to a server.
-
-    The client's own retries are off: it repeats quota errors and gives up on broken replies.
-    """
+    """The connection to a server. It is opened at its first use, and threads may share it."""
 
     def __init__(
         self,
@@ -64,7 +67,7 @@ class Endpoint:
         self._secrets = [self._key, provider_key, *secrets_in(self.url), *secrets]
         self._timeout = timeout
         self._connecting = threading.Lock()
-        self._client: openai.OpenAI | None = None
+        self._client: httpx2.Client | None = None
         self._dead: tuple[float, InputError] | None = None
 
     def persist(self, call: Callable[[], Result]) -> Result:
@@ -96,22 +99,18 @@ class Endpoint:
             path = self.url.partition("?")[0].rstrip("/").removesuffix("/v1") + path
         try:
             with transport.within(self._timeout):
-                if method == "get":
-                    text = client.get(path, cast_to=str)
-                else:
-                    text = client.post(path, cast_to=str, body=body)
-            return redacted(text, self._secrets, is_reply=True)
-        except openai.APITimeoutError:
+                response = client.request(method, path, params=httpx2.URL(path).params, json=body)
+        except httpx2.TimeoutException:
             raise Retry("timeout", f"no reply in {self._timeout:g} seconds") from None
-        except openai.APIConnectionError as error:
-            cause = error.__cause__ or error
-            raise cause if isinstance(cause, Retry) else Retry("outage", str(cause)) from None
-        except openai.APIStatusError as error:
-            text = self._redact(error.response.text)
-            if on_404 and error.status_code == 404:
-                said = " ".join(text.split())[:400]
-                raise InputError(f"{self.label} answered 404 ({said}). {on_404}") from None
-            raise self.classify(error.status_code, text, error.response.headers) from None
+        except _CONNECTION_ERRORS as error:
+            raise Retry("outage", str(error)) from None
+        if response.is_success:
+            return redacted(response.text, self._secrets, is_reply=True)
+        text = self._redact(response.text)
+        if on_404 and response.status_code == 404:
+            said = " ".join(text.split())[:400]
+            raise InputError(f"{self.label} answered 404 ({said}). {on_404}")
+        raise self.classify(response.status_code, text, response.headers)
 
     def ask(
         self, path: str, body: Any = None, method: str = "post", on_404: str = ""
@@ -151,7 +150,7 @@ class Endpoint:
     def check_alive(self) -> None:
         """Raise if the server is known to be gone for good."""
 
-    def _connect(self) -> openai.OpenAI:
+    def _connect(self) -> httpx2.Client:
         with self._connecting:
             # Threads that queued behind a failed greeting share its answer.
             if self._dead and time.monotonic() - self._dead[0] < 1:
@@ -163,7 +162,7 @@ class Endpoint:
                 raise
             return self._client
 
-    def _greet(self) -> openai.OpenAI:
+    def _greet(self) -> httpx2.Client:
         """Find a dead endpoint in seconds, which the long timeout of a real call would not."""
         needs_key = self.url == OPENAI or self._key_variable != PROVIDER_KEY
         if self._key_variable and needs_key and not self._key:
@@ -176,33 +175,38 @@ class Endpoint:
             time.sleep(pause)
             try:
                 with transport.within(GREETING_TIMEOUT):
-                    listing = client.models.with_raw_response.list(timeout=GREETING_TIMEOUT)
-                self._weights = _weights_in(listing, self.name.partition("/")[2])
-            except openai.APITimeoutError:
+                    listing = client.get("models", timeout=GREETING_TIMEOUT)
+                if listing.is_success:  # many gateways do not list their models
+                    self._weights = _weights_in(listing.text, self.name.partition("/")[2])
+            except httpx2.TimeoutException:
                 cause = f"no answer in {GREETING_TIMEOUT:.0f} seconds"
                 break
-            except openai.APIConnectionError as error:
-                cause = self._redact(str(error.__cause__ or error))
+            except _CONNECTION_ERRORS as error:
+                cause = self._redact(str(error))
                 continue
-            except (openai.APIStatusError, Retry):
-                pass  # it is alive; many gateways do not list their models
+            except Retry:
+                pass  # it is alive, though its list is too slow or too long
             return client
         raise InputError(
             f"Cannot reach {self.label} ({cause}). Check the address, and that the server is up."
         )
 
-    def _open_client(self, key: str, trust_env: bool = True) -> openai.OpenAI:
+    def _open_client(self, key: str, trust_env: bool = True) -> httpx2.Client:
         address, _, query = self.url.partition("?")
-        hooks = {name: list(each) for name, each in transport.HOOKS.items()}
-        if not is_provider(self.url):
-            hooks["request"].append(functools.partial(_keep_plain_headers, key))
-        return openai.OpenAI(
+        headers = httpx2.Headers({"Authorization": f"Bearer {key}", **_PLAIN_HEADERS})
+        if is_provider(self.url):
+            headers.update(_provider_headers())
+        return httpx2.Client(
             base_url=address,
-            default_query=dict(urllib.parse.parse_qsl(query)),
-            api_key=key,
-            timeout=openai.Timeout(self._timeout, connect=GREETING_TIMEOUT),
-            max_retries=0,
-            http_client=openai.DefaultHttpxClient(trust_env=trust_env, event_hooks=hooks),
+            params=dict(urllib.parse.parse_qsl(query)),
+            headers=headers,
+            # A load balancer's cookie would send every call to one replica.
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
+            timeout=httpx2.Timeout(self._timeout, connect=GREETING_TIMEOUT),
+            limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+            follow_redirects=True,
+            trust_env=trust_env,
+            event_hooks=transport.HOOKS,
         )
 
     def _redact(self, text: str) -> str:
@@ -217,16 +221,19 @@ def _is_http_address(url: str) -> bool:
         return False
 
 
-def _keep_plain_headers(key: str, request: Any) -> None:
-    for name, value in list(request.headers.items()):
-        is_own_login = name == "authorization" and value.startswith((f"Bearer {key}", "Basic "))
-        if not name.startswith(_PLAIN_HEADERS) and not is_own_login:
-            del request.headers[name]
+def _provider_headers() -> dict[str, str]:
+    """The headers that OpenAI's own client takes from the environment."""
+    headers = {name: os.environ[each] for name, each in _ACCOUNT.items() if each in os.environ}
+    for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"):
+        name, colon, value = line.partition(":")
+        if colon:
+            headers[name.strip()] = value.strip()
+    return headers
 
 
-def _weights_in(listing: Any, model: str) -> str | None:
+def _weights_in(listing: str, model: str) -> str | None:
     try:
-        cards = json.loads(listing.text)["data"]
+        cards = json.loads(listing)["data"]
         # llama-server answers to any name with its only model, and Ollama adds a tag.
         names = (model, f"{model}:latest")
         (card,) = cards if len(cards) == 1 else [each for each in cards if each["id"] in names]

@@ -15,8 +15,7 @@ import time
 import weakref
 from pathlib import Path
 
-import httpx
-import openai
+import httpx2
 
 from ...core.errors import InputError, Stopped, TwingymError
 from ..endpoint import Endpoint
@@ -98,7 +97,7 @@ class Server:
         print(f"Starting vLLM for {model}. Its log is {process.log}", file=sys.stderr)
         root, deadline = f"http://{LOOPBACK}:{port}", time.monotonic() + START_TIMEOUT
         try:
-            with httpx.Client(trust_env=False) as client:
+            with httpx2.Client(trust_env=False) as client:
                 while not _is_healthy(client, root):
                     if process.ended.wait(0.1):
                         raise InputError(f"vLLM could not start {model}. {process.tail()}")
@@ -131,7 +130,7 @@ class StartedEndpoint(Endpoint):
     def served_weights(self) -> None:
         """Return nothing, so that a server is not started only to be asked."""
 
-    def _greet(self) -> openai.OpenAI:
+    def _greet(self) -> httpx2.Client:
         self.url = self.server.start()
         # A proxy in the environment could not reach this machine's loopback.
         return self._open_client(self.server.key, trust_env=False)
@@ -143,10 +142,10 @@ def free_port(host: str = LOOPBACK) -> int:
         return probe.getsockname()[1]
 
 
-def _is_healthy(client: httpx.Client, root: str) -> bool:
+def _is_healthy(client: httpx2.Client, root: str) -> bool:
     try:
         return client.get(f"{root}/health").status_code == 200
-    except httpx.HTTPError:
+    except httpx2.HTTPError:
         return False
 
 

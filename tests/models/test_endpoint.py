@@ -6,6 +6,7 @@ import pytest
 from support.server import Raw, completion, error
 from twingym.core import InputError, ModelFailure, Stopped
 from twingym.models import Message, ModelConfig
+from twingym.models.backends import open_endpoint
 from twingym.models.cache import ResponseCache
 from twingym.models.caller import Caller
 
@@ -212,3 +213,23 @@ def test_the_cache_keeps_samples_and_servers_apart(serve, tmp_path):
         sampled = {ask(first.model, seed, cache, temperature=1).text for seed in (1, 2)}
         assert (greedy, sampled) == ({"seed None"}, {"seed 1", "seed 2"})
     assert len(first.requests) == 3 and ask(second.model, 1, cache).text == "other"
+
+
+def test_an_addresss_login_and_query_reach_its_server_and_no_cookie_goes_back(serve):
+    server = serve(lambda _: completion("hi")._replace(headers=(("Set-Cookie", "replica=1"),)))
+    address = server.url.replace("://", "://user:pw@") + "?api-version=1"
+    caller = Caller(ModelConfig(f"openai/x@{address}", temperature=1), "simulator")
+    assert [caller.call(HELLO, seed).reply.text for seed in (1, 2)] == ["hi", "hi"]
+    assert server.keys == ["Basic dXNlcjpwdw=="] * 2 and "Cookie" not in server.headers[1]
+    assert server.paths == ["/v1/chat/completions?api-version=1"] * 2
+    open_endpoint(caller.config).send("/info?form=json", {})
+    assert server.paths[-1] == "/info?api-version=1&form=json"
+
+
+def test_custom_headers_go_to_the_provider_alone(serve, monkeypatch):
+    provider, other = serve(lambda _: "hi"), serve(lambda _: "hi")
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: a:b\nauthorization: Token t")
+    assert ask(provider.model).text == ask(other.model).text == "hi"
+    assert (provider.headers[0]["X-Team"], provider.keys) == ("a:b", ["Token t"])
+    assert (other.headers[0]["X-Team"], other.keys) == (None, ["Bearer none"])

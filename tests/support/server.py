@@ -31,6 +31,7 @@ class Server:
 
     def __init__(self, respond):
         self.requests, self.keys, self.headers, self.models = [], [], [], []
+        self.paths = []
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -40,6 +41,7 @@ class Server:
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 outer.requests.append(body)
+                outer.paths.append(self.path)
                 outer.keys.append(self.headers["Authorization"])
                 outer.headers.append(self.headers)
                 if (reply := respond(body)) is not None:
