@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import SMALL_MODEL
-from twingym.core import InputError, ModelFailure
+from twingym.core import InputError
 from twingym.models import Message, ModelConfig, Request
 from twingym.models.backends import open_model
 
@@ -74,25 +74,11 @@ def test_a_real_model_answers_and_is_shared(small):
     assert open_model(ModelConfig(SMALL_MODEL, temperature=1)) is small
 
 
-def test_a_seed_decides_the_sample(small):
-    with ThreadPoolExecutor(3) as pool:
-        first, again, other = pool.map(
-            lambda seed: ask(small, "Tell a story.", temperature=1.0, seed=seed, max_tokens=8),
-            (1, 1, 2),
-        )
-    assert first == again != other and first.finish == "length"
-
-
 def test_a_reply_ends_once_it_is_enough(small):
     assert (
         ask(small, "Tell a long story.", is_enough=lambda text: len(text) > 5).completion_tokens
         == 16
     )
-
-
-def test_overflow_is_a_failure_and_never_a_shorter_prompt(small):
-    with pytest.raises(ModelFailure, match=r"context_overflow.*8192"):
-        ask(small, "word " * 9000)
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):

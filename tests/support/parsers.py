@@ -25,6 +25,7 @@ from twingym.core import InputError, ModelFailure, Step
 from twingym.core.files import json_or_text
 from twingym.core.journal import dump_line
 from twingym.core.replies.calls import read_calls, write_call
+from twingym.core.replies.reasoning import open_reasoning, plain_answer, split_reasoning
 from twingym.core.secrets import redacted
 from twingym.envs.alfworld import briefing, engine, experts, game_file
 from twingym.envs.alfworld.game import State
@@ -51,7 +52,7 @@ from twingym.simulators.judges.reading import read_scores
 from twingym.simulators.reference import ReferenceTwin
 from twingym.train.teachers import skills
 
-from . import samples
+from . import samples, syntaxes
 
 LABELS = {*FAULTS, *AGREEMENTS, "unparsed"}
 
@@ -95,12 +96,20 @@ def _verdict(text, _):
 
 
 def _tool_calls(text, _):
-    calls = list(read_calls(text))
+    calls = read_calls(text)
+    assert all(isinstance(call.name, str) for call in read_calls(text, [syntaxes.TOOL]))
     for call in (each for each in calls[:5] if not each.problem):
         (again,) = read_calls(write_call(call.name, call.arguments))
         assert json.dumps(again[1:]) == json.dumps(call[1:])
     sent = as_api_messages([Message("assistant", text), *[Message("tool", "1")] * len(calls)])
     json.dumps(sent, ensure_ascii=False).encode()
+
+
+def _reasoning(text, _):
+    answer, reasoning = split_reasoning(text)
+    assert len(plain_answer(answer)) <= len(answer) <= len(text) and isinstance(reasoning, str)
+    opened, closing = open_reasoning(text)
+    assert bool(opened) == bool(closing)
 
 
 def _completion(text, _):
@@ -207,6 +216,13 @@ OF_MODEL_OUTPUT = {
     "twin replies": _of(samples.TWIN_REPLIES, _twin_reply),
     "verdicts": _of(samples.VERDICTS, _verdict),
     "tool calls": _of(samples.TOOL_CALLS, _tool_calls),
+    "tool call syntaxes": _of(
+        [syntaxes.turn_of(name, 2) for name in syntaxes.SYNTAXES], _tool_calls
+    ),
+    "reasoning": _of(
+        [syntaxes.written(form, "Hm.", "Action: look") for form in syntaxes.FAMILIES.values()],
+        _reasoning,
+    ),
     "completions": _of(samples.COMPLETIONS, _completion),
     **{f"{n} observations": functools.partial(_observations, n) for n in benchmark_names()},
     **{f"{n} actions": functools.partial(_actions, n) for n in benchmark_names()},
