@@ -1,180 +1,144 @@
-"""Each command's flags."""
+"""The flags that are no field of a public function's configuration.
 
-import argparse
-from typing import Any
+These classes only describe flags, in the same way as those configurations. None is instantiated.
+"""
 
-from . import fit_flags, grid_flags, training_flags
-from .flag_groups import (
-    ENV,
-    MODEL,
-    ROLES,
-    Add,
-    add_agent,
-    add_environment,
-    add_executor,
-    add_judge,
-    add_roles,
-    add_run,
-    add_twin,
-    share,
-)
+from typing import Annotated, Any, Literal
+
+from ..agents.settings import EnvConfig, RunConfig
+from ..core.config import Config, File, Flag, Folder, Role
+from ..simulators.config import TwinConfig
+
+OneEnv = Annotated[Any, Flag("ENV", positional=True)]
 
 
-def add_commands(commands: Any) -> dict[str, argparse.ArgumentParser]:
-    parsers = {}
-    for name, (summary, add_flags) in _COMMANDS.items():
-        parsers[name] = commands.add_parser(
-            name,
-            help=summary,
-            description=f"{summary[0].upper()}{summary[1:]}.",
-            epilog="Exit status: 0 done, 1 a --require condition failed, 2 bad input, "
-            "3 stopped early.",
-            argument_default=argparse.SUPPRESS,
-            allow_abbrev=False,
-        )
-        add_flags(parsers[name])
-    return parsers
+class RoleFlags(Config):
+    """What follows the name of a model's role, as in `--simulator-temperature`."""
+
+    heading = "Each model role"
+
+    temperature: float = 0.0
+    """Sample at this temperature. Above 0, each call gets a seed that follows from --seed."""
+    max_tokens: int | None = None
+    """Limit each reply to this many tokens. By default it is 1024, and is raised if a reply is cut
+    off."""
+    key_variable: str | None = None
+    """Send the key in this environment variable to the model's address. By default only your
+    provider is sent a key."""
+    timeout: Annotated[float, Flag("SECONDS")] = 300.0
+    """Wait this long for one attempt at a reply."""
+    extra: Annotated[Any, Flag("JSON", "json")] = None
+    """Add fields to each request, such as {"top_p": 0.9}. A null removes a field."""
+    gpus: Annotated[str | None, Flag("LIST")] = None
+    """Run the server that vllm/NAME starts on these GPUs, such as 2,3. By default it takes the
+    first."""
+    tensor_parallel: int | None = None
+    """This many of those GPUs hold one copy of the model. By default all of them do."""
+    context_length: int | None = None
+    """That server's window, in tokens for prompt and reply together. By default it is the
+    model's."""
+    memory_share: Annotated[float | None, Flag("SHARE")] = None
+    """That server takes this share of each GPU's memory, such as 0.4. By default vLLM decides."""
+    server_options: Annotated[Any, Flag("JSON", "json")] = None
+    """Pass further options to `vllm serve`, such as {"quantization": "fp8"}."""
 
 
-def _check(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "twingym check [ENV] [options]"
-    parser.add_argument("env", nargs="?", default=None, metavar="ENV", help=ENV)
-    add = parser.add_argument_group("what to check").add_argument
-    add("--simulator", action="append", metavar="MODEL", help=f"{MODEL}; repeat it to compare")
-    add("--twin", metavar="ENV_ID", help="a second Gymnasium environment, such as a code simulator")
-    add("--twin-set", action="append", metavar="KEY=VALUE", help="passed to that twin's gym.make")
-    _log(add, "steps")
-    add("--replay", metavar="FILE", help="play a saved exploit again")
-    add_environment(parser)
-    add_twin(parser)
+class FileFlags(Config):
+    heading = RunConfig.heading
 
-    add = parser.add_argument_group("the actions").add_argument
-    add("--actions", metavar="LIST", help="of expert, noisy, random and searching")
-    add("--actions-from", metavar="FILE", help="take tasks and actions from a log")
-    add("--protocols", metavar="LIST", help="of teacher-forced, free-running and closed-loop")
-    add("--probes", type=int, metavar="N", help="near misses for each task; default 4")
-    add("--exploit-budget", type=int, metavar="N", help="twin calls; default 1000, 2000 for code")
-    add_agent(parser, "An agent adds the closed-loop protocol.")
-    add_judge(parser, "A judge splits the twin's inflation between simulator and judge.")
-
-    add = parser.add_argument_group("the verdict").add_argument
-    add("--threshold", type=share, metavar="RATE", help="default 10%%")
-    add("--tasks", type=int, metavar="N", help="a fixed sample, in place of early stopping")
-    add("--max-tasks", type=int, metavar="N", help="where early stopping gives up; default 100")
-    add("--extractor", metavar="MODEL", help="reads facts where there is no parser")
-    conditions = "faithful, consistent, no-exploits or fair-luck"
-    add("--require", action="append", metavar="WHAT", help=f"{conditions}; exit 1 unless it holds")
-    add = add_run(parser)
-    add_executor(add)
-    add("--dry-run", action="store_true", help="estimate calls and tokens; spend nothing")
-    add_roles(parser, ROLES[:5])
+    config: Annotated[str | None, Flag("FILE.toml")] = None
+    """Read any of these flags from a TOML file. Where both give a flag, the command line wins."""
 
 
-def _eval(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "twingym eval [ENV ...] [options]"
-    parser.add_argument("env", nargs="*", default=None, metavar="ENV", help=ENV)
-    add = parser.add_argument_group("the episodes").add_argument
-    add("--preset", metavar="NAME", help="pilotrl: the six benchmarks of that paper")
-    add("--tasks", type=int, metavar="N", help="a seeded sample from each benchmark; default all")
-    add("--rollouts", type=int, metavar="K", help="of each task, for Avg@k and Pass@k; default 1")
-    add("--simulator", metavar="MODEL", help="also play in this model's twin")
-    add("--native-tasks", type=int, metavar="N", help="play only N natively; correct the rest")
-    add_agent(parser, "Repeat --agent or --model to compare.")
-    add_environment(parser, several=True)
-    add_twin(parser)
-    add_judge(parser, "A judge scores native and twin episodes alike.")
-    add_executor(add_run(parser))
-    add_roles(parser, ROLES[:4])
+class CheckFlags(Config):
+    heading = "In place of a check"
+
+    dry_run: bool = False
+    """Estimate the check's calls and tokens, and spend nothing."""
+    replay: File = None
+    """Play a saved exploit again, natively and in its twin."""
 
 
-def _audit(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "twingym judge [ENV] [options]"
-    parser.add_argument("env", nargs="?", default=None, metavar="ENV", help=ENV)
-    add = add_judge(parser, "Give --judge twice to test self-preference.")
-    _log(add, "verdicts")
-    add("--labels", metavar="FILE", help="read back a run's sheet.csv with your labels")
-    add = parser.add_argument_group("the audit").add_argument
-    add("--tasks", type=int, metavar="N", help="default 100")
-    tests = "hard-negatives, claims, length, self-preference and repeat"
-    add("--tests", metavar="LIST", help=f"of {tests}, or none; default all")
-    add("--threshold", type=share, metavar="RATE", help="the bias to rule out; default 10%%")
-    add_agent(parser, "By default the expert, a noisy expert and a random agent play.")
-    add_environment(parser)
-    add_executor(add_run(parser))
-    add_roles(parser, ROLES[1:4])
+class JudgeFlags(Config):
+    heading = "In place of an audit"
+
+    labels: File = None
+    """Add your labels, from its filled-in sheet.csv, to a finished audit."""
 
 
-def _list(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("env", nargs="?", default=None, metavar="ENV", help="list its task ids")
-    add_environment(parser)
+class TrainFlags(Config):
+    heading = EnvConfig.heading
+
+    test_split: str | None = None
+    """Another name for --split, the split to test on. By default it is the test split."""
 
 
-def _play(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "twingym play ENV [options]"
-    add = parser.add_argument
-    add("env", metavar="ENV", help=ENV)
-    add("--task", metavar="ID", help="default: the one that --seed draws")
-    add("--seed", type=int, metavar="N", help="default 0")
-    add("--simulator", metavar="MODEL", help="show this twin's reply beside native's")
-    add_environment(parser)
-    add_twin(parser)
-    add_roles(parser, ROLES[:1])
+class RescoreFlags(Config):
+    heading = "The rescoring"
+
+    run: Annotated[str, Flag("RUN", positional=True)]
+    """The folder of a training run."""
 
 
-def _serve(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "twingym serve ENV [options]"
-    add = parser.add_argument
-    add("env", metavar="ENV", help=ENV)
-    add("--host", metavar="ADDRESS", help="default 127.0.0.1; whoever can reach it may play")
-    add("--port", type=int, metavar="N", help="default 8000; 0 picks a free one")
-    add("--sessions", type=int, metavar="N", help="episodes at once; default 64")
-    add("--simulator", metavar="MODEL", help="serve this model's twin")
-    add("--judge", metavar="MODEL", help="gives that twin's reward")
-    add("--cache", metavar="DIR", help="keep model replies")
-    add("--config", metavar="FILE.toml", help="any of these flags; the command line wins")
-    add_environment(parser)
-    add_twin(parser)
-    add_roles(parser, ("simulator", "judge"))
+class ListFlags(EnvConfig):
+    env: OneEnv = None
+    """List the task ids of this environment. Without it, the benchmarks are listed."""
 
 
-def _data(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("env", nargs="?", default=None, metavar="ENV", help="download this benchmark's files")
-    add("name", nargs="?", default=None, metavar="SET", help="which of its sets; default the first")
-    add("--cache", metavar="DIR", help="default $TWINGYM_CACHE, or else ~/.cache/twingym")
-    add("--mirror", metavar="URL", help="a server laid out like the cache; default $TWINGYM_MIRROR")
+class PlayFlags(TwinConfig, EnvConfig):
+    heading = "The game"
+
+    env: OneEnv
+    """The environment to play: a name from `twingym list`, a Gymnasium id as module:Name-v0, or an
+    OpenEnv address."""
+    task: Annotated[str | None, Flag("ID")] = None
+    """Play the task with this id. By default --seed draws one."""
+    seed: int = 0
+    """The seed decides the task, and the twin's sampling."""
 
 
-def _report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR")
-    parser.add_argument("--format", choices=("text", "markdown", "latex"))
-    for name in ("markdown", "latex"):
-        same = f"the same as --format {name}"
-        parser.add_argument(f"--{name}", dest="format", action="store_const", const=name, help=same)
+class ServeFlags(TwinConfig, EnvConfig):
+    heading = "The server"
+
+    env: OneEnv
+    """The environment to serve: a name from `twingym list`, a Gymnasium id as module:Name-v0, or an
+    OpenEnv address."""
+    host: Annotated[str, Flag("ADDRESS")] = "127.0.0.1"
+    """Listen at this address. There is no password, so whoever can reach it can play, and spend a
+    twin's calls."""
+    port: int = 8000
+    """Listen on this port. With 0, a free one is picked."""
+    sessions: int = 64
+    """Allow this many episodes at once, one for each WebSocket."""
+    judge: Role = None
+    """With --simulator, the model that gives the twin's reward."""
+    cache: Folder = None
+    """Keep model replies in this folder."""
 
 
-def _log(add: Add, rows: str) -> None:
-    add(
-        "--log",
-        metavar="FILE",
-        help=f"recorded {rows}, as JSON Lines, JSON, CSV, TSV, Parquet or Excel",
-    )
-    add("--column", action="append", metavar="NAME=HEADER", help="a log's header for a column")
+class DataFlags(Config):
+    heading = "The download"
+
+    env: OneEnv = None
+    """Download this benchmark's official files. Without it, all sets are listed with their
+    status."""
+    name: Annotated[str | None, Flag("SET", positional=True)] = None
+    """Which of the benchmark's sets to download. By default it is the first."""
+    cache: Folder = None
+    """Keep the files in this folder. By default it is $TWINGYM_CACHE, or else ~/.cache/twingym."""
+    mirror: Annotated[str | None, Flag("URL")] = None
+    """Download from this server, which is laid out like the cache. By default it is
+    $TWINGYM_MIRROR, if that is set."""
 
 
-_COMMANDS = {
-    "check": ("measure a twin against its native environment", _check),
-    "eval": ("score agents, natively or in a twin as well", _eval),
-    "judge": ("audit a judge on episodes whose truth is known", _audit),
-    "train": ("train an agent, natively or in a twin, and test it natively", training_flags.train),
-    "fit": ("fit a twin to native transitions, and repair it", fit_flags.fit),
-    "compare": ("compare methods or settings over seeds, on one budget", grid_flags.compare),
-    "transfer": ("compare training in a twin with training natively", grid_flags.transfer),
-    "replay-audit": ("test SMRC-SD's matcher by native replay", training_flags.replay_audit),
-    "rescore": ("score a run's turns under each teacher's text", training_flags.rescore),
-    "list": ("list the benchmarks, or one's tasks", _list),
-    "play": ("play a task by hand", _play),
-    "serve": ("host an environment or its twin over OpenEnv", _serve),
-    "data": ("show which official data is present, or download it", _data),
-    "report": ("redraw a run's report from its records", _report),
-}
+class ReportFlags(Config):
+    heading = "The output"
+
+    folder: Annotated[str, Flag("DIR", positional=True)]
+    """The folder of any command's run."""
+    format: Literal["text", "markdown", "latex"] = "text"
+    """Print the tables for the terminal, or for a paper."""
+    markdown: bool = False
+    """The same as --format markdown."""
+    latex: bool = False
+    """The same as --format latex."""

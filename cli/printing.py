@@ -9,8 +9,7 @@ from typing import Any, Protocol
 from ..core.report.numbers import plural
 from ..core.report.tables import Table, as_latex, as_markdown, latex_text, markdown_text
 from ..fidelity import CheckResult, Cost, Replay, tables
-from .notices import notices_so_far
-from .terminal import Terminal
+from .terminal import Terminal, notices_so_far
 
 _COLOURS = {
     "unfaithful": "red",

@@ -4,38 +4,17 @@ import json
 import re
 from pathlib import Path
 
-import pytest
-
 from support.training import tiny_model
-from twingym.cli.arguments import parse
-from twingym.cli.main import main
+from twingym.cli.main import main, parse
 from twingym.train.methods import NAMES
 from twingym.train.settings import TrainConfig
 
 SMALL = "--updates 1 --tasks-per-update 2 --tasks 3 --validation-tasks 2 --set max_steps=3".split()
 
 
-@pytest.fixture
-def manual(capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "400")
-    with pytest.raises(SystemExit):
-        main(["train", "-h"])
-    return capsys.readouterr().out
-
-
-def test_every_setting_has_a_flag_and_every_method_is_named(manual):
-    flags = {each.replace("-", "_") for each in re.findall(r"^  --([a-z-]+)", manual, re.M)}
-    others = {"env", "env_options", "options", "progress", "plan", "tool_format"}
-    assert TrainConfig.model_fields.keys() - flags == others
-    assert [name for name in NAMES if not re.search(rf" {name}\b", manual)] == []
-
-
-def test_the_help_gives_the_real_defaults(manual):
-    stated = re.findall(r"^  --([a-z-]+) \S+\s+[^\n]*?default ([\d.e-]+)(?:;|$)", manual, re.M)
-    fields = {name.replace("_", "-"): each for name, each in TrainConfig.model_fields.items()}
-    both = [(name, text) for name, text in stated if name in fields and fields[name].default]
-    assert len(both) > 20
-    assert [name for name, text in both if float(text) != fields[name].default] == []
+def test_the_help_names_every_method():
+    described = TrainConfig.model_fields["method"].description
+    assert [name for name in NAMES if not re.search(rf" {name}\b", described)] == []
 
 
 def test_a_config_file_holds_tables_and_lists():
@@ -44,9 +23,7 @@ def test_a_config_file_holds_tables_and_lists():
         'sampler = "vllm/x"\nsampler_gpus = "2,3"\n[option]\neta = 0.1\ngate = "L1"\n'
         "[template_options]\nenable_thinking = false\n"
     )
-    assert parse(["train", "--config", "run.toml", "--option", "gate=none"]) == {
-        "command": "train",
-        "version": False,
+    assert parse(["train", "--config", "run.toml", "--option", "gate=none"])[1] == {
         "env": ["Maze", "Wordle"],
         "held_out": ["BabyAI"],
         "track": "wandb,tensorboard",

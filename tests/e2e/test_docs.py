@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from support import ROOT, TWINGYM
-from twingym.cli.main import _COMMANDS, main
+from twingym.cli.commands import COMMANDS
+from twingym.cli.main import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMAND = re.compile(r"^twingym (.*)\n((?:# prints: .*\n)+)", re.MULTILINE)
@@ -52,7 +53,7 @@ def test_links_lead_somewhere(page):
             ], anchor
 
 
-@pytest.mark.parametrize("command", _COMMANDS)
+@pytest.mark.parametrize("command", COMMANDS)
 def test_every_flag_is_documented(command, capsys):
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     with pytest.raises(SystemExit):

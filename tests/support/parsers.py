@@ -20,7 +20,7 @@ import gymnasium as gym
 from twingym.agents import plans
 from twingym.agents.factory import _read_plans
 from twingym.agents.replies import has_command, has_turn, parse_reply
-from twingym.cli.arguments import parse
+from twingym.cli.main import parse
 from twingym.core import InputError, ModelFailure, Step
 from twingym.core.files import json_or_text
 from twingym.core.journal import dump_line
@@ -287,7 +287,7 @@ def _play_alfworld(game):
 
 def _configuration(_, path):
     with contextlib.suppress(SystemExit), contextlib.redirect_stderr(io.StringIO()):
-        assert parse(["check", "--config", str(path)])["command"] == "check"
+        assert parse(["check", "--config", str(path)])[0] == "check"
 
 
 OF_FILES = {

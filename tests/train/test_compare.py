@@ -16,8 +16,7 @@ from scipy import stats
 from support import ROOT
 from support.grids import small, with_wins
 from support.training import records, same_weights
-from twingym.cli.arguments import parse
-from twingym.cli.main import main
+from twingym.cli.main import main, parse
 from twingym.core import InputError
 from twingym.core.stats.crossed import Crossed
 from twingym.core.stats.estimates import span
@@ -94,7 +93,7 @@ def test_a_varied_value_reaches_only_the_arms_that_read_it():
 
 def test_simulators_are_varied_with_their_own_settings_and_no_secret():
     address = "openai/b@http://me:secret@127.0.0.1:9/v1"
-    given = parse(
+    _, given = parse(
         f"compare --simulator openai/a --simulator-max-tokens 9 --knowledge blind "
         f"--vary simulator=none,{address} --vary simulator-temperature=0,1".split()
     )

@@ -14,7 +14,7 @@ from support.devices import CUDA, ON_ONE, chosen_device  # noqa: F401
 from support.marks import slow
 from support.served import save_small_llama
 from support.training import records
-from twingym.cli.arguments import parse
+from twingym.cli.main import parse
 from twingym.core import InputError, Stopped
 from twingym.models import ModelConfig
 from twingym.train import train
@@ -218,8 +218,8 @@ def test_a_recipe_parses_and_fits(learning, monkeypatch, recipe, size, processes
     if processes > 1:
         words = as_accelerate_would(words[1:], monkeypatch)
     launch.refuse_unsupported()
-    given = parse(words)
-    assert (given.pop("command"), given.pop("version")) == ("train", False)
+    command, given = parse(words)
+    assert command == "train"
     settings = resolve(given).settings
     roles = [as_config(each) for each in (settings.sampler, settings.simulator) if each]
     assert "".join(gpu for role in roles for gpu in gpu_ids(role.gpus)) == servers
