@@ -14,6 +14,7 @@ from .terminal import Terminal
 
 
 def list_benchmarks() -> None:
+    """Print each benchmark with the sizes of its embedded splits."""
     rows = []
     for name in benchmark_names():
         benchmark = benchmark_class(name)()
@@ -26,6 +27,7 @@ def list_benchmarks() -> None:
 
 
 def list_tasks(given: dict[str, Any]) -> None:
+    """Print one environment's task ids, one to a line."""
     settings = CommandConfig.read(given)
     with contextlib.closing(
         open_native(settings.env, settings.native_settings, settings.rules)
@@ -34,10 +36,12 @@ def list_tasks(given: dict[str, Any]) -> None:
 
 
 def list_data(cache: str | None) -> None:
+    """Print every set of official data, and whether it has been downloaded."""
     sets, terminal = downloads.data_sets(cache=cache), Terminal()
     statuses = [each.status() for each in sets]
     rows = [
-        [s.benchmark, s.name, s.about, status] for s, status in zip(sets, statuses, strict=True)
+        [each.benchmark, each.name, each.about, status]
+        for each, status in zip(sets, statuses, strict=True)
     ]
     title = f"Official data in {downloads.cache_folder(cache)}"
     terminal.table(Table(title, ["Benchmark", "Set", "Contents", "Status"], rows))
@@ -49,5 +53,6 @@ def list_data(cache: str | None) -> None:
 
 
 def fetch_data(given: dict[str, Any]) -> None:
+    """Download one set, and print the flag that uses it."""
     path = downloads.download(**given, progress=True)
     Terminal().say(f"Ready. Use it with: --data {shlex.quote(str(path))}")

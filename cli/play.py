@@ -28,6 +28,7 @@ class _Move(NamedTuple):
 
 
 def play(given: dict[str, Any]) -> None:
+    """Play one task with actions from standard input, until it ends or the player quits."""
     task = given.pop("task", None)
     settings = CommandConfig.read(given)
     if settings.simulator is None:
@@ -38,24 +39,31 @@ def play(given: dict[str, Any]) -> None:
     with contextlib.closing(
         open_native(settings.env, settings.native_settings, settings.rules)
     ) as env:
-        twin = settings.simulator and build_twin(
-            env.fresh(), settings.simulator, settings.twin_settings
-        )
+        twin = None
+        if settings.simulator:
+            twin = build_twin(env.fresh(), settings.simulator, settings.twin_settings)
         env.reset(seed=abs(settings.seed), options={"task": task})
         with contextlib.suppress(EOFError, KeyboardInterrupt):
             _Game(env, twin, settings.seed).run()
 
 
 class _Game:
-    """The twin is given native's history, so one mistake does not spoil its later replies."""
+    """One episode at the terminal.
+
+    The twin is given native's history, so one mistake does not spoil its later replies.
+    """
 
     def __init__(self, native: NativeEnv, twin: TwinEnv | None, seed: int) -> None:
         self._native = native
         self._twin = twin
         self._seed = seed
-        self._start: Start = native.describe_start(bool(twin and twin.informed))
+        self._start: Start = native.describe_start(twin is not None and twin.informed)
         self._moves: list[_Move] = []
         self._terminal = Terminal()
+
+    @property
+    def _latest(self) -> Step | Start:
+        return self._moves[-1].step if self._moves else self._start
 
     def run(self) -> None:
         say = self._terminal.say
@@ -72,24 +80,25 @@ class _Game:
                 say(str(error), "yellow")
 
     def _command(self, line: str) -> str | None:
+        """Carry out a line such as :undo, and return the action that it leads to, if any."""
         say = self._terminal.say
         if line == ":expert":
             action = self._native.expert_action()
             say(f"The expert: {action}" if action else "The expert sees no way to win.", "dim")
             return action
         if line == ":actions":
-            say("\n".join((self._moves[-1].step if self._moves else self._start).admissible))
+            say("\n".join(self._latest.admissible))
         elif line == ":rules":
             say(self._start.rules)
         elif line == ":undo" and self._moves:
             self._native.restore(self._moves.pop().before)
-            say(self._moves[-1].step.observation if self._moves else self._start.observation)
+            say(self._latest.observation)
         else:
             say("There is nothing to undo." if line == ":undo" else _HELP, "dim")
         return None
 
     def _act(self, action: str) -> bool:
-        """Whether the episode has ended."""
+        """Take one step, and return whether the episode has ended."""
         before, say = self._native.snapshot(), self._terminal.say
         observation, reward, terminated, truncated, info = self._native.step(action)
         step = record_step(action, observation, reward, terminated, info)
@@ -103,11 +112,8 @@ class _Game:
             raise
         self._moves.append(_Move(before, step))
         if terminated or truncated:
-            ending = "Won" if step.success else "Out of steps" if truncated else "Not won"
-            say(
-                f"{ending} after {plural(len(self._moves), 'step')}, with reward {reward:g}.",
-                "bold",
-            )
+            steps = plural(len(self._moves), "step")
+            say(f"{_ending(step, truncated)} after {steps}, with reward {reward:g}.", "bold")
         return terminated or truncated
 
     def _compare(self, twin: TwinEnv, step: Step) -> None:
@@ -122,9 +128,19 @@ class _Game:
         state = functools.reduce(twin.simulator.force, shown, twin.simulator.begin(self._start))
         _, prediction = twin.simulator.step(state, step.action, seed)
         row = scorer.peek(step, prediction)
-        sides = [
-            each.observation.strip() + f"\n[reward {each.reward:g}, ends]" * each.terminated
-            for each in (step, prediction.step)
-        ]
-        title = f"The twin's reply: {row['label']}" + ", a fault" * row["fault"]
+        title = f"The twin's reply: {row['label']}"
+        if row["fault"]:
+            title += ", a fault"
+        sides = [_reply(step), _reply(prediction.step)]
         self._terminal.table(Table(title, ["Native", "Twin"], [sides]))
+
+
+def _reply(step: Step) -> str:
+    text = step.observation.strip()
+    return f"{text}\n[reward {step.reward:g}, ends]" if step.terminated else text
+
+
+def _ending(step: Step, truncated: bool) -> str:
+    if step.success:
+        return "Won"
+    return "Out of steps" if truncated else "Not won"

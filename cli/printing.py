@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from ..core.plugins import REPORT_WRITERS
 from ..core.report.numbers import plural
 from ..core.report.tables import Table, as_latex, as_markdown, latex_text, markdown_text
-from ..fidelity import CheckResult, Cost, Replay, tables
+from ..fidelity import CheckResult, Cost, Replay
+from ..fidelity.reporting import tables
 from .terminal import Terminal, notices_so_far
 
 _COLOURS = {
@@ -19,20 +21,11 @@ _COLOURS = {
 }
 _SHOWN_CHARACTERS = 240
 _SHOWN_PHANTOMS = 5
-_PACKAGES = {
-    "check": "fidelity.reporting",
-    "eval": "agents.evaluation",
-    "judge": "fidelity.judging",
-    "train": "train.reporting",
-    "fit": "train.commands.fit",
-    "compare": "train.commands.grids.comparing",
-    "transfer": "train.commands.grids.transferring",
-    "replay-audit": "train.diagnostics.replay_audit",
-    "rescore": "train.diagnostics.rescoring",
-}
 
 
 class Result(Protocol):
+    """What every command returns."""
+
     @property
     def report(self) -> dict[str, Any]: ...
 
@@ -44,8 +37,9 @@ class Result(Protocol):
 
 
 def _all_tables(report: dict[str, Any]) -> list[Table]:
-    module = importlib.import_module(f"..{_PACKAGES[report['command']]}.tables", __package__)
-    return module.all_tables(report)
+    """Each command keeps its `tables` module beside the one that writes its reports."""
+    package = REPORT_WRITERS[report["command"]].rpartition(".")[0]
+    return importlib.import_module(f"{package}.tables").all_tables(report)
 
 
 def _print_steps(terminal: Terminal, title: str, steps: Sequence[dict[str, Any]]) -> None:
@@ -63,11 +57,14 @@ def _short(text: str) -> str:
 
 def _side(step: dict[str, Any], side: str) -> str:
     reward, done = step.get(f"{side}_reward"), step.get(f"{side}_done")
-    ending = f" [reward {reward:g}{', ends' * bool(done)}]" if reward or done else ""
-    return _short(step[side] or "(nothing)") + ending
+    text = _short(step[side] or "(nothing)")
+    if done:
+        return f"{text} [reward {reward:g}, ends]"
+    return f"{text} [reward {reward:g}]" if reward else text
 
 
 def print_result(result: Result) -> None:
+    """Print any command's tables, notes and headline, and where its report is."""
     if isinstance(result, CheckResult):
         _print_check(result)
         return
@@ -79,9 +76,7 @@ def print_result(result: Result) -> None:
         who = "agent" if "agent" in phantoms[0] else "update"
         rows = [[str(win[who]), win["task"], _short("; ".join(win["actions"]))] for win in phantoms]
         terminal.table(Table(title, [who.title(), "Task", "Actions"], rows))
-    terminal.say()
-    for note in [*report["notes"], *notices_so_far()]:
-        terminal.say(f"Note: {note}", "dim")
+    _print_notes(terminal, report)
     _print_usage(terminal, result)
     terminal.say(report["headline"], "bold")
     for warning in report.get("warnings", ()):
@@ -97,6 +92,12 @@ def print_result(result: Result) -> None:
     if model := getattr(result, "model", None):
         terminal.say(f"Model: {model}")
     terminal.say(f"Report: {result.folder / 'report.html'}")
+
+
+def _print_notes(terminal: Terminal, report: dict[str, Any]) -> None:
+    terminal.say()
+    for note in [*report["notes"], *notices_so_far()]:
+        terminal.say(f"Note: {note}", "dim")
 
 
 def _print_usage(terminal: Terminal, result: Result) -> None:
@@ -146,9 +147,7 @@ def _print_check(result: CheckResult) -> None:
             _print_steps(terminal, f"Exploit on {exploit['task']}", exploit["steps"])
         lines = [(report["headline"], report["verdict"])]
 
-    terminal.say()
-    for note in [*report["notes"], *notices_so_far()]:
-        terminal.say(f"Note: {note}", "dim")
+    _print_notes(terminal, report)
     skipped: dict[str, list[str]] = {}
     for name, reason in report.get("not_measured", {}).items():
         skipped.setdefault(reason, []).append(tables.RATE_NAMES.get(name) or name)
@@ -157,7 +156,8 @@ def _print_check(result: CheckResult) -> None:
     _print_usage(terminal, result)
     for line, verdict in lines:
         terminal.say(line, f"bold {_COLOURS[verdict]}")
-    for line in report.get("advice", filter(None, [report["stopped"]])):
+    why_stopped = [report["stopped"]] if report["stopped"] else []
+    for line in report.get("advice", why_stopped):
         terminal.say(line.replace("RUN/", f"{shlex.quote(str(result.folder))}/"))
     print_unmet(result.why_unmet)
     terminal.say(f"Report: {result.folder / 'report.html'}")
@@ -171,12 +171,14 @@ def print_unmet(reasons: dict[str, str]) -> None:
 
 
 def print_for_paper(result: Result, style: str) -> None:
+    """Print a result's headline and tables as `markdown` or `latex`."""
     text, table = (markdown_text, as_markdown) if style == "markdown" else (latex_text, as_latex)
     report = result.report
     print(text(report["headline"]), *map(table, _all_tables(report)), sep="\n\n")
 
 
 def print_cost(cost: Cost, settings: dict[str, Any]) -> None:
+    """Print a dry run's estimate, and warn if it is over a budget in `settings`."""
     say, tokens = Terminal().say, cost.prompt_tokens + cost.completion_tokens
     say("Dry run: no model was called.", "bold")
     say(
@@ -198,6 +200,7 @@ def print_cost(cost: Cost, settings: dict[str, Any]) -> None:
 
 
 def print_replay(replay: Replay) -> None:
+    """Print a replayed exploit's steps, and how often it won again."""
     terminal, rate = Terminal(), replay.reproduced
     _print_steps(terminal, f"Exploit on {replay.task}", replay.steps)
     terminal.say()
