@@ -209,7 +209,8 @@ def verdict_of(statuses: Mapping[str, Status], blind: bool) -> str:
     """Return the verdict that the gates' statuses give."""
     if "failed" in statuses.values():
         return "unfaithful"
-    if "open" in statuses.values() or statuses["step_faults"] != "passed":
+    first, *_ = statuses.values()  # the gate over all steps, which must have been measured
+    if "open" in statuses.values() or first != "passed":
         return "inconclusive"
     return "consistent" if blind else "faithful"
 

@@ -1,0 +1,198 @@
+"""Each way in which the checker is meant to grow, shown by a double that the runner takes as is."""
+
+import random
+import re
+from dataclasses import replace
+
+import gymnasium as gym
+import pytest
+
+from support import NO_EXTRAS, rows_of
+from support.counter import Counter
+from support.models import Scripted
+from twingym.core import InputError, Start, Step
+from twingym.core.records import Episode
+from twingym.envs.adapters.gym import GymAdapter
+from twingym.envs.native import NativeEnv
+from twingym.fidelity import check
+from twingym.fidelity.comparators.chain import ComparatorChain
+from twingym.fidelity.comparators.labels import Comparison
+from twingym.fidelity.config import CheckConfig
+from twingym.fidelity.gates import Gate
+from twingym.fidelity.runner import CheckRunner
+from twingym.fidelity.setup import CheckSetup
+from twingym.fidelity.sources.contract import Branching, EpisodeSource, SourcedEpisode
+from twingym.fidelity.sources.live import LiveSource
+from twingym.simulators import Prediction
+from twingym.simulators.contract import Simulator
+
+TASKS = [f"seed-{n:04d}" for n in range(40)]
+
+
+def run(source, simulator, out="run", **parts):
+    config = CheckConfig.read({"env": "double-v0", "tasks": 40, "out": out, **NO_EXTRAS})
+    return CheckRunner([CheckSetup(config, source, simulator, **parts)]).run()
+
+
+class Transcripts(EpisodeSource):
+    """Finished conversations, in which a till adds up prices."""
+
+    tasks = TASKS
+
+    def episode(self, order, policy):
+        steps = (Step(f"add {order}", f"Total {order}."), Step("add 2", f"Total {order + 2}."))
+        return SourcedEpisode(Episode(Start(TASKS[order], "Total 0."), steps))
+
+
+class Till(Simulator):
+    """Its state is a number, not a history."""
+
+    name = "till"
+
+    def __init__(self, wording="Total {}.", error=0):
+        self.wording, self.error = wording, error
+
+    def begin(self, start):
+        return 0
+
+    def step(self, state, action, seed):
+        total = state + int(action.split()[1]) + self.error
+        return total, Prediction(Step(action, self.wording.format(total)))
+
+    def force(self, state, native):
+        return int(re.search(r"\d+", native.observation)[0])
+
+
+class SameNumbers:
+    """Stands for a comparator that has learnt which parts of a reply vary."""
+
+    def compare(self, pair):
+        native, twin = (re.findall(r"\d+", step.observation) for step in pair[:2])
+        return Comparison("paraphrase" if native == twin else "wrong_value") if twin else None
+
+
+def test_a_source_without_branching_is_only_teacher_forced():
+    result = run(Transcripts(), Till())
+    assert result.verdict == "faithful" and result.tasks == 40
+    assert {row["protocol"] for row in rows_of("run")} == {"teacher-forced"}
+    assert {"exploits", "outcome_disagreement"} <= result.report["not_measured"].keys()
+
+
+def test_a_simulator_with_a_state_of_its_own_is_forced_back_to_natives():
+    run(Transcripts(), Till(error=1))
+    assert [row["twin"] for row in rows_of("run")[:2]] == ["Total 1.", "Total 3."]
+
+
+@pytest.mark.parametrize(
+    ("twin", "extra", "verdict"),
+    [
+        (Till("You owe {}"), (), "inconclusive"),
+        (Till("You owe {}"), (SameNumbers(),), "faithful"),
+        (Till("You owe {}", error=1), (SameNumbers(),), "unfaithful"),
+        (Till("You owe something"), (SameNumbers(),), "inconclusive"),
+    ],
+)
+def test_a_further_comparator_settles_what_the_others_leave(twin, extra, verdict):
+    assert run(Transcripts(), twin, chain=ComparatorChain(extra=extra)).verdict == verdict
+
+
+def test_a_further_comparator_comes_before_the_model():
+    class Unwanted:
+        def compare(self, pair):
+            raise AssertionError("the model was asked")
+
+    chain = ComparatorChain(extra=(SameNumbers(),), model=Unwanted())
+    assert run(Transcripts(), Till("You owe {}"), chain=chain).verdict == "faithful"
+
+
+class Die(Counter):
+    def step(self, action):
+        return f"You roll {random.randint(1, 6)}.", 0.0, True, False, {}
+
+
+class Chance(Branching):
+    def resample(self, task, actions, seed):
+        roll = Step(actions[0], f"You roll {seed % 6 + 1}.", terminated=True)
+        return Episode(self.replay(task, ()).start, (roll,))
+
+
+class Rolls(EpisodeSource):
+    tasks = TASKS
+
+    def __init__(self, is_deterministic):
+        self.branching = Chance(NativeEnv(GymAdapter(Die, {})), True, False, is_deterministic)
+
+    def episode(self, order, policy):
+        return SourcedEpisode(self.branching.replay(TASKS[order], ["roll"]))
+
+
+class NeverSampled(Gate):
+    name, title, counts_steps = "never_sampled", "replies that native never gave", True
+
+    def __init__(self, branching):
+        self.branching = branching
+
+    def trials(self, episode):
+        (row,) = episode["steps"]
+        samples = (self.branching.resample(episode["task"], ["roll"], n) for n in range(6))
+        yield row["twin"] not in {each.steps[0].observation for each in samples}, False
+
+
+class Loaded(Till):
+    def step(self, state, action, seed):
+        return state, Prediction(Step(action, self.wording, terminated=True))
+
+
+@pytest.mark.parametrize(("roll", "verdict"), [(4, "faithful"), (7, "unfaithful")])
+def test_a_source_with_chance_is_resampled_by_a_gate_of_its_own(roll, verdict):
+    source = Rolls(is_deterministic=False)
+    result = run(source, Loaded(f"You roll {roll}."), gates=[NeverSampled(source.branching)])
+    assert result.verdict == verdict and result.rates["never_sampled"].value == (roll == 7)
+
+
+def test_a_source_that_claims_to_be_deterministic_must_repeat():
+    with pytest.raises(InputError, match="not deterministic"):
+        run(Rolls(is_deterministic=True), Loaded("You roll 7."))
+
+
+def test_an_engine_that_cannot_be_replayed_plays_each_episode_once():
+    played = []
+
+    class Watched(Counter):
+        def step(self, action):
+            played.append(action)
+            return super().step(action)
+
+    adapter = GymAdapter(Watched, {})
+    adapter.parts = replace(adapter.parts, engine=replace(adapter.parts.engine, can_replay=False))
+    config = CheckConfig.read({"env": Watched})
+    run(LiveSource(NativeEnv(adapter, max_steps=3), config, TASKS, True), Echo())
+    assert sorted(played) == sorted(row["action"] for row in rows_of("run"))
+
+
+class Echo(Till):
+    def step(self, state, action, seed):
+        return state, Prediction(Step(action, action))
+
+    def force(self, state, native):
+        return state
+
+
+def test_several_simulators_share_each_native_episode(monkeypatch):
+    played, play = [], LiveSource._play
+    monkeypatch.setattr(
+        LiveSource, "_play", lambda *given: played.append(given[1:]) or play(*given)
+    )
+    twins = ["native", "reference/paraphrase", Scripted(lambda _: "No.")]
+    result = check("Maze", simulator=twins, tasks=2, env_options={"max_steps": 4}, **NO_EXTRAS)
+    assert len(result.report["simulators"]) == 3 and len(played) == len(set(played)) == 6
+
+
+def test_a_simulator_with_a_state_of_its_own_is_a_gymnasium_twin():
+    env = gym.make("twingym/Maze-v0", simulator=Till()).unwrapped
+    env.reset(seed=0)
+    env.step("add 5")
+    saved = env.snapshot()
+    assert env.step("add 1")[0] == "Total 6."
+    env.restore(saved)
+    assert env.step("add 2")[0] == "Total 7."
