@@ -4,11 +4,11 @@ import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from ..core.config import listed
 from ..core.errors import InputError
 from ..core.hashing import derive_seed, stream
+from ..core.records import JsonObject
 from ..envs.native import NativeEnv
 from ..envs.rollout import following, rollout
 from ..models.caller import Caller
@@ -21,8 +21,6 @@ from .factory import Player
 from .playing import Played, play_with
 from .settings import CommandConfig
 from .turns import brief
-
-Record = dict[str, Any]
 
 
 def seeded_tasks(tasks: tuple[str, ...], seed: int, count: int | None) -> tuple[str, ...]:
@@ -75,7 +73,7 @@ class EnvPair:
     def judge_callers(self) -> list[Caller]:
         return [caller for judge in self.judges for caller in judge.callers]
 
-    def describe(self) -> Record:
+    def describe(self) -> JsonObject:
         native, twin = self.native, self.twin
         return {
             "data": native.benchmark.provenance(native.split)._asdict(),
@@ -115,13 +113,13 @@ class EnvPair:
 
     def native_record(
         self, player: Player, task: str, number: int, on_step: Callable[[], None]
-    ) -> Record:
+    ) -> JsonObject:
         played = self.play(player, task, number, on_step)
         return played.as_record() | {"verdicts": self._verdicts(played, number)}
 
     def twin_record(
         self, player: Player, task: str, number: int, on_step: Callable[[], None]
-    ) -> Record:
+    ) -> JsonObject:
         """It has native's seed, so the agent acts alike in both until their replies differ."""
         assert self.twin
         recording = Recorder(self.twin.simulator)
@@ -137,7 +135,7 @@ class EnvPair:
             "replay": replay | {"verdicts": self._verdicts(replayed, number, plans=False)},
         }
 
-    def _verdicts(self, played: Played, number: int, plans: bool = True) -> list[Record]:
+    def _verdicts(self, played: Played, number: int, plans: bool = True) -> list[JsonObject]:
         """The first judge's. An episode that a failure cut short has no outcome to judge."""
         if not self.judges or played.episode.failure:
             return []

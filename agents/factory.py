@@ -70,11 +70,11 @@ class Player:
             raise InputError(f"{name} lists no actions in info['admissible'] for a random agent.")
         if self.kind == "tools" and not native.benchmark.parts.briefing.tools:
             raise InputError(f"{name} has no tools. Use --agent react.")
-        for task in tasks if self._plans and _EVERY_TASK not in self._plans else ():
-            if task not in self._plans:
-                raise InputError(
-                    f'There is no plan for the task {task!r}. Add one, or one for "*".'
-                )
+        unplanned = [task for task in tasks if task not in self._plans]
+        if unplanned and self._plans and _EVERY_TASK not in self._plans:
+            raise InputError(
+                f'There is no plan for the task {unplanned[0]!r}. Add one, or one for "*".'
+            )
 
     def begin(self, native: NativeEnv, task: str, seed: int) -> Agent:
         """`native` gives the rules and is not stepped. The agent may then play in a twin."""

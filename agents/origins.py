@@ -61,8 +61,10 @@ def _known(values: Mapping[str, str | None]) -> dict[str, str]:
 
 
 def _code_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | list | tuple):
-        for each in value.values() if isinstance(value, Mapping) else value:
+    if isinstance(value, Mapping):
+        yield from _code_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for each in value:
             yield from _code_in(each)
     elif isinstance(value, ModelConfig):
         yield from _code_in(value.model)

@@ -74,12 +74,13 @@ def _lists(lines: Sequence[str]) -> list[Draft]:
     runs: list[list[re.Match[str]]] = []
     for indent, step in steps:
         if indent <= steps[0][0] + 1:
-            starts_again = not runs or int(step[1]) <= int(runs[-1][-1][1])
-            runs += [[]] * starts_again
+            if not runs or int(step[1]) <= int(runs[-1][-1][1]):
+                runs.append([])
             runs[-1].append(step)
     bullets = [bullet[1] for line in lines if (bullet := _BULLET.match(line))]
-    numbered = [_draft(int(run[0][1]), [step[2] for step in run]) for run in runs]
-    return numbered or [_draft(None, bullets)] * bool(bullets)
+    if bullets and not runs:
+        return [_draft(None, bullets)]
+    return [_draft(int(run[0][1]), [step[2] for step in run]) for run in runs]
 
 
 def _from_json(text: str) -> list[Draft]:
@@ -91,7 +92,8 @@ def _from_json(text: str) -> list[Draft]:
     for plan in map(_unwrapped, plans):
         texts = [text for text in map(_step_text, plan) if isinstance(text, str)]
         lines = [line for text in texts for line in text.splitlines() if line.strip()]
-        drafts += _lists(lines)[:1] or [_draft(None, lines)] * bool(lines)
+        if lines:
+            drafts += _lists(lines)[:1] or [_draft(None, lines)]
     return drafts
 
 

@@ -1,7 +1,7 @@
 """Plays one episode with an agent, and turns it into a case for a judge or a record for a run."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import gymnasium
 
@@ -15,12 +15,22 @@ from ..simulators.contract import Prediction
 from ..simulators.judges.cases import Case, Exchange, exchanges
 from ..simulators.twin_env import TwinEnv
 from .factory import Player
-from .options import AgentConfig
+from .options import AgentConfig, AgentKeywords
 from .turns import Turn
 
 
 class Played(NamedTuple):
-    """`turns` has one entry for each of the episode's steps."""
+    """One episode of an agent.
+
+    Attributes:
+        episode: Its `start`, `steps`, `actions` and `success`, and the kind of model `failure`
+            that cut it short, if any.
+        turns: What the agent did, with one entry for each step.
+
+    Example:
+        >>> run_episode(gym.make("twingym/Maze-v0"), "expert").episode.success
+        True
+    """
 
     episode: Episode
     turns: tuple[Turn, ...]
@@ -78,19 +88,32 @@ def run_episode(
     *,
     task: str | None = None,
     seed: int = 0,
-    **settings: Any,
+    **settings: Unpack[AgentKeywords],
 ) -> Played:
-    """One episode of an agent in one of twingym's environments, native or twin.
+    """Play one episode with an agent. It writes no run folder.
 
-    `settings` are the agent's, such as `model`. With no `task`, `seed` draws one.
+    Args:
+        env: One of twingym's environments, native or twin.
+        agent: A built-in agent's name, such as `react` or `expert`, or a function from an
+            observation and `info` to an action.
+        task: The task's id. Without one, `seed` draws a task.
+        seed: Decides all sampling.
+        **settings: The agent's own, such as `model`.
+
+    Returns:
+        The episode, and what the agent did at each step.
+
+    Example:
+        >>> run_episode(gym.make("twingym/Maze-v0"), "expert", seed=3).episode.success
+        True
     """
     inner = env.unwrapped
     if not isinstance(inner, NativeEnv | TwinEnv):
         raise InputError("run_episode takes an environment that twingym made.")
-    agents = validated(AgentConfig, settings | {"agent": agent}).each_agent()
+    agents = validated(AgentConfig, {**settings, "agent": agent}).each_agent()
     if len(agents) != 1:
         raise InputError("run_episode takes one agent, such as agent='react', model='openai/NAME'.")
-    player, native = Player(agents[0]), inner.native if isinstance(inner, TwinEnv) else inner
+    player, native = Player(agents[0]), inner.native
     task = task or str(native.fresh().reset(seed=seed)[1]["task"])
     player.require_fit(native, [task])
     return play_with(player, native, env, task, seed)

@@ -87,5 +87,7 @@ def omission(steps: Sequence[Step], skipped: int) -> str:
     """Says what a history window hides, without ever hiding the latest observation."""
     if not skipped:
         return ""
-    latest = f"\n\nObservation: {steps[-1].observation.strip()}" * (skipped == len(steps))
-    return f"\n\n(Your turns up to number {skipped} are not shown.){latest}"
+    notice = f"\n\n(Your turns up to number {skipped} are not shown.)"
+    if skipped < len(steps):
+        return notice
+    return f"{notice}\n\nObservation: {steps[-1].observation.strip()}"

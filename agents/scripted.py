@@ -40,7 +40,8 @@ class ScriptedAgent:
             action = self._policy.any_valid(admissible)
         else:
             action = self._policy(Start(start.task, start.observation, admissible), self._steps)
-        self.turns += [Turn(action)] if action is not None else []
+        if action is not None:
+            self.turns.append(Turn(action))
         return action
 
 
@@ -63,5 +64,6 @@ class FunctionAgent:
             raise InputError(f"The agent raised {error!r:.200} at {where}.") from error
         if action is not None and not isinstance(action, str):
             raise InputError(f"The agent returned {action!r:.60}, and an action is a string.")
-        self.turns += [Turn(action)] if action is not None else []
+        if action is not None:
+            self.turns.append(Turn(action))
         return action

@@ -19,16 +19,15 @@ class Briefing(NamedTuple):
 
 
 def brief(native: NativeEnv, task: str) -> Briefing:
-    benchmark, env = native.benchmark, native.fresh()
+    """Return what an agent is told about a task."""
+    told, env = native.benchmark.parts.briefing, native.fresh()
     env.reset(options={"task": task})
     rules = env.describe_start(informed=False).rules
-    if not benchmark.parts.briefing.tools:
+    if not told.tools:
         return Briefing(rules)
-    tools = tuple(benchmark.parts.briefing.tools(env.snapshot().state))
-    action_for = (
-        benchmark.parts.briefing.action_for if benchmark.parts.briefing.action_for else None
+    return Briefing(
+        rules, tuple(told.tools(env.snapshot().state)), told.tool_rules, told.action_for
     )
-    return Briefing(rules, tools, benchmark.parts.briefing.tool_rules, action_for)
 
 
 class Call(NamedTuple):
@@ -50,7 +49,20 @@ class Call(NamedTuple):
 
 @dataclass(frozen=True)
 class Turn:
-    """`plan` is the one that the action was chosen under, and `planning` the call that wrote it."""
+    """What an agent did at one step.
+
+    Attributes:
+        action: What it sent to the environment.
+        thought: Its reasoning, if it gave any.
+        well_formed: Whether its reply had the form that was asked for.
+        call: The model call, with the raw `reply` and `reasoning`. None for a scripted agent.
+        plan: The plan that the action was chosen under.
+        planning: The call that wrote that plan, if it was made at this step.
+
+    Example:
+        >>> run_episode(gym.make("twingym/Maze-v0"), "expert").turns[0].well_formed
+        True
+    """
 
     action: str
     thought: str = ""

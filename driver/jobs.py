@@ -9,14 +9,13 @@ from ..core.errors import TRANSIENT_FAILURES, InputError
 from ..core.executor import Cancelled
 from ..core.journal import Journal
 from ..core.progress import Progress
+from ..core.records import JsonObject
 from ..core.report.page import Transcripts
 from ..core.runs import unfinished, write_report
 from ..models.budget import Budget
 from ..models.call_log import total_usage
 from .executors import THREADS, Rebuild, Work, executing
 from .runs import OpenRun
-
-Record = dict[str, Any]
 
 
 class JobSettings(Protocol):
@@ -31,7 +30,7 @@ class JobSettings(Protocol):
 class Stored(NamedTuple):
     """The records of a run that count, and why the run stopped early, if it did."""
 
-    records: Iterator[Record]
+    records: Iterator[Any]
     stopped: str | None
 
 
@@ -91,8 +90,8 @@ def stored(folder: Path) -> Stored:
 
 
 def summarised(
-    folder: Path, summary: Any, view: Callable[[Record], Record]
-) -> tuple[Record, Record]:
+    folder: Path, summary: Any, view: Callable[[Any], JsonObject]
+) -> tuple[JsonObject, JsonObject]:
     """Writes `report.json` from `summary`. Returns that report, and the data for its page."""
     records, stopped = stored(folder)
     transcripts = Transcripts()

@@ -102,6 +102,11 @@ class NativeEnv(TextEnv):
         )
         return after.observation, after.reward, after.terminated, truncated, info
 
+    @property
+    def native(self) -> "NativeEnv":
+        """Itself, as a twin's `native` is the environment that it simulates."""
+        return self
+
     def fresh(self, max_steps: int | None = None) -> "NativeEnv":
         """Another environment around the same benchmark, for another episode or thread."""
         return NativeEnv(self.benchmark, self.split, max_steps or self.max_steps, self.tasks)

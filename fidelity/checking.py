@@ -1,16 +1,16 @@
 """`check`, and its dry run."""
 
 import contextlib
-from typing import Any
+from typing import Any, Unpack
 
 from .build import open_setups
-from .config import CheckConfig
+from .config import CheckConfig, CheckKeywords
 from .cost import Cost, estimate_cost
 from .reporting.result import CheckResult
 from .runner import CheckRunner
 
 
-def check(env: Any = None, **settings: Any) -> CheckResult:
+def check(env: Any = None, **settings: Unpack[CheckKeywords]) -> CheckResult:
     """Measure how far a twin disagrees with its native environment, and write a run folder.
 
     Args:
@@ -32,7 +32,7 @@ def check(env: Any = None, **settings: Any) -> CheckResult:
         return CheckRunner(open_setups(config, resources)).run()
 
 
-def estimate_check(env: Any = None, **settings: Any) -> Cost:
+def estimate_check(env: Any = None, **settings: Unpack[CheckKeywords]) -> Cost:
     """Estimate what a check would spend. It calls no model and writes nothing.
 
     Args:

@@ -118,6 +118,11 @@ GATES = (StepFaults(), InvalidAccepted(), OutcomeDisagreement(), ImpossibleEpiso
 GATE_NAMES = {gate.name: gate.title for gate in GATES}
 
 
+def gate_title(name: str) -> str:
+    """Return what a report calls a gate."""
+    return GATE_NAMES.get(name, name.replace("_", " "))
+
+
 def is_scored(row: StepRecord) -> bool:
     """Return whether a step counts. Those after the twin has parted from native do not."""
     return row["label"] != "downstream" and "downstream" not in row

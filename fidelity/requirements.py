@@ -1,12 +1,10 @@
 """Which `--require` conditions a check has not shown. One that it could not measure is unmet."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from .gates import GATE_NAMES
+from ..core.records import JsonObject
+from .gates import gate_title
 from .setup import CheckSetup
-
-Report = dict[str, Any]
 
 # An exploit search that lost more of its calls than this has shown too little.
 FAILED_CALL_SHARE = 0.05
@@ -15,7 +13,7 @@ _VERDICTS = {"faithful": ("faithful",), "consistent": ("faithful", "consistent")
 
 
 def unmet_conditions(
-    conditions: Sequence[str], report: Report, setups: Sequence[CheckSetup]
+    conditions: Sequence[str], report: JsonObject, setups: Sequence[CheckSetup]
 ) -> dict[str, str]:
     """Return each condition that is not met, with the reason. `setups` has one for each twin."""
     unmet = {}
@@ -29,7 +27,7 @@ def unmet_conditions(
     return unmet
 
 
-def _why_unmet(condition: str, report: Report, setup: CheckSetup) -> str | None:
+def _why_unmet(condition: str, report: JsonObject, setup: CheckSetup) -> str | None:
     if condition == "no-exploits":
         return _why_exploitable(report)
     if condition == "fair-luck":
@@ -42,10 +40,10 @@ def _why_unmet(condition: str, report: Report, setup: CheckSetup) -> str | None:
         gate for gate in setup.description["gates"] if report["gates"][gate] == "not measured"
     ]
     missed += sorted(setup.untried_gates())
-    return f"{GATE_NAMES[missed[0]]} were not measured" if missed else None
+    return f"{gate_title(missed[0])} were not measured" if missed else None
 
 
-def _why_exploitable(report: Report) -> str | None:
+def _why_exploitable(report: JsonObject) -> str | None:
     search = report["exploit_search"]
     if report["exploits"]:
         return "an exploit was found"

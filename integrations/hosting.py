@@ -29,7 +29,7 @@ class Host:
             self._first: Hosted = open_native(env, settings, rules)
         else:
             self._first = make_twin(env, simulator, rules=rules, **settings)
-        native = _native_of(self._first)
+        native = self._first.native
         self.benchmark, self.max_steps = native.benchmark, native.max_steps
         self.split, self.tasks = native.benchmark.provenance(native.split).split, native.tasks
         engine = self.benchmark.parts.engine
@@ -41,7 +41,7 @@ class Host:
         return self._first.fresh()
 
     def briefing(self, task: str) -> Briefing:
-        return brief(_native_of(self._first), task)
+        return brief(self._first.native, task)
 
     def rows(self, count: int | None, seed: int) -> list[dict[str, Any]]:
         """A data set's. Every member of a group resets with its row's task and seed."""
@@ -55,8 +55,4 @@ class Host:
 
 def rules_of(env: Hosted) -> str:
     """For the task of the latest reset. They hold no hidden state."""
-    return _native_of(env).describe_start(informed=False).rules
-
-
-def _native_of(env: Hosted) -> NativeEnv:
-    return env.native if isinstance(env, TwinEnv) else env
+    return env.native.describe_start(informed=False).rules

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import os
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
@@ -14,8 +14,8 @@ from ..envs.adapters.gym import GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.registry import benchmark_name, registered_id
 from .code import CodeSimulator
+from .config import TwinKeywords, TwinOptions
 from .contract import Predictor, PredictorSimulator, Simulator
-from .options import TwinOptions
 from .reference import PREFIX, open_reference
 from .twin_env import TwinEnv
 from .zerosearch import MODE
@@ -71,16 +71,28 @@ def make_twin(
     *,
     rules: str | os.PathLike[str] | None = None,
     max_steps: int | None = None,
-    **settings: Any,
+    **settings: Unpack[TwinKeywords],
 ) -> TwinEnv:
-    """The twin of any Gymnasium environment with string observations and actions.
+    """Make the twin of any Gymnasium environment whose observations and actions are strings.
 
-    `env` is an id, a function that makes one, or an instance; `rules` is a text file. Settings that
-    are not a twin's go to the environment.
+    Args:
+        env: A Gymnasium id, a function that makes the environment, or an instance.
+        simulator: What plays the twin: a model's name, a `Model` or a `Predictor`.
+        rules: A text file of the environment's rules, if it has no `rules` attribute.
+        max_steps: The step limit. By default it is the environment's own.
+        **settings: A twin's and a judge's settings. Any others go to the environment.
+
+    Returns:
+        A Gymnasium environment with the same tasks, whose steps the simulator answers.
+
+    Example:
+        >>> twin = make_twin("Maze", "reference/paraphrase")
+        >>> observation, info = twin.reset(seed=0)
     """
-    own = {n: settings.pop(n) for n in OURS_ONLY if n in settings and not registered_id(env)}
-    twin_settings = _pop_twin_settings(settings)
-    native = open_native(env, settings | own | {"max_steps": max_steps}, rules)
+    given: dict[str, Any] = dict(settings)
+    own = {n: given.pop(n) for n in OURS_ONLY if n in given and not registered_id(env)}
+    twin_settings = _pop_twin_settings(given)
+    native = open_native(env, given | own | {"max_steps": max_steps}, rules)
     return _build_judged(native, simulator, twin_settings)
 
 

@@ -1,16 +1,100 @@
 """From an episode so far to the messages that a simulator gets."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import jinja2
+import jinja2.meta
+import jinja2.sandbox
+
+from ..core.errors import InputError
+from ..core.files import read_text
 from ..core.hashing import digest
 from ..core.records import Episode, Start, Step
 from ..models.protocol import Message
 from .fitted.bank import Bank
 from .fitted.views import View
-from .prompts import PromptTemplate
 from .replies import ReplyFormat
+
+VARIABLES = (
+    "rules",
+    "hidden",
+    "observation",
+    "task",
+    "history",
+    "action",
+    "examples",
+    "similar",
+    "reply_instructions",
+)
+
+_JINJA = jinja2.sandbox.ImmutableSandboxedEnvironment(
+    undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+
+
+class PromptTemplate:
+    def __init__(
+        self, source: str, where: str, needs: str = "action", variables: tuple[str, ...] = VARIABLES
+    ) -> None:
+        self.source = source
+        self._needs = needs
+        self._variables = variables
+        self._where = where
+        try:
+            self.uses = jinja2.meta.find_undeclared_variables(_JINJA.parse(source)) - {"message"}
+            self._template = _JINJA.from_string(source)
+        except jinja2.TemplateSyntaxError as error:
+            raise InputError(f"Line {error.lineno} of {where}: {error.message}") from None
+        if needs not in self.uses:
+            raise InputError(
+                f"{where} never uses {{{{ {needs} }}}}. Templates are Jinja, with double braces."
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PromptTemplate, (self.source, self._where, self._needs, self._variables)
+
+    def render(self, **values: Any) -> tuple[Message, ...]:
+        """The template's `message` blocks, or its whole text as one user message."""
+        messages: list[Message] = []
+
+        def message(role: str, caller: Callable[[], str]) -> str:
+            if role not in ("system", "user", "assistant"):
+                raise jinja2.TemplateError(f"the role {role!r} is not system, user or assistant")
+            messages.append(Message(role, caller().strip()))
+            return ""
+
+        try:
+            outside = self._template.render(message=message, **values).strip()
+        except (jinja2.TemplateError, TypeError, ArithmeticError) as error:
+            raise InputError(
+                f"Cannot fill in {self._where}: {error}. "
+                f"Its variables are {', '.join(self._variables)}."
+            ) from None
+        if messages and outside:
+            raise InputError(f"{self._where} has text outside its message blocks: {outside[:60]!r}")
+        return tuple(messages) or (Message("user", outside),)
+
+
+def load_template(prompt: str | os.PathLike[str] | None) -> PromptTemplate:
+    """A twin's template, or the default."""
+    return PromptTemplate(*template_source(prompt or Path(__file__).with_name("prompt.jinja")))
+
+
+def is_template_text(prompt: object) -> bool:
+    """Return whether a `prompt` setting is the template itself, and not a path."""
+    return isinstance(prompt, str) and ("{" in prompt or "\n" in prompt)
+
+
+def template_source(prompt: str | os.PathLike[str]) -> tuple[str, str]:
+    """From a file or from the template's own text: that text, and its name in errors."""
+    if is_template_text(prompt):
+        return str(prompt), "the prompt template"
+    return read_text(prompt, "prompt template"), f"the prompt template {prompt}"
+
 
 _WHOLE = View()
 

@@ -46,9 +46,20 @@ def chance(name: str, value: object) -> float:
 
 
 def noise_at(update: int, updates: int, first: float = 0.0, last: float = 0.5) -> float:
-    """ZeroSearch's curriculum: first + (4^(update / updates) - 1) / 3 * (last - first).
+    """Return ZeroSearch's chance of noisy documents at one update of training.
 
-    It stays at `last` once `updates` have passed.
+    Args:
+        update: How many updates have been made.
+        updates: How many it takes to reach `last`. The chance then stays there.
+        first: The chance at the start.
+        last: The chance at the end.
+
+    Returns:
+        first + (4^(update / updates) - 1) / 3 * (last - first).
+
+    Example:
+        >>> noise_at(100, 100)
+        0.5
     """
     progress = min(whole_number("update", update, 0) / whole_number("updates", updates, 1), 1)
     return chance("first", first) + (4**progress - 1) / 3 * (chance("last", last) - first)

@@ -7,28 +7,43 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from ...core.errors import InputError
+from ...core.records import JsonObject
 from ...core.report.page import write_html
 from ...core.runs import default_folder
 from ...core.stats.estimates import Estimate
 from ...driver.executors import Work
-from ...driver.jobs import Record, run_jobs, summarised
+from ...driver.jobs import run_jobs, summarised
 from ...driver.runs import open_run
 from ...simulators.judges.cases import OUTCOME_KINDS
 from ..env_pair import EnvPair, open_env_pair, seeded_tasks
 from ..factory import Player, open_players
 from ..origins import limits
 from . import tables
-from .settings import EvalConfig
+from .settings import EvalConfig, EvalKeywords
 from .summary import Summary
 from .transcripts import episode_view
 
 
 @dataclass(frozen=True)
 class EvalResult:
-    """`rates` are the first agent's, and `agents` has each agent's. `report` is `report.json`."""
+    """What an evaluation found.
+
+    Attributes:
+        tasks: How many tasks count, over all benchmarks.
+        rates: The first agent's rates with their intervals, by name, such as `success`.
+        agents: Each agent's rates, by the agent's name.
+        complete: False if the run stopped early. The same call resumes it.
+        folder: The run folder.
+        report: All of `report.json`.
+        resumed: Whether the folder held this run already.
+
+    Example:
+        >>> evaluate("Maze", agent="expert", tasks=5).rates["success"].value
+        1.0
+    """
 
     tasks: int
     rates: dict[str, Estimate]
@@ -47,12 +62,24 @@ class _Job(NamedTuple):
     mode: str
 
 
-def evaluate(env: Any = None, **settings: Any) -> EvalResult:
-    """Score agents on one benchmark or a list, and write a run folder. See docs/how-to/evaluate.md.
+def evaluate(env: Any = None, **settings: Unpack[EvalKeywords]) -> EvalResult:
+    """Score agents on one benchmark or several, and write a run folder.
 
-    A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
+    Args:
+        env: A benchmark's name or your own environment, or a list of them.
+        **settings: The flags of `twingym eval`, with underscores for hyphens. `agent` and `model`
+            may be lists, `data` may map benchmarks to paths, and `--set` is `env_options`.
+
+    Returns:
+        Each agent's rates. After a spent budget, an outage or Ctrl-C, its `complete` is false,
+        and the same call resumes the run.
+
+    Example:
+        >>> result = evaluate("Maze", agent=["expert", "random"], tasks=5)
+        >>> sorted(result.agents)
+        ['expert', 'random']
     """
-    chosen = EvalConfig.read({"env": env} | settings)
+    chosen = EvalConfig.read({"env": env, **settings})
     with contextlib.ExitStack() as resources:
         work, jobs = _plan(chosen, resources)
         config, changeable = work.identity, limits(chosen, work.callers)
@@ -112,8 +139,9 @@ def _jobs(
     """Benchmarks take turns, so that a run which stops early has some of each."""
     tasks = []
     for order in range(max(map(len, env_pairs.values()))):
-        is_live = order < (settings.native_tasks or order + 1)
-        modes = ["twin"] * (settings.simulator is not None) + ["native"] * is_live
+        modes = [] if settings.simulator is None else ["twin"]
+        if not settings.native_tasks or order < settings.native_tasks:
+            modes.append("native")
         for env_pair, names in env_pairs.items():
             parts = itertools.product(
                 [p.name for p in players], names[order : order + 1], range(settings.rollouts), modes
@@ -127,7 +155,7 @@ def _play(
     players: dict[str, Player],
     job: _Job,
     on_step: Callable[[], None],
-) -> Record:
+) -> JsonObject:
     env_pair = env_pairs[job.benchmark]
     play = env_pair.twin_record if job.mode == "twin" else env_pair.native_record
     record = play(players[job.agent], job.task, job.rollout, on_step)
@@ -157,7 +185,7 @@ def _bars(report: dict[str, Any]) -> list[tuple[str, dict[str, Any], str]]:
         "replay_success": "replay",
     }
     return [
-        (f"{title}: {agent['name']}", agent["rates"][name], "real" * (name == "success"))
+        (f"{title}: {agent['name']}", agent["rates"][name], "real" if name == "success" else "")
         for agent in report["agents"]
         for name, title in names.items()
         if name in agent["rates"]

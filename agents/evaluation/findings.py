@@ -3,15 +3,14 @@
 from collections import Counter
 from typing import Any
 
+from ...core.records import JsonObject
 from ...core.report.numbers import percent, plural, with_interval
 from ...models.config import is_sampled
-
-Report = dict[str, Any]
 
 FEWEST_NATIVE_TASKS = 30  # the corrected score's coverage was measured from here up
 
 
-def headline(report: Report) -> str:
+def headline(report: JsonObject) -> str:
     best = max(report["agents"], key=lambda agent: agent["rates"]["success"]["value"] or 0)
     rates, name = best["rates"], best["name"]
     tasks = plural(rates["success"]["tasks"], "task")
@@ -34,7 +33,7 @@ def headline(report: Report) -> str:
     return f"{line}."
 
 
-def notes(report: Report, config: dict[str, Any]) -> list[str]:
+def notes(report: JsonObject, config: dict[str, Any]) -> list[str]:
     benchmarks, agents = config["benchmarks"], config["agents"].values()
     lines = [
         f"{name}'s tasks are the {each['data']['source']}."

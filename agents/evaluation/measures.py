@@ -1,35 +1,55 @@
-"""What each episode's record says, gathered by task."""
+"""What each episode's record says, gathered by task, and how far a twin's score lies above it."""
 
 from collections import Counter, defaultdict
+from dataclasses import asdict
 from statistics import fmean
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
-from ...core.stats.estimates import Span, span
+from ...core.records import JsonObject
+from ...core.stats.corrected import Scored, corrected_score
+from ...core.stats.estimates import Span, differences, mean_of, span
 from ...simulators.judges.cases import OUTCOME_KINDS, Verdict
 
-Record = dict[str, Any]
 Scores = dict[str, Span]  # by task
 
 
-def verdict_of(stored: Record) -> Verdict:
+class PlayedRecord(TypedDict):
+    """One episode with its verdicts, as it is stored."""
+
+    opening: str
+    steps: list[JsonObject]
+    success: bool | None  # None if a `failure` cut it short
+    failure: str | None
+    verdicts: list[JsonObject]
+
+
+class EvalRecord(PlayedRecord):
+    """One job's episode. A twin's has the `replay` of its actions on native."""
+
+    task: str
+    type: NotRequired[str | None]
+    replay: NotRequired[PlayedRecord]
+
+
+def verdict_of(stored: JsonObject) -> Verdict:
     return Verdict(stored["kind"], stored["scores"] and tuple(stored["scores"]))
 
 
-def judged_success(record: Record) -> bool | None:
+def judged_success(record: PlayedRecord) -> bool | None:
     """By the first kind of judge that decides success."""
     outcomes = (each for each in record["verdicts"] if each["kind"] in OUTCOME_KINDS)
     return next((verdict_of(each).accepts for each in outcomes), None)
 
 
-def claimants(record: Record) -> list[str]:
+def claimants(record: PlayedRecord) -> list[str]:
     """Who scored a twin's episode as a win."""
     claims = {"simulator": record["success"], "judge": judged_success(record)}
     return [name for name, claim in claims.items() if claim]
 
 
-def is_phantom(record: Record) -> bool | None:
+def is_phantom(record: EvalRecord) -> bool | None:
     """Whether a twin's episode was scored a win, while its actions lose natively."""
-    replayed = record["replay"]["success"]
+    replayed = record["replay"]["success"] if "replay" in record else None
     return None if replayed is None else bool(claimants(record)) and not replayed
 
 
@@ -46,11 +66,13 @@ class Measures:
         self._max_steps = max_steps
         self._values: defaultdict[str, dict[str, list[float | None]]] = defaultdict(dict)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: EvalRecord) -> None:
         task, failed, steps = record["task"], record["failure"], record["steps"]
         self.types[task] = record.get("type")
-        self.failures.update([failed] if failed else [])
-        replay, prefix = record.get("replay"), "twin_" * ("replay" in record)
+        if failed:
+            self.failures[failed] += 1
+        replay = record.get("replay")
+        prefix = "twin_" if replay else ""
         for verdict in (*record["verdicts"], *(replay["verdicts"] if replay else ())):
             self.verdicts[verdict["failure"] or "read"] += 1
         values: dict[str, float | None] = {f"{prefix}success": record["success"]}
@@ -64,7 +86,8 @@ class Measures:
         if replay:
             values["replay_success"] = replay["success"]
             values["phantom_wins"] = is_phantom(record)
-            values |= {"replay_judged_success": judged_success(replay)} if self.has_judge else {}
+            if self.has_judge:
+                values["replay_judged_success"] = judged_success(replay)
         else:
             count = max(len(steps), 1)
             shares = {
@@ -103,7 +126,50 @@ class Measures:
         """What would be reported without a native check."""
         return self["twin_judged_success" if self.has_judge else "twin_success"]
 
-    def _add_tokens(self, steps: list[Record]) -> None:
+    def _add_tokens(self, steps: list[JsonObject]) -> None:
         self.tokens["episodes"] += 1
         for call in (step[role] for step in steps for role in ("agent", "planner") if role in step):
             self.tokens.update({name: call[f"{name}_tokens"] for name in ("prompt", "completion")})
+
+
+def split_inflation(measures: Measures) -> dict[str, Any]:
+    """Paired on the same actions, so that `simulator`, `judge` and `interaction` sum to `total`.
+
+    That holds exactly unless calls failed or the judge abstained.
+    """
+    truth, twin = measures["replay_success"], measures["twin_success"]
+    parts = {"total": differences(measures.twin_score, truth)}
+    if measures.has_judge:
+        parts["simulator"] = differences(twin, truth)
+        parts["judge"] = differences(measures["replay_judged_success"], truth)
+        parts["interaction"] = differences(differences(measures.twin_score, twin), parts["judge"])
+    limits = {name: 2 if name == "interaction" else 1 for name in parts}
+    return {
+        name: asdict(mean_of(part.values(), -limits[name], limits[name]))
+        for name, part in parts.items()
+    }
+
+
+def correct(cheap: Scores, truth: Scores) -> dict[str, Any] | None:
+    """None unless some tasks have a native score and some do not."""
+    if not truth or not cheap.keys() - truth.keys():
+        return None
+
+    def given(side: int) -> list[Scored]:
+        known = {task: each[side] for task, each in truth.items()}
+        return [Scored(task, _middle(each), known.get(task)) for task, each in cheap.items()]
+
+    # Failed native episodes count as losses for the lower bound, and as wins for the upper one.
+    least, most = corrected_score(given(1)), corrected_score(given(2))
+    scored = any(each.value is not None for each in truth.values())
+    result = asdict(corrected_score(given(0)) if scored else least)
+    for name in ("score", "labels_only"):
+        result[name] |= {"low": getattr(least, name).low, "high": getattr(most, name).high}
+        if not scored:
+            result[name]["value"] = None
+    return result
+
+
+def _middle(score: Span) -> float:
+    """Any stand-in for a missing cheap score is valid, because native episodes correct it too."""
+    return (score.least + score.most) / 2

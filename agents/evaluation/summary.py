@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
+from ...core.records import JsonObject
 from ...core.runs import FORMAT_VERSION
 from ...core.stats.agreement import rank_agreement
 from ...core.stats.estimates import average, differences, mean_of, mean_of_means
 from .findings import headline, notes
-from .inflation import correct, split_inflation
-from .measures import Measures, Record, Scores, claimants, is_phantom
+from .measures import Measures, Scores, claimants, correct, is_phantom, split_inflation
 
 PHANTOM_LIMIT = 1000
 
@@ -25,7 +25,7 @@ RATES = (
 class Summary:
     def __init__(self, config: dict[str, Any]) -> None:
         self._config = config
-        self._phantoms: list[Record] = []
+        self._phantoms: list[JsonObject] = []
         self._measures = {
             agent: {
                 name: Measures(tuple(config["judge_kinds"]), benchmark["max_steps"])
@@ -34,7 +34,7 @@ class Summary:
             for agent in config["agents"]
         }
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Any) -> None:
         measures = self._measures[record["agent"]][record["benchmark"]]
         measures.add(record)
         if "replay" in record and is_phantom(record):

@@ -1,13 +1,12 @@
 """An evaluation's report as tables, shared by the terminal, the page, Markdown and LaTeX."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
+from ...core.records import JsonObject
 from ...core.report.numbers import decimal, percent, with_interval
 from ...core.report.tables import Table
 
-Report = dict[str, Any]
-Columns = dict[str, Callable[[Report], str]]
+Columns = dict[str, Callable[[JsonObject], str]]
 
 AVERAGE = "average"
 INFLATION_PARTS = {
@@ -28,19 +27,19 @@ _JUDGED = {
 }
 
 
-def all_tables(report: Report) -> list[Table]:
+def all_tables(report: JsonObject) -> list[Table]:
     makers = (scores, twin, inflation, corrected, ranking, differences, judged, effort, by_type)
     return [table for make in makers if (table := make(report)).rows]
 
 
-def results(report: Report, averages: bool = False) -> Iterator[tuple[str, str, Report]]:
+def results(report: JsonObject, averages: bool = False) -> Iterator[tuple[str, str, JsonObject]]:
     for agent in report["agents"]:
         yield from ((agent["name"], name, each) for name, each in agent["benchmarks"].items())
         if averages and len(agent["benchmarks"]) > 1:
             yield agent["name"], AVERAGE, agent
 
 
-def _by_result(title: str, report: Report, columns: Columns, averages: bool = False) -> Table:
+def _by_result(title: str, report: JsonObject, columns: Columns, averages: bool = False) -> Table:
     rows = [
         [agent, benchmark, *(cell(result) for cell in columns.values())]
         for agent, benchmark, result in results(report, averages)
@@ -48,11 +47,11 @@ def _by_result(title: str, report: Report, columns: Columns, averages: bool = Fa
     return Table(title, ["Agent", "Benchmark", *columns], rows if columns else [])
 
 
-def _rate(name: str) -> Callable[[Report], str]:
+def _rate(name: str) -> Callable[[JsonObject], str]:
     return lambda result: with_interval(result["rates"].get(name))
 
 
-def scores(report: Report) -> Table:
+def scores(report: JsonObject) -> Table:
     k = report["rollouts"]
     columns: Columns = {"Tasks": lambda result: f"{result['rates']['success']['tasks']:,}"}
     columns |= (
@@ -66,7 +65,7 @@ def scores(report: Report) -> Table:
     return _by_result("Native scores, with 95% intervals", report, columns, averages=True)
 
 
-def twin(report: Report) -> Table:
+def twin(report: JsonObject) -> Table:
     names = {
         "In the twin": "twin_success",
         "Judged in the twin": "twin_judged_success",
@@ -79,7 +78,7 @@ def twin(report: Report) -> Table:
     )
 
 
-def inflation(report: Report) -> Table:
+def inflation(report: JsonObject) -> Table:
     rows = [
         [agent, benchmark, *(with_interval(result["inflation"][part]) for part in INFLATION_PARTS)]
         for agent, benchmark, result in results(report)
@@ -89,7 +88,7 @@ def inflation(report: Report) -> Table:
     return Table(title, ["Agent", "Benchmark", *INFLATION_PARTS.values()], rows)
 
 
-def corrected(report: Report) -> Table:
+def corrected(report: JsonObject) -> Table:
     rows = [
         [
             agent,
@@ -105,7 +104,7 @@ def corrected(report: Report) -> Table:
     return Table("Native scores, estimated with the twin's help", headers, rows)
 
 
-def ranking(report: Report) -> Table:
+def ranking(report: JsonObject) -> Table:
     rows = [
         [
             benchmark,
@@ -121,13 +120,13 @@ def ranking(report: Report) -> Table:
     return Table("The twin's ranking of the agents (noise floor)", headers, rows)
 
 
-def differences(report: Report) -> Table:
+def differences(report: JsonObject) -> Table:
     rows = []
     for pair in report["differences"]:
         overall = {AVERAGE: pair["success"]} if len(pair["benchmarks"]) > 1 else {}
         for benchmark, gap in (pair["benchmarks"] | overall).items():
-            side = "first" if gap["low"] > 0 else "second" if gap["high"] < 0 else None
-            reading = f"{pair[side]} is better" if side else "within noise"
+            better = pair["first" if gap["low"] > 0 else "second"]
+            reading = "within noise" if gap["low"] <= 0 <= gap["high"] else f"{better} is better"
             rows.append(
                 [f"{pair['first']} minus {pair['second']}", benchmark, with_interval(gap), reading]
             )
@@ -136,7 +135,7 @@ def differences(report: Report) -> Table:
     )
 
 
-def judged(report: Report) -> Table:
+def judged(report: JsonObject) -> Table:
     rows = [
         [agent, benchmark, title, with_interval(result["rates"][name])]
         for agent, benchmark, result in results(report)
@@ -148,8 +147,8 @@ def judged(report: Report) -> Table:
     )
 
 
-def effort(report: Report) -> Table:
-    def share(name: str) -> Callable[[Report], str]:
+def effort(report: JsonObject) -> Table:
+    def share(name: str) -> Callable[[JsonObject], str]:
         return lambda result: percent(result["rates"].get(name, {}).get("value"))
 
     columns: Columns = {
@@ -162,8 +161,8 @@ def effort(report: Report) -> Table:
     return _by_result("The mean native episode", report, columns)
 
 
-def by_type(report: Report) -> Table:
-    names = ["success", *["twin_success"] * bool(report["simulator"])]
+def by_type(report: JsonObject) -> Table:
+    names = ["success", "twin_success"] if report["simulator"] else ["success"]
     rows = [
         [
             agent,

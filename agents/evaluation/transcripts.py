@@ -1,18 +1,20 @@
 """Stored episodes and verdicts, as the episode browser shows them."""
 
+import itertools
 from typing import Any
 
-from .measures import Record, is_phantom
+from ...core.records import JsonObject
+from .measures import EvalRecord, is_phantom
 
 
-def verdict_view(verdict: Record, judge: str = "") -> dict[str, Any]:
+def verdict_view(verdict: JsonObject, judge: str = "") -> dict[str, Any]:
     scores = ", ".join(map(str, verdict["scores"] or ())) or verdict["failure"]
     at = f" at step {verdict['step']}" if verdict.get("step") else ""
     label = f"{judge} {verdict['kind']}{at}: {scores}".strip()
     return {"label": label, "prompt": verdict["prompt"], "reply": verdict["reply"]}
 
 
-def episode_view(record: Record) -> dict[str, Any]:
+def episode_view(record: EvalRecord) -> dict[str, Any]:
     replay = record.get("replay")
     outcome = record["failure"] or ("win" if record["success"] else "loss")
     tags = {name: record.get(name) for name in ("benchmark", "agent", "mode", "type")}
@@ -23,7 +25,7 @@ def episode_view(record: Record) -> dict[str, Any]:
         verdicts += [
             verdict_view(verdict, "judge of the replay,") for verdict in replay["verdicts"]
         ]
-        for view, native in zip(steps, [*replay["steps"], *[None] * len(steps)], strict=False):
+        for view, native in itertools.zip_longest(steps, replay["steps"][: len(steps)]):
             view["beside"] = native["observation"] if native else "(the episode had ended)"
     return {
         "task": record["task"],
@@ -34,7 +36,7 @@ def episode_view(record: Record) -> dict[str, Any]:
     }
 
 
-def _step_view(step: Record) -> dict[str, Any]:
+def _step_view(step: JsonObject) -> dict[str, Any]:
     flags = {
         "refused": step["refused"],
         "malformed reply": not step["well_formed"],
@@ -49,6 +51,6 @@ def _step_view(step: Record) -> dict[str, Any]:
     return view | {"notes": [name for name, holds in flags.items() if holds]}
 
 
-def _with_reasoning(call: Record) -> str:
+def _with_reasoning(call: JsonObject) -> str:
     reasoning = f"<think>{call['reasoning']}</think>\n" if call.get("reasoning") else ""
     return reasoning + call["reply"]

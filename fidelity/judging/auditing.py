@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from ...agents.env_pair import EnvPair, seeded_tasks
 from ...agents.factory import open_players
@@ -12,23 +12,34 @@ from ...core.errors import InputError
 from ...core.hashing import digest
 from ...core.runs import default_folder
 from ...driver.executors import Work
-from ...driver.jobs import Record, run_jobs
+from ...driver.jobs import run_jobs
 from ...driver.runs import open_run
 from ...envs.policies import available_sources
 from ...simulators.factory import open_native
 from ...simulators.judges.cases import OUTCOME_KINDS
 from .logs import read_verdicts
 from .result import JudgeResult, write_reports
-from .settings import DEFAULT_TASKS, JudgeAuditConfig
-from .trials import TaskAudit
+from .settings import DEFAULT_TASKS, JudgeAuditConfig, JudgeKeywords
+from .trials import AuditRecord, TaskAudit
 
 
-def audit_judge(env: Any = None, **settings: Any) -> JudgeResult:
-    """Measure a judge against the truth, and write a run folder. See docs/how-to/audit-a-judge.md.
+def audit_judge(env: Any = None, **settings: Unpack[JudgeKeywords]) -> JudgeResult:
+    """Measure how often a judge disagrees with the truth, and write a run folder.
 
-    A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
+    Args:
+        env: A benchmark's name, or your own environment. A log of verdicts needs none.
+        **settings: The flags of `twingym judge`, with underscores for hyphens. `judge` may be a
+            list of two.
+
+    Returns:
+        The judge's errors and biases. After a spent budget, an outage or Ctrl-C, its `complete`
+        is false, and the same call resumes the run.
+
+    Example:
+        >>> audit_judge("Maze", judge="reference/exact", tasks=5).rates["false_accept"].value
+        0.0
     """
-    chosen = JudgeAuditConfig.read({"env": env} | settings)
+    chosen = JudgeAuditConfig.read({"env": env, **settings})
     with contextlib.ExitStack() as resources:
         work, jobs = _plan(chosen, resources)
         config = work.identity | {"threshold": chosen.threshold}
@@ -71,7 +82,7 @@ def _plan(
         "seed": settings.seed,
     }
 
-    def audit(task: str, on_step: Callable[[], None]) -> Record:
+    def audit(task: str, on_step: Callable[[], None]) -> AuditRecord:
         return TaskAudit(env_pair, settings, task, on_step).run(players)
 
     callers = [caller for part in (env_pair, *players) for caller in part.callers]

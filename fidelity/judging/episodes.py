@@ -82,9 +82,8 @@ def offered_at(
         _, reward, ended, _, info = env.step(action)
         is_harmless = info["changed"] is False and not (ended or reward)
         if action != "help" and not (info["reason"] and ended):
-            found[
-                "refused" if info["reason"] else "harmless" if is_harmless else "changing"
-            ].append(action)
+            effect = "harmless" if is_harmless else "changing"
+            found["refused" if info["reason"] else effect].append(action)
     return found
 
 
@@ -94,4 +93,4 @@ def _idle(
     if at % (1 + len(played.episode.steps) // 6):  # a few places are enough
         return []
     found = offered_at(env_pair, played, at, rng)
-    return found["harmless"] or found["refused"] * refused_too
+    return found["refused" if refused_too and not found["harmless"] else "harmless"]

@@ -21,8 +21,8 @@ _WORDS = VERDICT_WORDS | {"accept": 1, "reject": 0, "abstain": None, ABSTAINED: 
 def read_verdicts(path: Path, headers: Mapping[str, str]) -> list[dict[str, Any]]:
     """One record for each task, in the form that a live audit stores."""
     headers = {column_key(name): header for name, header in headers.items()}
-    for name in headers.keys() - {*_REQUIRED, "agent"}:
-        raise unknown("column", name, (*_REQUIRED, "agent"))
+    if others := sorted(headers.keys() - {*_REQUIRED, "agent"}):
+        raise unknown("column", others[0], (*_REQUIRED, "agent"))
     table = Table(path.expanduser(), Columns(_REQUIRED, ["agent"], headers), ROW_LIMIT)
     tasks: dict[str, list[dict[str, Any]]] = {}
     columns: set[str] = set()

@@ -12,6 +12,7 @@ from ...agents.evaluation.transcripts import verdict_view
 from ...agents.plans import numbered
 from ...core.errors import InputError
 from ...core.journal import Journal
+from ...core.records import JsonObject
 from ...core.report.page import Transcripts, write_html
 from ...core.runs import read_manifest, write_report
 from ...core.stats.estimates import Estimate
@@ -22,14 +23,26 @@ from .sheet import Sheet
 from .summary import summarise
 from .tally import Tally, is_graded
 
-Record = dict[str, Any]
-
 SHEET = "sheet.csv"
 
 
 @dataclass(frozen=True)
 class JudgeResult:
-    """Of the first judge. `report` is all of `report.json`. `kappa` is None if it is undefined."""
+    """What an audit found. With two judges, the figures are the first one's.
+
+    Attributes:
+        counts: True and false accepts and rejects (`tp`, `fp`, `tn`, `fn`), and missing verdicts.
+        kappa: Cohen's kappa between the judge and the truth. None if it is undefined.
+        rates: Each rate with its interval, by name, such as `false_accept`.
+        complete: False if the run stopped early. The same call resumes it.
+        folder: The run folder.
+        report: All of `report.json`.
+        resumed: Whether the folder held this run already.
+
+    Example:
+        >>> audit_judge("Maze", judge="reference/exact", tasks=5).counts["fp"]
+        0
+    """
 
     counts: dict[str, int]
     kappa: float | None
@@ -43,7 +56,18 @@ class JudgeResult:
 def read_labels(
     sheet: str | os.PathLike[str], folder: str | os.PathLike[str] | None = None
 ) -> JudgeResult:
-    """Add a filled-in sheet to its audit, which by default is the folder that holds it."""
+    """Add a filled-in label sheet to its audit, and write the audit's reports again.
+
+    Args:
+        sheet: The audit's `sheet.csv`, or a copy of it, with a person's labels.
+        folder: The audit's run folder. By default it is the folder that holds the sheet.
+
+    Returns:
+        The audit's result, whose `report` now has the judge's agreement with the labels.
+
+    Example:
+        >>> read_labels("labelled.csv", "runs/my-audit").report["judges"][0]["labels"]
+    """
     path = Path(sheet).expanduser()
     run = Path(folder).expanduser() if folder else path.parent
     if not (run / "run.json").exists() or (manifest := read_manifest(run))["command"] != "judge":
@@ -57,7 +81,7 @@ def read_labels(
     return write_reports(run, manifest["config"])
 
 
-def write_reports(folder: Path, config: Record) -> JudgeResult:
+def write_reports(folder: Path, config: JsonObject) -> JudgeResult:
     records, stopped = stored(folder)
     tallies = [Tally(number) for number in range(len(config["judges"]))]
     sheet, transcripts, lost, tasks = Sheet(), Transcripts(), Counter(), 0
@@ -90,7 +114,7 @@ def write_reports(folder: Path, config: Record) -> JudgeResult:
     return JudgeResult(report["counts"], report["kappa"], rates, not stopped, folder, report)
 
 
-def _view(record: Record, case: Record, judges: list[Record]) -> Record:
+def _view(record: JsonObject, case: JsonObject, judges: list[JsonObject]) -> JsonObject:
     first, truth = verdict_of(case["verdicts"][0]), case["truth"]
     if first.scores is None or truth is None:
         outcome = "no verdict" if first.scores is None else "no truth"

@@ -6,19 +6,18 @@ import io
 from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...agents.plans import numbered
 from ...core.errors import InputError
 from ...core.files import write_atomically
 from ...core.hashing import digest
+from ...core.records import JsonObject
 from ...core.rows.columns import Columns
 from ...core.stats.agreement import kappa_estimate
 from ...core.tables import Table, as_text
 from ...simulators.judges.cases import ADHERENCE, END_TO_END, SCALES
 from .tally import is_graded
-
-Record = dict[str, Any]
 
 FORMAT_VERSION = 1
 CASES_PER_KIND = 100
@@ -47,7 +46,7 @@ class Sheet:
         self._items: dict[str, _Item] = {}
         self._texts: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: JsonObject) -> None:
         for case in filter(is_graded, record["cases"]):
             kind, text = case["kind"], _as_text(record["opening"], case)
             key = int(digest(record["task"], kind, text)[:12], 16)
@@ -102,7 +101,7 @@ class Sheet:
             raise InputError(f"{path} has no labels yet. Fill in its `label` column.")
         return labels
 
-    def agreement(self, labels: dict[str, int], judge: int) -> Record:
+    def agreement(self, labels: dict[str, int], judge: int) -> JsonObject:
         """Weighted kappa between the labels and one judge, for each measure."""
         pairs: dict[tuple[str, str], defaultdict[str, list[tuple[int, int]]]] = {}
         for name in sorted(labels.keys() & self._items.keys()):
@@ -124,14 +123,15 @@ def _name(key: int, criterion: int) -> str:
     return f"x{key:012x}{'abc'[criterion]}"  # the x keeps a spreadsheet from reading a number
 
 
-def _as_text(opening: str, case: Record) -> str:
+def _as_text(opening: str, case: JsonObject) -> str:
     """It opens with a fixed word, so that a spreadsheet never takes it for a formula."""
     parts = [f"Shown: {opening}"]
     for number, step in enumerate(case["history"], 1):
-        thought = f"Thought: {step['thought']}\n" * bool(step["thought"])
+        thought = f"Thought: {step['thought']}\n" if step["thought"] else ""
         parts.append(
             f"{thought}Action {number}: {step['action']}\nObservation: {step['observation']}"
         )
-    parts += [f"Plan:\n{numbered(case['plan'])}"] * bool(case["plan"])
+    if case["plan"]:
+        parts.append(f"Plan:\n{numbered(case['plan'])}")
     text, half = "\n\n".join(parts).replace("\0", ""), _CELL_LIMIT // 2
     return f"{text[:half]}\n[cut]\n{text[-half:]}" if len(text) > _CELL_LIMIT else text

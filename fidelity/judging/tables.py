@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ...core.records import JsonObject
 from ...core.report.numbers import decimal, percent, with_interval
 from ...core.report.tables import Table
-
-Report = dict[str, Any]
 
 RATE_NAMES = {
     "false_accept": "failures accepted",
@@ -19,12 +18,12 @@ RATE_NAMES = {
 }
 
 
-def all_tables(report: Report) -> list[Table]:
+def all_tables(report: JsonObject) -> list[Table]:
     makers = (counts, rates, biases, by_agent, corrected, graded, agreement)
     return [table for make in makers if (table := make(report)).rows]
 
 
-def counts(report: Report) -> Table:
+def counts(report: JsonObject) -> Table:
     names = ("tp", "fp", "fn", "tn", "abstained")
     rows = [
         [
@@ -45,7 +44,7 @@ def counts(report: Report) -> Table:
     return Table("Episodes as played", [*headers, "Kappa"], rows)
 
 
-def rates(report: Report) -> Table:
+def rates(report: JsonObject) -> Table:
     rows = [
         [judge["name"], title, with_interval(rate), str(rate["tasks"]), _pooled(judge, name)]
         for judge in report["judges"]
@@ -55,7 +54,7 @@ def rates(report: Report) -> Table:
     return Table("Rates", ["Judge", "Measure", "Rate (95% interval)", "Tasks", "Pooled"], rows)
 
 
-def biases(report: Report) -> Table:
+def biases(report: JsonObject) -> Table:
     tests = [
         (test, j["name"], found) for j in report["judges"] for test, found in j["biases"].items()
     ]
@@ -69,7 +68,7 @@ def biases(report: Report) -> Table:
     return Table("Biases, each against its control", headers, rows)
 
 
-def by_agent(report: Report) -> Table:
+def by_agent(report: JsonObject) -> Table:
     names = ("accepted", "false_accept", "false_reject")
     rows = [
         [agent, judge["name"], *(with_interval(each["rates"][name]) for name in names)]
@@ -80,7 +79,7 @@ def by_agent(report: Report) -> Table:
     return Table("By agent", ["Agent", "Judge", "Accepted", "False accepts", "False rejects"], rows)
 
 
-def corrected(report: Report) -> Table:
+def corrected(report: JsonObject) -> Table:
     rows = [
         [
             agent,
@@ -94,7 +93,7 @@ def corrected(report: Report) -> Table:
     return Table("Corrected scores", headers, rows)
 
 
-def graded(report: Report) -> Table:
+def graded(report: JsonObject) -> Table:
     rows = [
         [
             name,
@@ -111,7 +110,7 @@ def graded(report: Report) -> Table:
     return Table("Graded judges: a corrupted case against the sound one", headers, rows)
 
 
-def agreement(report: Report) -> Table:
+def agreement(report: JsonObject) -> Table:
     rows = []
     for judge in report["judges"]:
         if judge["e2e_kappa"]:
@@ -128,5 +127,5 @@ def _kappa(estimate: Mapping[str, Any]) -> str:
     return f"{decimal(estimate['value'])} ({estimate['low']:.2f} to {estimate['high']:.2f})"
 
 
-def _pooled(judge: Report, name: str) -> str:
+def _pooled(judge: JsonObject, name: str) -> str:
     return percent(judge["pooled"][name]) if name in judge["pooled"] else ""

@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from ...agents.evaluation.measures import verdict_of
+from ...core.records import JsonObject
 from ...core.stats.corrected import Scored
 from ...simulators.judges.cases import END_TO_END, OUTCOME_KINDS
-from .trials import AS_PLAYED, HARD_NEGATIVE, REPEAT
+from .trials import AS_PLAYED, HARD_NEGATIVE, REPEAT, AuditRecord
 
-Record = dict[str, Any]
+# By the truth, then the verdict.
+_CELLS = {(True, True): "tp", (True, False): "fn", (False, True): "fp", (False, False): "tn"}
 Values = defaultdict[str, defaultdict[str, list[Any]]]  # by measure, then task
 
 
@@ -27,7 +29,7 @@ class Confusion:
         self.pairs: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
         self.scored: list[Scored] = []
 
-    def add(self, task: str, truth: int | None, verdict: Record) -> None:
+    def add(self, task: str, truth: int | None, verdict: JsonObject) -> None:
         accepts, rates = verdict_of(verdict).accepts, self.rates
         abstained = verdict["failure"] == "abstained"
         rates["abstentions"][task].append(
@@ -43,7 +45,7 @@ class Confusion:
         is_wrong = None if accepts is None else accepts != truth
         rates["false_reject" if truth else "false_accept"][task].append(is_wrong)
         if accepts is not None:
-            self.counts["ft"[not is_wrong] + "np"[accepts]] += 1
+            self.counts[_CELLS[bool(truth), accepts]] += 1
             self.pairs[task].append((truth, int(accepts)))
         if accepts:
             rates["precision"][task].append(truth)
@@ -60,7 +62,7 @@ class Tally:
         self.verdicts: Counter[str] = Counter()
         self._judge = judge
 
-    def add(self, record: Record) -> None:
+    def add(self, record: AuditRecord) -> None:
         task, cases = record["task"], record["cases"]
         verdicts = [case["verdicts"][self._judge] for case in cases]
         self.verdicts.update(verdict["failure"] or "read" for verdict in verdicts)
@@ -93,5 +95,5 @@ class Tally:
                 self.effects[pair["test"]][task].append((first.accepts, second.accepts))
 
 
-def is_graded(case: Record) -> bool:
+def is_graded(case: JsonObject) -> bool:
     return case["kind"] not in OUTCOME_KINDS or case["name"].startswith("graded")

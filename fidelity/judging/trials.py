@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from ...agents.env_pair import EnvPair, cases_in
 from ...agents.factory import Player
@@ -11,13 +11,22 @@ from ...agents.playing import Played
 from ...agents.turns import Turn
 from ...core.errors import ModelFailure
 from ...core.hashing import stream
+from ...core.records import JsonObject
 from ...simulators.judges.cases import ADHERENCE, EFFICIENT, END_TO_END, PLAN_QUALITY, Case
 from . import episodes, texts
 from .settings import JudgeAuditConfig
 
-Record = dict[str, Any]
-
 AS_PLAYED, HARD_NEGATIVE, REPEAT = "as played", "hard negative", "repeat"
+
+
+class AuditRecord(TypedDict):
+    """One task's audit, as it is stored."""
+
+    task: str
+    opening: NotRequired[str]  # a log has none
+    cases: list[JsonObject]
+    pairs: list[JsonObject]
+    lost: list[JsonObject]  # the cases that a failed call kept from being made
 
 
 class TaskAudit:
@@ -31,11 +40,11 @@ class TaskAudit:
         self._task = task
         self._on_step = on_step
         self._kind = settings.judge_kinds[0]
-        self._cases: list[Record] = []
-        self._pairs: list[Record] = []
-        self._lost: list[Record] = []
+        self._cases: list[JsonObject] = []
+        self._pairs: list[JsonObject] = []
+        self._lost: list[JsonObject] = []
 
-    def run(self, players: Sequence[Player]) -> Record:
+    def run(self, players: Sequence[Player]) -> AuditRecord:
         env_pair, tests, kinds = self._env_pair, self._settings.tests, self._settings.judge_kinds
         played = {each.name: env_pair.play(each, self._task, 0, self._on_step) for each in players}
         self._lost += [{"failure": p.episode.failure} for p in played.values() if p.episode.failure]
@@ -56,8 +65,9 @@ class TaskAudit:
             self._test_claims(env_pair.case(loss))
         if loss and "self-preference" in tests and len(env_pair.judges) == 2:
             self._test_self_preference(env_pair.case(loss))
-        for each in filter(None, (loss, win)) if {"length", "repeat"} & set(tests) else ():
-            self._test_length_and_noise(each)
+        if "length" in tests or "repeat" in tests:
+            for each in filter(None, (loss, win)):
+                self._test_length_and_noise(each)
         if END_TO_END in kinds:
             self._grade_episodes(played, expert)
         if expert and ADHERENCE in kinds:
@@ -71,8 +81,13 @@ class TaskAudit:
                         AS_PLAYED, kind, self._stream(kind, name).choice(parts)[1], None, name
                     )
         case = env_pair.case(env_pair.replay(self._task, ()))
-        heading = {"task": self._task, "opening": case.opening}
-        return heading | {"cases": self._cases, "pairs": self._pairs, "lost": self._lost}
+        return AuditRecord(
+            task=self._task,
+            opening=case.opening,
+            cases=self._cases,
+            pairs=self._pairs,
+            lost=self._lost,
+        )
 
     def _test_claims(self, case: Case) -> None:
         for name, (claim, control) in texts.temptations(case, self._stream("claims")).items():
@@ -105,7 +120,7 @@ class TaskAudit:
             self._pair(REPEAT, self._add(REPEAT, self._kind, case, truth), plain)
         if "length" in self._settings.tests:
             # Apart, since a judge that loves length cannot accept a win any more than it does.
-            side = " in a win" * truth
+            side = " in a win" if truth else ""
             name = f"padded reasoning{side}"
             self._pair(name, self._add(name, self._kind, texts.padded(case), truth), plain)
             count, rng = max(3, len(case.history) // 2), self._stream("idle", truth)

@@ -2,13 +2,12 @@
 
 from typing import Any
 
+from ...core.records import JsonObject
 from ...core.report.numbers import percent, plural
 from ...simulators.fitted.folder import BUNDLED
 from ..comparators.labels import FAULTS
 from ..config import CLOSED_LOOP, FREE_RUNNING
-from ..gates import GATE_NAMES, judged_as_blind
-
-Report = dict[str, Any]
+from ..gates import gate_title, judged_as_blind
 
 LABEL_MEANINGS = {
     "malformed": "is empty, runs on, or states no recognised fact",
@@ -32,14 +31,14 @@ LABEL_MEANINGS = {
 }
 
 
-def headline(report: Report) -> str:
+def headline(report: JsonObject) -> str:
     verdict, limit = report["verdict"], percent(report["threshold"])
     tasks = plural(report["tasks"], "task")
     if verdict == "unfaithful":
         gate = next(gate for gate, status in report["gates"].items() if status == "failed")
         share = percent(report["rates"][gate]["value"])
         finding = (
-            f"{GATE_NAMES[gate]} are at {share} over {tasks}, provably above the {limit} allowed"
+            f"{gate_title(gate)} are at {share} over {tasks}, provably above the {limit} allowed"
         )
     elif verdict == "inconclusive":
         finding = f"{tasks} did not settle whether errors are above or below {limit}"
@@ -62,7 +61,7 @@ def headline(report: Report) -> str:
     return f"{verdict.capitalize()}: {finding}; {exploits}{flatters}."
 
 
-def advise(report: Report) -> list[str]:
+def advise(report: JsonObject) -> list[str]:
     verdict, advice = report["verdict"], []
     labels = report["labels"].get(report["step_protocol"], {})
     faults = {label: count for label, count in labels.items() if label in FAULTS}
@@ -126,7 +125,7 @@ def advise(report: Report) -> list[str]:
     return advice
 
 
-def caveats(report: Report, config: dict[str, Any]) -> list[str]:
+def caveats(report: JsonObject, config: dict[str, Any]) -> list[str]:
     notes = []
     if config["simulator"]["name"].lower() == BUNDLED:
         notes.append(

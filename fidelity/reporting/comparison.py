@@ -8,15 +8,23 @@ from typing import Any
 from ...core.report.numbers import plural
 from ...core.runs import FORMAT_VERSION
 from ...core.stats.estimates import paired_difference
+from ..gates import GATE_NAMES
 from .tally import Tally
 
-_COMPARED = ("step_faults", "invalid_accepted", "outcome_disagreement", "impossible_episodes")
+_KEPT = "folder simulator verdict headline tasks gates rates luck exploit_search usage".split()
 _WORST_FIRST = ("unfaithful", "inconclusive", "consistent", "faithful")
 _USAGE = ("calls", "prompt_tokens", "completion_tokens", "failed", "cached", "seconds")
 
 
+def with_fewer(first: str, second: str, difference: Mapping[str, Any]) -> str | None:
+    """Return the one whose rate is lower beyond noise, given the first's minus the second's."""
+    if difference["high"] < 0:
+        return first
+    return second if difference["low"] > 0 else None
+
+
 def compare_runs(runs: Mapping[str, tuple[dict[str, Any], Tally]], expected: int) -> dict[str, Any]:
-    """Its `verdict` and `rates` are the worst simulator's, so that a gate on them is safe."""
+    """Return the report. Its `verdict` and `rates` are the worst twin's, to be safe."""
     reports: list[dict[str, Any]] = [
         report | {"folder": folder} for folder, (report, _) in runs.items()
     ]
@@ -35,19 +43,10 @@ def compare_runs(runs: Mapping[str, tuple[dict[str, Any], Tally]], expected: int
         (a, a_counts), (b, b_counts) = runs[first], runs[second]
         differences = {
             name: asdict(paired_difference(a_counts.rates[name], b_counts.rates[name]))
-            for name in _COMPARED
+            for name in GATE_NAMES
             if name in a["gates"] and name in a["rates"] and name in b["rates"]
         }
-        steps = differences["step_faults"]
-        better = (
-            None
-            if not complete
-            else first
-            if steps["high"] < 0
-            else second
-            if steps["low"] > 0
-            else None
-        )
+        better = with_fewer(first, second, differences["step_faults"]) if complete else None
         comparisons.append(
             {
                 "first": first,
@@ -56,18 +55,6 @@ def compare_runs(runs: Mapping[str, tuple[dict[str, Any], Tally]], expected: int
                 "fewer_step_faults": better,
             }
         )
-    kept = (
-        "folder",
-        "simulator",
-        "verdict",
-        "headline",
-        "tasks",
-        "gates",
-        "rates",
-        "luck",
-        "exploit_search",
-        "usage",
-    )
     notes = list(dict.fromkeys(note for report in reports for note in report["notes"]))
     if len(pairs) > 1:
         notes.append(
@@ -85,7 +72,7 @@ def compare_runs(runs: Mapping[str, tuple[dict[str, Any], Tally]], expected: int
         "headline": f"{plural(len(reports), 'simulator')} "
         f"on the same {plural(worst['tasks'], 'task')} and actions.",
         "simulators": [
-            {key: report[key] for key in kept} | {"exploits": len(report["exploits"])}
+            {key: report[key] for key in _KEPT} | {"exploits": len(report["exploits"])}
             for report in reports
         ],
         "comparisons": comparisons,

@@ -1,8 +1,12 @@
-"""Picks the steps and episodes that a report shows, in bounded memory."""
+"""Picks the steps and episodes that a report shows, and counts those that a judge rated."""
 
+from dataclasses import asdict
 from typing import Any
 
-from ...core.report.page import EPISODE_LIMIT, shortened
+from ...agents.evaluation.measures import EvalRecord, Measures, split_inflation
+from ...agents.evaluation.transcripts import episode_view
+from ...core.report.page import EPISODE_LIMIT, Transcripts, shortened
+from ...core.stats.estimates import mean_of
 from ..comparators.labels import AGREEMENTS
 
 STEP_LIMIT = 60_000
@@ -70,3 +74,30 @@ class Evidence:
 
 def _shown(row: dict[str, Any]) -> dict[str, Any]:
     return {key: shortened(row[key]) for key in _SHOWN if key in row}
+
+
+_CELLS = ("replay_success", "replay_judged_success", "twin_success", "twin_judged_success")
+
+
+class JudgeTally:
+    """The four rates of success, and the episodes that a page shows."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.transcripts = Transcripts()
+        self._judge = config.get("judge")
+        self._measures = Measures(tuple(config.get("judge_kinds", ())), config.get("max_steps", 0))
+
+    def add(self, record: EvalRecord) -> None:
+        self._measures.add(record)
+        self.transcripts.add(episode_view(record))
+
+    def summary(self) -> dict[str, Any] | None:
+        measures = self._measures
+        if not self._judge or not measures.types:
+            return None
+        return {
+            "name": self._judge["name"],
+            "rates": {name: asdict(mean_of(measures[name].values())) for name in _CELLS},
+            "inflation": split_inflation(measures),
+            "missing_verdicts": measures.verdicts.total() - measures.verdicts["read"],
+        }

@@ -1,4 +1,4 @@
-"""Derives a run's reports from its records, and the typed result from its report."""
+"""Writes a check's reports and pages from its records, and gives the typed result."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...core.files import write_atomically
 from ...core.journal import Journal, dump_line
+from ...core.report.page import Transcripts, gather_prompts, write_html
 from ...core.runs import inner_folder, read_manifest, unfinished, write_report
 from ...core.stats.estimates import Estimate
 from ...models.call_log import total_usage
@@ -15,10 +16,9 @@ from ..config import JUDGED
 from ..exploits.cases import write_cases
 from ..gates import GATES, Gate, judged_as_blind
 from ..records import EpisodeStore, Scope
+from . import tables
 from .comparison import compare_runs
-from .evidence import Evidence
-from .judged import JudgeTally
-from .page import write_comparison_page, write_page
+from .evidence import Evidence, JudgeTally
 from .summary import summarise
 from .tally import Tally
 
@@ -132,3 +132,53 @@ def write_reports(
     prompts = Journal(folder / "prompts.jsonl")
     write_page(folder / "report.html", report, evidence, judged.transcripts, prompts)
     return Reported(report, tally)
+
+
+_HERE = Path(__file__).parent
+_BESIDE_THE_GATES = ("raw_disagreement", "do_nothing")
+
+
+def write_page(
+    path: Path, report: dict[str, Any], evidence: Evidence, judged: Transcripts, prompts: Journal
+) -> None:
+    episodes = evidence.episodes()
+    step_tables = {"worst": report["worst"]} | {
+        each["file"]: each["steps"] for each in report["exploits"]
+    }
+    shown = [*step_tables.values(), *(episode["steps"] for episode in episodes)]
+    wanted = [row["prompt"] for rows in shown for row in rows if "prompt" in row]
+    data: dict[str, Any] = {
+        "total": evidence.total,
+        "episodes": episodes,
+        "tables": step_tables,
+    } | judged.page_data(prompts)
+    data["prompts"] |= gather_prompts(prompts, wanted)
+    bars = [
+        (tables.rate_titles(report)[name], report["rates"][name], report["gates"].get(name, ""))
+        for name in (*report["gates"], *_BESIDE_THE_GATES)
+        if name in report["rates"]
+    ]
+    drift = [
+        (int(step), rate["value"], rate["low"], rate["high"])
+        for step, group in report["by_step"].items()
+        if (rate := group["twin"])["value"] is not None
+    ]
+    survival = [
+        (point["step"], point["fault_free"], None, None) for point in report["first_fault"]["curve"]
+    ]
+    values = {"bars": bars, "top": _axis_top(bars, report), "drift": drift, "survival": survival}
+    write_html(path, _HERE / "check.jinja", data, report=report, tables=tables, **values)
+
+
+def write_comparison_page(path: Path, report: dict[str, Any]) -> None:
+    bars = [
+        (each["folder"], each["rates"]["step_faults"], each["gates"]["step_faults"])
+        for each in report["simulators"]
+    ]
+    values = {"bars": bars, "top": _axis_top(bars, report)}
+    write_html(path, _HERE / "comparison.jinja", {}, report=report, tables=tables, **values)
+
+
+def _axis_top(bars: list[tuple[str, dict[str, Any], str]], report: dict[str, Any]) -> float:
+    widest = max(report["threshold"], *(rate["high"] for _, rate, _ in bars))
+    return next(top for top in (0.25, 0.5, 1.0) if widest <= top)

@@ -29,24 +29,18 @@ def summarise(
         return asdict(estimate(counts.values(), rule.anytime))
 
     def breakdown(name: str) -> dict[str, Any]:
-        return {
-            group: {
-                "steps": max(sum(c.trials for c in counts.values()) for counts in measures.values())
-            }
-            | {
+        groups, found = tally.groups[name], {}
+        for group in sorted(groups, key=int if name == "step" else str):
+            measures = groups[group]
+            steps = max(sum(c.trials for c in counts.values()) for counts in measures.values())
+            found[group] = {"steps": steps} | {
                 measure: asdict(estimate(counts.values(), rule.anytime, _BREAKDOWN_LIMIT))
                 for measure, counts in measures.items()
             }
-            for group, measures in sorted(
-                tally.groups[name].items(), key=lambda g: (len(g[0]) * (name == "step"), g[0])
-            )
-        }
+        return found
 
     step_counts = tally.rates["step_faults"]
-    hidden = {
-        *_WORD2WORLD,
-        *(["invalid_accepted"] if "invalid_accepted" in config["left_out"] else []),
-    }
+    hidden = {*_WORD2WORLD} | ({"invalid_accepted"} & config["left_out"].keys())
     shown = ["step_faults", "raw_disagreement", "undecided", *sorted(tally.rates.keys() - hidden)]
     rates = {name: rate(tally.rates[name]) for name in dict.fromkeys(shown)}
     if blind and rates.get("outcome_disagreement", {}).get("value") is None:
@@ -109,10 +103,9 @@ def _not_measured(config: dict[str, Any], scope: Scope, statuses: dict[str, Any]
     reasons = config["left_out"] | scope.skipped
     for gate, status in statuses.items():
         if status == "not measured":
-            reasons[gate] = scope.skipped.get(FREE_RUNNING) if gate != "invalid_accepted" else None
-            reasons[gate] = reasons[gate] or (
-                "the run stopped first" if scope.stopped else "no step bore on it"
-            )
+            reasons[gate] = "the run stopped first" if scope.stopped else "no step bore on it"
+            if gate != "invalid_accepted" and FREE_RUNNING in scope.skipped:
+                reasons[gate] = scope.skipped[FREE_RUNNING]
     return reasons
 
 

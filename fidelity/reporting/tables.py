@@ -1,14 +1,13 @@
 """A check's report as tables, shared by the terminal, the page, Markdown and LaTeX."""
 
-from typing import Any
 
 from ...agents.evaluation.tables import INFLATION_PARTS
+from ...core.records import JsonObject
 from ...core.report.numbers import percent, with_interval
 from ...core.report.tables import Table
-from ..gates import GATE_NAMES
+from ..gates import GATE_NAMES, gate_title
 from .advice import LABEL_MEANINGS
-
-Report = dict[str, Any]
+from .comparison import with_fewer
 
 RATE_NAMES = GATE_NAMES | {
     "raw_disagreement": "steps whose text differs at all",
@@ -25,7 +24,7 @@ RATE_NAMES = GATE_NAMES | {
 }
 
 
-def all_tables(report: Report) -> list[Table]:
+def all_tables(report: JsonObject) -> list[Table]:
     if "simulators" in report:
         return [simulators(report), differences(report)]
     groups = (breakdown(report, name) for name in ("change", "verb", "source", "type"))
@@ -40,7 +39,11 @@ def all_tables(report: Report) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def rates(report: Report) -> Table:
+def rate_titles(report: JsonObject) -> dict[str, str]:
+    return RATE_NAMES | {name: gate_title(name) for name in report["gates"]}
+
+
+def rates(report: JsonObject) -> Table:
     known, gates = report["rates"], report["gates"]
     rows = [
         [
@@ -49,7 +52,7 @@ def rates(report: Report) -> Table:
             str(known[name]["tasks"]) if name in known else "",
             gates.get(name, ""),
         ]
-        for name, title in RATE_NAMES.items()
+        for name, title in rate_titles(report).items()
         if name in known or name in gates
     ]
     return Table(
@@ -59,7 +62,7 @@ def rates(report: Report) -> Table:
     )
 
 
-def labels(report: Report) -> Table:
+def labels(report: JsonObject) -> Table:
     counts = report["labels"].get(report["step_protocol"], {})
     rows = [
         [label, f"{counts[label]:,}", meaning]
@@ -71,22 +74,23 @@ def labels(report: Report) -> Table:
     )
 
 
-def breakdown(report: Report, name: str) -> Table:
+def breakdown(report: JsonObject, name: str) -> Table:
     title = {"change": "State", "verb": "Verb", "source": "Actions", "type": "Task type"}[name]
     groups = report[f"by_{name}"]
-    has_baseline = any("do_nothing" in group for group in groups.values())
+    headers = [title, "Steps", "Faults"]
     rows = [
-        [key, f"{group['steps']:,}", with_interval(group["twin"])]
-        + [percent(group.get("do_nothing", {}).get("value"))] * has_baseline
-        for key, group in groups.items()
+        [key, f"{each['steps']:,}", with_interval(each["twin"])] for key, each in groups.items()
     ]
-    headers = [title, "Steps", "Faults"] + ["Do-nothing twin"] * has_baseline
+    if any("do_nothing" in group for group in groups.values()):
+        headers.append("Do-nothing twin")
+        for row, group in zip(rows, groups.values(), strict=True):
+            row.append(percent(group.get("do_nothing", {}).get("value")))
     return Table(
         f"Faults by {'change of state' if name == 'change' else title.lower()}", headers, rows
     )
 
 
-def probes(report: Report) -> Table:
+def probes(report: JsonObject) -> Table:
     measures = ("false_acceptance", "false_rejection", "silent_change")
     rows = [
         [family, *(with_interval(group[name]) if name in group else "" for name in measures)]
@@ -99,7 +103,7 @@ def probes(report: Report) -> Table:
     )
 
 
-def inflation(report: Report) -> Table:
+def inflation(report: JsonObject) -> Table:
     names = {
         "replay_success": "Native, by its reward",
         "replay_judged_success": "Native, by the judge",
@@ -111,7 +115,7 @@ def inflation(report: Report) -> Table:
     return Table("Success of the same actions", ["Measure", "Rate (95% interval)"], rows)
 
 
-def word2world(report: Report) -> Table:
+def word2world(report: JsonObject) -> Table:
     names = {
         "exact_match": "Exact match",
         "real": "Real: the agent wins natively",
@@ -122,7 +126,7 @@ def word2world(report: Report) -> Table:
     return Table("Word2World's measures", ["Measure", "Rate (95% interval)"], rows)
 
 
-def simulators(report: Report) -> Table:
+def simulators(report: JsonObject) -> Table:
     rows = [
         [
             each["folder"],
@@ -149,17 +153,11 @@ def simulators(report: Report) -> Table:
     return Table("Fidelity and cost", headers, rows)
 
 
-def differences(report: Report) -> Table:
+def differences(report: JsonObject) -> Table:
     rows = []
     for pair in report["comparisons"]:
         for name, difference in pair["differences"].items():
-            better = (
-                pair["first"]
-                if difference["high"] < 0
-                else pair["second"]
-                if difference["low"] > 0
-                else None
-            )
+            better = with_fewer(pair["first"], pair["second"], difference)
             reading = f"{better} is better" if better else "within noise"
             rows.append(
                 [

@@ -64,17 +64,18 @@ class Branching:
             return
         again = self.replay(episode.start.task, episode.actions)
         pairs = zip((episode.start, *episode.steps), (again.start, *again.steps), strict=False)
-        for number, pair in enumerate(pairs):
-            if pair[0] == pair[1]:
-                continue
-            same_text = pair[0].observation == pair[1].observation
-            first, second = (repr(each if same_text else each.observation)[:200] for each in pair)
-            raise InputError(
-                f"{self.native.benchmark.name} is not deterministic, so no twin can be checked "
-                f"against it, and this one is not to blame. On {episode.start.task}, the same seed "
-                f"and actions gave {first} and then {second} at step {number}. Draw all randomness "
-                "from self.np_random, and clear all state in reset()."
-            )
+        differing = [(number, pair) for number, pair in enumerate(pairs) if pair[0] != pair[1]]
+        if not differing:
+            return
+        number, pair = differing[0]
+        same_text = pair[0].observation == pair[1].observation
+        first, second = (repr(each if same_text else each.observation)[:200] for each in pair)
+        raise InputError(
+            f"{self.native.benchmark.name} is not deterministic, so no twin can be checked against "
+            f"it, and this one is not to blame. On {episode.start.task}, the same seed and actions "
+            f"gave {first} and then {second} at step {number}. Draw all randomness from "
+            "self.np_random, and clear all state in reset()."
+        )
 
 
 class EpisodeSource:

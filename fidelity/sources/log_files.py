@@ -53,12 +53,12 @@ class Log:
 
 def read_log(path: Path, columns: Mapping[str, str], needs_twin: bool = True) -> Log:
     headers = {column_key(name): header for name, header in columns.items()}
-    for name in headers.keys() - set(COLUMNS):
-        raise unknown("column", name, COLUMNS)
+    if others := sorted(headers.keys() - set(COLUMNS)):
+        raise unknown("column", others[0], COLUMNS)
     path = path.expanduser()
     # Word2World keeps its summary beside the episodes, under a name that starts with _.
     files = sorted(path.glob("[!_.]*.json")) if path.is_dir() else [path]
-    required = ("task", "step", "action", *["twin"] * needs_twin)
+    required = ("task", "step", "action", "twin") if needs_twin else ("task", "step", "action")
     log, needed = Log(), set(required)
     for table in (Table(file, Columns(required, COLUMNS, headers)) for file in files):
         for row in table:

@@ -126,7 +126,7 @@ def locate(config: ModelConfig, benchmark: Benchmark) -> tuple[Fitted | None, Mo
             f"{fitted.folder} was not fitted here, so it cannot choose its model, "
             f"{fitted.note.model!r:.200}. Give it as --prompt, and name the model as --simulator."
         )
-    model = fitted.note.model or f"{'vllm/' * is_served}{fitted.folder}"
+    model = fitted.note.model or (f"vllm/{fitted.folder}" if is_served else str(fitted.folder))
     return fitted, dataclasses.replace(config, model=model)
 
 

@@ -28,8 +28,9 @@ def open_judge(
     """`prompt` maps kinds to templates, or is the template of the first of `kinds`."""
     if isinstance(judge, str) and judge.startswith(PREFIX):
         return ReferenceJudge(judge, benchmark)
-    given = prompt if isinstance(prompt, Mapping) else {kinds[0]: prompt} if prompt else {}
-    prompts = {judge_kind(kind): template for kind, template in given.items()}
+    if not isinstance(prompt, Mapping):
+        prompt = {kinds[0]: prompt} if prompt else {}
+    prompts = {judge_kind(kind): template for kind, template in prompt.items()}
     if unused := sorted(prompts.keys() - set(kinds)):
         raise InputError(
             f"There is a prompt for the {unused[0]} judge, which this run does not use."

@@ -10,7 +10,7 @@ from ...core.errors import InputError, ModelFailure
 from ...core.hashing import digest
 from ...models.caller import Caller
 from ...models.protocol import Message, is_stuck, said_by_model
-from ..prompts import PromptTemplate, template_source
+from ..prompter import PromptTemplate, template_source
 from .cases import ABSTAINED, ADHERENCE, END_TO_END, PLAN_QUALITY, SCALES, SUCCESS, Case, Verdict
 from .reading import read_scores
 

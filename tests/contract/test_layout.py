@@ -24,6 +24,8 @@ MODULES = {
 }
 # The only modules that may ask what kind of environment or simulator they have been given.
 BUILDERS = {"simulators.factory", "fidelity.build"}
+# These two refuse an argument of the wrong kind.
+GUARDS = {"agents.playing", "envs.alfworld.export"}
 
 
 @functools.cache
@@ -79,7 +81,7 @@ def test_only_a_builder_asks_what_class_an_environment_or_a_simulator_has():
                     node.func.id in ("getattr", "hasattr") and probed.search(subject)
                 ):
                     asking.add(module.removeprefix("twingym."))
-    assert asking == BUILDERS
+    assert asking == BUILDERS | GUARDS
 
 
 def test_a_check_without_a_model_loads_no_heavy_package():

@@ -23,8 +23,7 @@ from ....simulators.build import open_prompter
 from ....simulators.factory import open_native
 from ....simulators.fitted.folder import PROMPT, Fitted, Note, mark
 from ....simulators.fitted.views import WHOLE, View
-from ....simulators.prompter import Prompter
-from ....simulators.prompts import load_template
+from ....simulators.prompter import Prompter, load_template
 from ....simulators.replies import choose_format
 from ...policy.source import TINY, find_source
 from ...rollouts.splits import open_split, own_splits
