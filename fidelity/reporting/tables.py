@@ -1,6 +1,5 @@
 """A check's report as tables, shared by the terminal, the page, Markdown and LaTeX."""
 
-
 from ...agents.evaluation.tables import INFLATION_PARTS
 from ...core.records import JsonObject
 from ...core.report.numbers import percent, with_interval

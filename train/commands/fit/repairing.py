@@ -10,7 +10,7 @@ from typing import Any
 from ....core.executor import OrderedExecutor
 from ....core.journal import Journal
 from ....core.progress import Progress
-from ....driver.jobs import Record
+from ....core.records import JsonObject
 from ....fidelity.config import PROBE, TEACHER_FORCED
 from ....fidelity.exploits.search import ExploitSearch
 from ....fidelity.protocols import jobs_for, play_job
@@ -25,7 +25,7 @@ Exploit = dict[str, Any]
 
 def hunt(
     setup: CheckSetup, folder: Path, budget: Budget, progress: Progress
-) -> tuple[list[Record], list[Exploit]]:
+) -> tuple[list[JsonObject], list[Exploit]]:
     """The checker's teacher-forced steps, probes and exploit search, with no verdict: these are
     training tasks."""
     folder.mkdir(exist_ok=True)
@@ -51,7 +51,7 @@ def hunt(
 
 
 def counterexamples(
-    collector: Collector, records: Iterable[Record], exploits: Sequence[Exploit]
+    collector: Collector, records: Iterable[JsonObject], exploits: Sequence[Exploit]
 ) -> Iterator[Trace]:
     """Each faulty step once, after its true history and with native's reply. Then every step of
     each exploit, since the twin's mistake may lie well before its false win."""

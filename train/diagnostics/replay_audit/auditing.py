@@ -13,11 +13,12 @@ from ....agents.origins import limits
 from ....agents.playing import play_with
 from ....core.errors import InputError
 from ....core.hashing import digest
+from ....core.records import JsonObject
 from ....core.report.page import write_html
 from ....core.runs import default_folder
 from ....core.stats.estimates import Estimate
 from ....driver.executors import Work
-from ....driver.jobs import Record, run_jobs, summarised
+from ....driver.jobs import run_jobs, summarised
 from ....driver.runs import open_run
 from ....simulators.factory import build_twin, open_native
 from ....simulators.twin_env import TwinEnv
@@ -80,7 +81,7 @@ def audit_references(env: Any = None, **settings: Any) -> ReplayAuditResult:
         folder = chosen.out or default_folder(COMMAND, env_pair.name, identity)
         jobs = [[(task, number) for number in range(chosen.rollouts)] for task in tasks]
 
-        def work(job: tuple[str, int], on_step: Callable[[], None]) -> Record:
+        def work(job: tuple[str, int], on_step: Callable[[], None]) -> JsonObject:
             return _audit_episode(env_pair, player, paths, *job, on_step)
 
         with open_run(folder, COMMAND, config, changeable) as run:
@@ -95,7 +96,7 @@ def _audit_episode(
     task: str,
     number: int,
     on_step: Callable[[], None],
-) -> Record:
+) -> JsonObject:
     env, twin = env_pair.native.fresh(), env_pair.twin
     if twin:
         env = TwinEnv(env, twin.simulator, twin.informed, twin.lists_admissible)

@@ -13,12 +13,13 @@ from ....agents.several import SeveralBenchmarks
 from ....core.errors import InputError, require_extra
 from ....core.hashing import digest, stream
 from ....core.own_work import is_own
+from ....core.records import JsonObject
 from ....core.report.page import write_html
 from ....core.runs import default_folder, read_manifest, write_report
 from ....core.stats.estimates import Estimate
 from ....core.validation import validated
 from ....driver.executors import Work
-from ....driver.jobs import Record, run_jobs, stored
+from ....driver.jobs import run_jobs, stored
 from ....driver.runs import open_run
 from ....envs.native import NativeEnv
 from ....envs.registry import is_benchmark, unsafe_options
@@ -94,7 +95,7 @@ def rescore(run: str | os.PathLike[str], **settings: Any) -> RescoreResult:
             "precision": chosen.precision,
         }
 
-        def work(offset: int, on_step: Callable[[], None]) -> Record:
+        def work(offset: int, on_step: Callable[[], None]) -> JsonObject:
             on_step()
             return rescorer.episode(turns.read(offset))
 
@@ -104,7 +105,9 @@ def rescore(run: str | os.PathLike[str], **settings: Any) -> RescoreResult:
             return dataclasses.replace(write_reports(opened.folder, config), resumed=opened.resumed)
 
 
-def _refuse_choices(run: Path, trained: Record, chosen: RescoreConfig, checkpoint: Path) -> None:
+def _refuse_choices(
+    run: Path, trained: JsonObject, chosen: RescoreConfig, checkpoint: Path
+) -> None:
     """Someone else's run cannot choose a file to read, a model to load or an address to call."""
     needed = []
     if trained["options"].get("references") and not chosen.references:
@@ -152,7 +155,7 @@ def _version(checkpoint: Path) -> str:
 
 
 def _reopen(
-    shared: SeveralBenchmarks, name: str, trained: Record, resources: contextlib.ExitStack
+    shared: SeveralBenchmarks, name: str, trained: JsonObject, resources: contextlib.ExitStack
 ) -> NativeEnv:
     before = trained["benchmarks"][name]
     if not is_benchmark(name):
@@ -168,7 +171,7 @@ def _reopen(
     return native
 
 
-def _load(source: Path, checkpoint: Path, trained: Record, precision: str) -> "Weights":
+def _load(source: Path, checkpoint: Path, trained: JsonObject, precision: str) -> "Weights":
     from ...policy.weights import Weights
 
     settings, base = trained["settings"], trained["model"]["name"]
