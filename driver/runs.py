@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ..core.errors import InputError, ModelFailure, Stopped
 from ..core.executor import OrderedExecutor
-from ..core.runs import Run
+from ..core.runs import Run, read_manifest
 from ..models.budget import Budget
 from ..models.call_log import CallLog
 from ..models.caller import Caller
@@ -42,11 +42,15 @@ class OpenRun:
         return self.log
 
     @contextlib.contextmanager
-    def attempt(self, has_results: Callable[[], bool] = lambda: False) -> Iterator[None]:
+    def attempt(
+        self,
+        has_results: Callable[[], bool] = lambda: False,
+        on_discard: Callable[[], None] = lambda: None,
+    ) -> Iterator[None]:
         """Do the run's work. A spent budget, an outage or Ctrl-C ends it, and sets `stopped`.
 
         Bad input discards a new run that has neither replies nor other results, so that the
-        corrected command may use the same folder.
+        corrected command may use the same folder. `on_discard` removes what is no journal.
         """
         try:
             yield
@@ -55,6 +59,7 @@ class OpenRun:
         except InputError:
             if not (self.resumed or (self.log and self.log.has_replies) or has_results()):
                 self._discard()
+                on_discard()
             raise
 
     def map(
@@ -83,3 +88,11 @@ def open_run(
     """Lock `folder`, and start a run there or resume one. `core.runs.Run` explains the rest."""
     with Run(folder.expanduser(), command, config, limits, is_part) as run:
         yield OpenRun(run)
+
+
+def refuse_other_run(folder: Path, command: str, config: dict[str, Any]) -> None:
+    """Raise `InputError` if the run in `folder` has another configuration. Nothing is written."""
+    run = Run(folder, command, config, {})
+    if run.manifest["config"] != read_manifest(folder)["config"]:
+        with run:  # it refuses, and names the differences
+            pass

@@ -15,7 +15,10 @@ Hosted = NativeEnv | TwinEnv
 
 
 class Host:
-    """Thread-safe. `settings` are those of `gym.make`, and `rules` for your own environment."""
+    """A loaded benchmark, or its twin. Threads may share it.
+
+    `settings` are those of `gym.make`, and `rules` for your own environment.
+    """
 
     def __init__(self, env: Any, settings: dict[str, Any], usual_split: str | None = None) -> None:
         settings = {name: value for name, value in settings.items() if value is not None}
@@ -24,8 +27,8 @@ class Host:
         split = settings.pop("split", usual_split) if is_ours(env) else None
         settings |= {"split": split} if split else {}
         if simulator is None:
-            for name in settings.keys() & {*TWIN_SETTINGS, *JUDGE_SETTINGS} if is_ours(env) else ():
-                raise InputError(f"{name} sets up a twin, so it needs a simulator.")
+            if is_ours(env) and (unused := settings.keys() & {*TWIN_SETTINGS, *JUDGE_SETTINGS}):
+                raise InputError(f"{min(unused)} sets up a twin, so it needs a simulator.")
             self._first: Hosted = open_native(env, settings, rules)
         else:
             self._first = make_twin(env, simulator, rules=rules, **settings)
@@ -37,14 +40,14 @@ class Host:
             self.tasks = self.benchmark.tasks(usual_split)
 
     def new(self) -> Hosted:
-        """Closing it would close the benchmark for all, so leave that to `close`."""
+        """Return an episode's environment. Closing it would close the benchmark for all."""
         return self._first.fresh()
 
     def briefing(self, task: str) -> Briefing:
         return brief(self._first.native, task)
 
     def rows(self, count: int | None, seed: int) -> list[dict[str, Any]]:
-        """A data set's. Every member of a group resets with its row's task and seed."""
+        """Return a data set's rows. Every member of a group resets with its row's task and seed."""
         count = None if count is None else whole_number("tasks", count, 1)
         tasks = seeded_tasks(self.tasks, seed, count)
         return [{"task": task, "seed": derive_seed(seed, task)} for task in tasks]
@@ -54,5 +57,5 @@ class Host:
 
 
 def rules_of(env: Hosted) -> str:
-    """For the task of the latest reset. They hold no hidden state."""
+    """Return the rules of the latest reset's task. They hold no hidden state."""
     return env.native.describe_start(informed=False).rules

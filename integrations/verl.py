@@ -13,9 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import pyarrow
-import pyarrow.parquet
-
 from ..agents.react import instructions, observed
 from ..agents.replies import parse_reply
 from ..core.errors import InputError, require_extra
@@ -24,6 +21,7 @@ from .hosting import Host
 
 require_extra("verl", "Training with verl", "verl")
 
+import pyarrow.parquet  # noqa: E402
 from omegaconf import OmegaConf  # noqa: E402  # pyright: ignore[reportMissingImports]
 from verl.experimental.agent_loop import (  # noqa: E402  # pyright: ignore[reportMissingImports]
     agent_loop,

@@ -19,7 +19,7 @@ _GOLDEN = json.loads(Path(__file__).with_name("methods_golden.json").read_text()
 CASES = {case["id"]: (case["input"], case["expected"]) for case in _GOLDEN["cases"]}
 
 SKILLS = Context("Look before you leap.", "opening")
-COURSE = SimpleNamespace(skills=SimpleNamespace(context=lambda benchmark, task: SKILLS))
+CONTEXT = SimpleNamespace(skills=SimpleNamespace(context=lambda benchmark, task: SKILLS))
 
 
 def assert_close(actual, expected, **tolerance):
@@ -99,7 +99,7 @@ def loss_and_gradient(method, tokens, student, name=None):
 def gradient(method, batch, student):
     """An update's gradient. Rows to which the method gives no context lose their teacher."""
     tokens = batch.tokens
-    routed = torch.tensor([each is not None for each in method.contexts(COURSE, batch)])
+    routed = torch.tensor([each is not None for each in method.contexts(CONTEXT, batch)])
     tokens.route = tokens.route * routed[:, None]
     tokens.teacher = tokens.teacher * tokens.route
     tokens.advantages = method.advantages(batch)

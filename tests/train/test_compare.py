@@ -219,10 +219,10 @@ def test_a_cell_that_fails_or_is_interrupted_is_no_result_until_it_is_resumed():
     troubles = {0: ZeroDivisionError, 1: KeyboardInterrupt}
 
     class Unlucky(Method):
-        def collect(self, course, update):
+        def collect(self, context, update):
             if self.settings.seed in troubles:
                 raise troubles[self.settings.seed]
-            return super().collect(course, update)
+            return super().collect(context, update)
 
     def attempt():
         result = compare("Maze", methods=[Unlucky, "grpo"], **small())
@@ -277,11 +277,11 @@ import os, pathlib, signal, time
 from twingym.train import Method
 
 class Seen(Method):
-    def begin(self, course):
+    def begin(self, context):
         pathlib.Path(f"{os.getpid()}.gpu").write_text(os.environ["CUDA_VISIBLE_DEVICES"])
 
 class Doomed(Seen):
-    def collect(self, course, update):
+    def collect(self, context, update):
         if self.settings.seed == 0:
             os.kill(os.getpid(), signal.SIGKILL)
         if update == 2:
@@ -289,7 +289,7 @@ class Doomed(Seen):
                 time.sleep(0.1)
             os.kill(os.getppid(), signal.SIGINT)
             time.sleep(300)
-        return super().collect(course, update)
+        return super().collect(context, update)
 """
 
 

@@ -12,14 +12,14 @@ from support.models import Scripted
 from support.training import records
 from twingym.core.errors import InputError, ModelFailure, Stopped
 from twingym.core.replies.calls import write_call
-from twingym.core.runs import Run
+from twingym.driver.runs import open_run
 from twingym.envs.toolmath.calculator import TOOLS
 from twingym.train.data.batch import Batch
 from twingym.train.data.rows import AGENT, Row
 from twingym.train.loop.resolving import resolve
 from twingym.train.methods.mentor import Attempt, reward_parts, target
 from twingym.train.methods.mentor_traces import read_traces
-from twingym.train.rollouts.context import Group, TrainContext
+from twingym.train.rollouts.context import Group, open_setup
 from twingym.train.teachers.tool_use import similarity
 
 VARIANTS = ("official", "f1", "overlap", "no_alignment", "sparse", "paper")
@@ -63,16 +63,17 @@ def write_rows(path, rows):
 
 @contextlib.contextmanager
 def begun(out="run", **given):
-    """A method that has its traces, and its course. No policy is loaded."""
+    """A method that has its traces, and its context. No policy is loaded."""
     plain = {"env": "ToolMath", "method": "mentor", "model": "hf/org/name", "data": "sums"}
     plain |= {"held_out": "none", "validation_tasks": 0, "select": "last", "concurrency": 4}
     settings, method, _ = resolve(plain | given)
     with contextlib.ExitStack() as resources:
-        course = TrainContext(settings, resources)
-        method.prepare(course)
-        course.run = resources.enter_context(Run(Path(out), "train", {}, {}))
-        method.begin(course)
-        yield method, course
+        setup = open_setup(settings, method.mode_schedule(), resources)
+        method.prepare(setup)
+        run = resources.enter_context(open_run(Path(out), "train", {}, {}))
+        context = setup.with_policy(run, policy=None)
+        method.begin(context)
+        yield method, context
 
 
 def begin(*out, **given):
@@ -89,15 +90,15 @@ class Saying:
         return Row(role, len(scene.steps), (), (1,), (2,), text, not text.endswith(CUT))
 
 
-def play(course, turns, task=TASKS[0], benchmark="ToolMath"):
-    mode = "native" if course.settings.simulator is None else "twin"
+def play(context, turns, task=TASKS[0], benchmark="ToolMath"):
+    mode = "native" if context.settings.simulator is None else "twin"
     cast = {AGENT: Saying(turns), "planner": None}
-    return course.episode(Group(benchmark, task, 0, mode, 1), 0, cast)
+    return context.episode(Group(benchmark, task, 0, mode, 1), 0, cast)
 
 
-def rewarded(method, course, episodes):
-    rollouts = [play(course, turns) for turns in episodes]
-    method.reward(course, rollouts, 1)
+def rewarded(method, context, episodes):
+    rollouts = [play(context, turns) for turns in episodes]
+    method.reward(context, rollouts, 1)
     return rollouts
 
 
@@ -153,8 +154,8 @@ def test_a_twins_word_is_what_is_paid():
 
 
 def test_the_counts_of_an_update():
-    with begun() as (method, course):
-        batch = Batch.of(rewarded(method, course, PLAYED.values()), (), 1, 1)
+    with begun() as (method, context):
+        batch = Batch.of(rewarded(method, context, PLAYED.values()), (), 1, 1)
         advantages = method.advantages(batch)
     shares = {
         name.removesuffix("/hits"): (hits, batch.metrics[name.replace("hits", "trials")])
@@ -183,10 +184,10 @@ def test_similarity():
 
 def test_measures_in_and_out_of_domain():
     search = write_call("search", {"query": "x"})
-    with begun(held_out=["ToolCall", "SearchQA"]) as (method, course):
+    with begun(held_out=["ToolCall", "SearchQA"]) as (method, context):
 
         def measured(*given):
-            return method.measure(course, play(course, *given))
+            return method.measure(context, play(context, *given))
 
         assert measured([ADD, MADE_UP, RIGHT]) == {
             "called_a_tool": 1,
@@ -208,13 +209,13 @@ def test_measures_in_and_out_of_domain():
 
 @pytest.mark.parametrize("kind", ["random", "renamed"])
 def test_a_poor_teacher_changes_the_reward_and_not_the_yardstick(kind):
-    with begun(options={"poor_teacher": kind}) as (method, course):
+    with begun(options={"poor_teacher": kind}) as (method, context):
         wanted = method.targets[TASKS[0]]
         assert len(wanted) == 2 and wanted != {"add", "multiply"}
         obeying = "".join(write_call(name, {}) for name in wanted)
-        right, obedient = rewarded(method, course, [[ADD, TIMES, RIGHT], [obeying, RIGHT]])
+        right, obedient = rewarded(method, context, [[ADD, TIMES, RIGHT], [obeying, RIGHT]])
         assert (right.reward, obedient.reward) == pytest.approx((0.8, 1.1))
-        measures = method.measure(course, right)
+        measures = method.measure(context, right)
         assert measures["same_tools_as_teacher"] == measures["correct_but_penalised"] == 1
         assert (len(set(map(frozenset, method.targets.values()))) == 1) == (kind == "renamed")
     with begun("again", options={"poor_teacher": kind}) as (again, _):
@@ -234,9 +235,9 @@ def mixed(number):
 
 
 def test_only_correct_traces_with_a_call_are_trained_on():
-    with begun(teacher=teacher(mixed)) as (method, course):
-        assert sorted(course.pools["ToolMath"]) == TASKS[3:]
-        assert {group.task for n in (1, 2) for group in course.groups(n)} == set(TASKS[3:])
+    with begun(teacher=teacher(mixed)) as (method, context):
+        assert sorted(context.pools["ToolMath"]) == TASKS[3:]
+        assert {group.task for n in (1, 2) for group in context.groups(n)} == set(TASKS[3:])
         assert method.fates == {"kept": 21, "wrong": 1, "without_a_call": 1, "failed": 1}
         assert method.targets[TASKS[3]] == {"add"}  # the teacher's tools, not the expert's
     stored = {each["task"]: each for each in records("run", "traces")}
@@ -252,8 +253,8 @@ def test_wrong_traces_can_be_kept():
     careless = Scripted(lambda messages: ROOT if len(messages) == 2 else r"\boxed{0}")
     with pytest.raises(InputError, match=r"No training task .*\(24 wrong\)"):
         begin(teacher=careless)
-    with begun("kept", teacher=careless, options={"keep_wrong": True}) as (method, course):
-        rollouts = rewarded(method, course, [[ROOT, RIGHT], [ROOT, r"\boxed{0}"]])
+    with begun("kept", teacher=careless, options={"keep_wrong": True}) as (method, context):
+        rollouts = rewarded(method, context, [[ROOT, RIGHT], [ROOT, r"\boxed{0}"]])
     assert [each.reward for each in rollouts] == pytest.approx([1.1, 0.16])
 
 

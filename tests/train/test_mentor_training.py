@@ -34,9 +34,9 @@ def test_tool_output_is_read_and_never_trained_on(model, kind):
     seen = []
 
     class Watched(kind):
-        def contexts(self, course, batch):
-            seen.append((course.chat, batch))
-            return super().contexts(course, batch)
+        def contexts(self, context, batch):
+            seen.append((context.chat, batch))
+            return super().contexts(context, batch)
 
         def losses(self, tokens, student, entropy):
             scored.append(int((student != 0).sum()))

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import pad
 
 from support.batches import (
-    COURSE,
+    CONTEXT,
     SKILLS,
     assert_close,
     batch_like,
@@ -215,8 +215,8 @@ def test_rlsd_fades_and_then_needs_no_teacher():
     assert_close((advantages / base).nan_to_num(1).max(), 1 + 0.35 * 0.2)
     assert_close((advantages / base).nan_to_num(1).min(), 1 - 0.35 * 0.2)
     assert_close(method.token_weights(batch.tokens, student), advantages - base)
-    assert set(method.contexts(COURSE, batch)) == {SKILLS}
-    assert set(method.contexts(COURSE, dataclasses.replace(batch, update=100))) == {None}
+    assert set(method.contexts(CONTEXT, batch)) == {SKILLS}
+    assert set(method.contexts(CONTEXT, dataclasses.replace(batch, update=100))) == {None}
 
 
 def pcsd_weight(gaps, at, window=8, decay=0.8, trend=0.3, beta=5, **options):

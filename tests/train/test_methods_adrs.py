@@ -7,7 +7,7 @@ import torch
 
 from support.batches import (
     CASES,
-    COURSE,
+    CONTEXT,
     SKILLS,
     assert_close,
     batch_like,
@@ -145,8 +145,8 @@ def test_the_teacher_and_the_raised_entropy_weight_keep_to_the_window(update, in
         return gradient(method, dataclasses.replace(batch, update=update), student)
 
     batch = dataclasses.replace(random_batch(0)[0], update=update)
-    assert set(make(Adrs).contexts(COURSE, batch)) == {SKILLS if inside else None}
-    assert set(make(Adrs, eta=0).contexts(COURSE, batch)) == {None}
+    assert set(make(Adrs).contexts(CONTEXT, batch)) == {SKILLS if inside else None}
+    assert set(make(Adrs, eta=0).contexts(CONTEXT, batch)) == {None}
     control = make(Adrs, {"entropy_weight": 0.001}, eta=0, window_entropy_weight=0.01)
     grpo = make(Grpo, {"entropy_weight": 0.01 if inside else 0.001})
     assert torch.equal(gradient_of(control), gradient_of(grpo))

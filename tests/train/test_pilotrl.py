@@ -14,7 +14,7 @@ from twingym.train.loop.resolving import resolve
 from twingym.train.methods import pilotrl_stages as stages
 from twingym.train.methods.pilotrl_marks import is_well_formed, judge_marks, rule_marks
 from twingym.train.rollouts.authors import ExpertAuthor
-from twingym.train.rollouts.context import Group, TrainContext
+from twingym.train.rollouts.context import Group, open_setup
 
 THREE = ("follow", "plan", "joint")
 TASK = "double-t/5,6"  # three moves down, with a wall above
@@ -23,9 +23,9 @@ DOWN, UP, LEFT = "move down", "move up", "move left"
 
 def prepared(env="Maze", **settings):
     own, method, _ = resolve({"env": env, "method": "pilotrl", "model": "tiny"} | settings)
-    course = TrainContext(own, contextlib.ExitStack())
-    method.prepare(course)
-    return course, method
+    context = open_setup(own, method.mode_schedule(), contextlib.ExitStack())
+    method.prepare(context)
+    return context, method
 
 
 class Script:
@@ -44,15 +44,15 @@ class Script:
         return dataclasses.replace(row, response=(0,) * len(text))
 
 
-def play(course, plans, actions, mode="native", task=TASK, planner=None):
+def play(context, plans, actions, mode="native", task=TASK, planner=None):
     author = Script(plans, actions)
-    group = Group(course.trained[0], task, 0, mode, 1)
-    return course.episode(group, 0, {"agent": author, "planner": planner or author})
+    group = Group(context.trained[0], task, 0, mode, 1)
+    return context.episode(group, 0, {"agent": author, "planner": planner or author})
 
 
-def paid(course, method, stage, *rollouts):
+def paid(context, method, stage, *rollouts):
     method.stage = lambda update: stage
-    method.reward(course, rollouts, 1)
+    method.reward(context, rollouts, 1)
     return rollouts[0]
 
 
@@ -61,9 +61,9 @@ def maze():
     return prepared()[0]
 
 
-def marks(course, kind, *script, **more):
+def marks(context, kind, *script, **more):
     return rule_marks(
-        course.env_pairs[course.trained[0]], kind, play(course, *script, **more).played
+        context.env_pairs[context.trained[0]], kind, play(context, *script, **more).played
     )
 
 
@@ -129,9 +129,9 @@ def test_another_number_of_updates_moves_no_boundary_that_was_passed():
     ],
 )
 def test_adherence_by_rule_is_the_same_in_a_twin(step, action, mark):
-    course = prepared(simulator="reference/identity")[0]
+    context = prepared(simulator="reference/identity")[0]
     for mode in ("native", "twin"):
-        assert marks(course, "adherence", [[step]], [action], mode=mode) == [[mark]]
+        assert marks(context, "adherence", [[step]], [action], mode=mode) == [[mark]]
 
 
 @pytest.mark.parametrize(
@@ -169,14 +169,14 @@ def test_a_win_is_efficient_within_one_and_a_half_times_the_experts(maze, wasted
 
 @pytest.mark.parametrize("env", ["ALFWorld", "IQA", "TextCraft", "Wordle", "BabyAI", "Maze"])
 def test_the_expert_gets_full_marks_and_half_its_plan_does_not(env):
-    course = prepared(env)[0]
-    env_pair, experts = course.env_pairs[env], dict.fromkeys(("agent", "planner"), ExpertAuthor())
-    task = next(each for each in course.pools[env] if 2 < len(env_pair.reference(each)) < 9)
-    played = course.episode(Group(env, task, 0, "native", 1), 0, experts).played
+    context = prepared(env)[0]
+    env_pair, experts = context.env_pairs[env], dict.fromkeys(("agent", "planner"), ExpertAuthor())
+    task = next(each for each in context.pools[env] if 2 < len(env_pair.reference(each)) < 9)
+    played = context.episode(Group(env, task, 0, "native", 1), 0, experts).played
     for kind in ("adherence", "plan-quality", "e2e"):
         assert stages.share(kind, rule_marks(env_pair, kind, played)) == 1
     half = played.episode.actions[:2]
-    ((correct, *others),) = marks(course, "plan-quality", [half], half[:1], task=task)
+    ((correct, *others),) = marks(context, "plan-quality", [half], half[:1], task=task)
     assert 1 < correct < 5 and others == [5, 5]
 
 
@@ -217,10 +217,10 @@ GRADES = {
 )
 def test_a_stage_asks_for_and_pays_just_its_own_rewards(stage, parts, calls, roles):
     judge = grader(GRADES)
-    course, method = prepared(
+    context, method = prepared(
         judge=judge, judge_kind="all", reward_scale=10, options={"rows": "own"}
     )
-    rollout = paid(course, method, stage, play(course, [[DOWN] * 3], [DOWN] * 2))
+    rollout = paid(context, method, stage, play(context, [[DOWN] * 3], [DOWN] * 2))
     native = {f"native/{name}": 1 for name in parts} | {"native/e2e": 0}
     assert rollout.parts == {"format": 1, "e2e": 1, "overlong": 0} | parts | native
     assert rollout.rewards == [0, 10 * (2 + sum(parts.values()))] and rollout.success
@@ -230,8 +230,8 @@ def test_a_stage_asks_for_and_pays_just_its_own_rewards(stage, parts, calls, rol
 
 def test_rules_and_judges_mix_and_the_length_counts_both_roles():
     options = {"length_limit": 40, "length_buffer": 20}
-    course, method = prepared(judge=grader(GRADES), judge_kind="adherence", options=options)
-    rollout = paid(course, method, "plan", play(course, [[DOWN]], [DOWN]))
+    context, method = prepared(judge=grader(GRADES), judge_kind="adherence", options=options)
+    rollout = paid(context, method, "plan", play(context, [[DOWN]], [DOWN]))
     length = len("1. move down" + "Action: move down")
     wanted = {"format": 1, "plan-quality": 7 / 9, "e2e": 0, "overlong": (20 - length) / 20}
     assert rollout.parts == pytest.approx(wanted) and len(rollout.rows) == 2
@@ -243,16 +243,16 @@ def test_rules_and_judges_mix_and_the_length_counts_both_roles():
 
 
 def test_a_success_judge_decides_the_win_and_the_rule_its_efficiency():
-    course, method = prepared(judge=Scripted(lambda _: "Verdict: yes"))
-    slow, quick = (play(course, [[LEFT]], [LEFT] * count) for count in (5, 1))
-    paid(course, method, "joint", slow, quick)
+    context, method = prepared(judge=Scripted(lambda _: "Verdict: yes"))
+    slow, quick = (play(context, [[LEFT]], [LEFT] * count) for count in (5, 1))
+    paid(context, method, "joint", slow, quick)
     assert (slow.parts["e2e"], quick.parts["e2e"], quick.parts["native/e2e"]) == (0.5, 1, 0)
 
 
 def test_a_judge_is_not_asked_about_an_unreadable_plan():
-    course = prepared(judge=(judge := grader(GRADES)), judge_kind="all")[0]
-    rollout = play(course, [[DOWN] * 3, "no plan"], [DOWN] * 2)
-    assert judge_marks(course.env_pairs["Maze"], "plan-quality", rollout) == [(2, 2, 2), (1, 1, 1)]
+    context = prepared(judge=(judge := grader(GRADES)), judge_kind="all")[0]
+    rollout = play(context, [[DOWN] * 3, "no plan"], [DOWN] * 2)
+    assert judge_marks(context.env_pairs["Maze"], "plan-quality", rollout) == [(2, 2, 2), (1, 1, 1)]
     assert len(judge.requests) == 1
 
 
@@ -269,53 +269,53 @@ def test_one_missing_verdict_drops_the_episode_and_is_never_a_zero(key, fault, f
         )
         return reply(messages) if callable(reply) else reply
 
-    course, method = prepared(judge=grader(GRADES | {key: sometimes}), judge_kind="all")
-    odd, plain = (play(course, [[DOWN], [last]], [DOWN, last]) for last in (UP, DOWN))
-    paid(course, method, "merged", odd, plain)
+    context, method = prepared(judge=grader(GRADES | {key: sometimes}), judge_kind="all")
+    odd, plain = (play(context, [[DOWN], [last]], [DOWN, last]) for last in (UP, DOWN))
+    paid(context, method, "merged", odd, plain)
     assert (odd.failure, odd.parts) == (failure, {})
     assert (plain.failure, plain.reward) == (None, 2.75)
-    measured = method.measure(course, odd)["e2e by judge"]
+    measured = method.measure(context, odd)["e2e by judge"]
     assert measured == (None if "not completed" in key else 1)
 
 
 def test_an_episode_with_no_external_plan_is_dropped_but_a_missing_own_plan_is_paid_nothing():
-    course, method = prepared(teacher=Scripted(lambda _: "I cannot say."))
-    rollout = play(course, [], [DOWN], planner=course.teacher)
-    assert paid(course, method, "follow", rollout).failure == "no_plan"
-    own = paid(course, method, "merged", play(course, ["I cannot say."], [DOWN]))
+    context, method = prepared(teacher=Scripted(lambda _: "I cannot say."))
+    rollout = play(context, [], [DOWN], planner=context.teacher)
+    assert paid(context, method, "follow", rollout).failure == "no_plan"
+    own = paid(context, method, "merged", play(context, ["I cannot say."], [DOWN]))
     assert (own.failure, own.reward) == (None, 0)
 
 
 def test_in_a_twin_the_rule_pays_the_simulators_word_and_the_report_gets_the_truth():
-    course, method = prepared(simulator="reference/false_success:1")
-    rollout = paid(course, method, "plan", play(course, [[LEFT]], [LEFT], "twin"))
+    context, method = prepared(simulator="reference/false_success:1")
+    rollout = paid(context, method, "plan", play(context, [[LEFT]], [LEFT], "twin"))
     assert (rollout.parts["e2e"], rollout.parts["native/e2e"]) == (1, 0)
     assert rollout.parts["plan-quality"] == pytest.approx(2 / 3)
     assert method.describe()["from_native"] == ["the expert's plans", "plan quality by rule"]
 
 
 def test_plans_written_after_the_native_episode_would_have_ended_are_not_rated():
-    course = prepared(simulator="reference/missed_success:1")[0]
-    assert len(play(course, [[DOWN]], [DOWN] * 4, "twin").rewards) == 4
-    assert len(marks(course, "plan-quality", [[DOWN]], [DOWN] * 4, mode="twin")) == 3
+    context = prepared(simulator="reference/missed_success:1")[0]
+    assert len(play(context, [[DOWN]], [DOWN] * 4, "twin").rewards) == 4
+    assert len(marks(context, "plan-quality", [[DOWN]], [DOWN] * 4, mode="twin")) == 3
 
 
 def test_the_native_share_of_a_run_in_a_twin_is_not_told_its_outcome_by_a_judge():
-    course, method = prepared(
+    context, method = prepared(
         simulator="reference/identity", judge=grader(GRADES), judge_kind="e2e"
     )
-    native, twin = (play(course, [[UP]], [UP], mode) for mode in ("native", "twin"))
-    paid(course, method, "joint", native, twin)
+    native, twin = (play(context, [[UP]], [UP], mode) for mode in ("native", "twin"))
+    paid(context, method, "joint", native, twin)
     assert (native.parts["e2e"], twin.parts["e2e"]) == (0, 1)
 
 
 def test_models_in_every_role_keep_a_blind_twin_from_the_native_engine(monkeypatch):
     models = {"judge": grader(GRADES), "teacher": Scripted(lambda _: f"1. {DOWN}")}
-    course, method = prepared(simulator="reference/blind", judge_kind="all", **models)
+    context, method = prepared(simulator="reference/blind", judge_kind="all", **models)
     assert method.describe()["from_native"] == []
-    rollout = play(course, [[DOWN]], [DOWN], "twin")
-    monkeypatch.setattr(type(course.env_pairs["Maze"].native.benchmark), "step", None)
-    assert paid(course, method, "merged", rollout).reward == 2.75
+    rollout = play(context, [[DOWN]], [DOWN], "twin")
+    monkeypatch.setattr(type(context.env_pairs["Maze"].native.benchmark), "step", None)
+    assert paid(context, method, "merged", rollout).reward == 2.75
     assert not any(name.startswith("native/") for name in rollout.parts)
 
 

@@ -120,10 +120,10 @@ def test_a_separate_planner_writes_every_plan_but_the_first_stages(batches):
 def test_a_run_that_stops_in_a_stage_and_at_its_end_resumes_exactly(monkeypatch):
     whole, collect = run(updates=4, out="whole"), PilotRl.collect
 
-    def interrupted(self, course, update):
+    def interrupted(self, context, update):
         if update > stop:
             raise KeyboardInterrupt
-        return collect(self, course, update)
+        return collect(self, context, update)
 
     with monkeypatch.context() as patch:
         patch.setattr(PilotRl, "collect", interrupted)

@@ -45,7 +45,7 @@ def in_house(actions, lists):
 
 def house_reference(actions):
     start, steps = in_house(actions, [[action] for action in actions] + [[]])
-    return Reference(HOUSE, Episode(start, tuple(steps)))
+    return Reference(HOUSE.parts.teaching, Episode(start, tuple(steps)))
 
 
 def house_match(reference, actions, admissible=()):

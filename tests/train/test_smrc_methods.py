@@ -20,12 +20,12 @@ from twingym.train.teachers.references import References
 
 MAZE = gym.make("twingym/Maze-v0", max_steps=14).unwrapped
 TASKS = MAZE.tasks[:3]
-COURSE = SimpleNamespace(
+CONTEXT = SimpleNamespace(
     trained=("Maze",),
     env_pairs={"Maze": SimpleNamespace(native=MAZE)},
     pools={"Maze": TASKS},
     seed=derive_seed,
-    as_reply=lambda benchmark, action: f"Action: {action}",
+    agent=SimpleNamespace(agent="react"),
     written_row=lambda row, text: dataclasses.replace(row, text=text),
 )
 
@@ -43,12 +43,12 @@ def wandering(update=1):
 
 def prepared(kind=SmrcSd, **options):
     method = make(kind, **options)
-    method.prepare(COURSE)
+    method.prepare(CONTEXT)
     return method
 
 
 def routed(batch, **options):
-    contexts = prepared(**options).contexts(COURSE, batch)
+    contexts = prepared(**options).contexts(CONTEXT, batch)
     return {index for index, each in enumerate(contexts) if each}
 
 
@@ -102,13 +102,13 @@ def test_the_routing_controls():
 @pytest.mark.parametrize("left_out", ["path", "summary", "candidate"])
 def test_each_part_of_the_context_can_be_left_out(left_out):
     labels = {"path": "Reference path:", "summary": "Current state:", "candidate": "Next action:"}
-    text = prepared(**{left_out: False}).contexts(COURSE, wandering())[0].text
+    text = prepared(**{left_out: False}).contexts(CONTEXT, wandering())[0].text
     assert {part for part, label in labels.items() if label not in text} == {left_out}
 
 
 def gradient_of(method, teacher=-0.2):
     batch = wandering()
-    tokens, contexts = batch.tokens, method.contexts(COURSE, batch)
+    tokens, contexts = batch.tokens, method.contexts(CONTEXT, batch)
     tokens.route = torch.tensor([each is not None for each in contexts])[:, None] * tokens.mask
     tokens.teacher, tokens.old = teacher * tokens.route, -tokens.mask
     tokens.advantages = method.advantages(batch)
@@ -146,16 +146,16 @@ def test_settings_that_cannot_work_are_refused(tmp_path):
 
 def test_cross_entropy_teaches_the_candidate_and_asks_no_teacher():
     batch, method = wandering(), prepared(objective="cross_entropy")
-    assert not any(method.contexts(COURSE, batch))
+    assert not any(method.contexts(CONTEXT, batch))
     told = [
         each.text.rpartition("Next action: ")[2]
-        for each in prepared().contexts(COURSE, batch)
+        for each in prepared().contexts(CONTEXT, batch)
         if each
     ]
-    assert [row.text for row, _ in method.extra_rows(COURSE, batch)] == [
+    assert [row.text for row, _ in method.extra_rows(CONTEXT, batch)] == [
         f"Action: {a}" for a in told
     ]
-    assert prepared().extra_rows(COURSE, batch) == []
+    assert prepared().extra_rows(CONTEXT, batch) == []
 
     tokens = batch_like([[1, 1], [1, 1]]).tokens
     tokens.extra["supervised"] = torch.tensor([[0.0, 0.0], [1.0, 1.0]])

@@ -26,7 +26,7 @@ from twingym.train.settings import TrainConfig
 class Varied(Method):
     """GRPO that pays for moves to the left, so that even a hopeless policy gets a gradient."""
 
-    def reward(self, course, rollouts, update):
+    def reward(self, context, rollouts, update):
         for each in rollouts:
             each.pay(sum("left" in action for action in each.played.episode.actions))
 
@@ -212,8 +212,8 @@ def test_a_run_with_nothing_to_learn_from_says_so(method, note):
 
 def test_a_failed_episode_leaves_its_group_and_the_loss():
     class Unlucky(Varied):
-        def reward(self, course, rollouts, update):
-            super().reward(course, rollouts, update)
+        def reward(self, context, rollouts, update):
+            super().reward(context, rollouts, update)
             rollouts[0].failure = "abstained"
 
         def advantages(self, batch):

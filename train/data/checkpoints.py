@@ -113,6 +113,8 @@ def _aside(folder: Path, why: str) -> Path:
 
 
 class Checkpoints:
+    """The numbered folders under a run's `checkpoints`."""
+
     def __init__(self, run: Path) -> None:
         self._root = run / "checkpoints"
 
@@ -122,6 +124,10 @@ class Checkpoints:
     def saved(self) -> list[int]:
         names = (_NAME.fullmatch(path.name) for path in self._root.glob("update-*"))
         return sorted(int(name[1]) for name in names if name)
+
+    def latest(self) -> int:
+        """Return the last update that was saved, or 0."""
+        return max(self.saved(), default=0)
 
     def prune(self, latest: int, also: Collection[int]) -> None:
         """Remove all but the `latest` checkpoints and those in `also`."""

@@ -17,7 +17,7 @@ from ..policy.scoring import Scorer
 from ..policy.source import Source, is_tiny
 from ..policy.weights import Weights
 from ..rollouts.authors import PolicyAuthor
-from ..rollouts.context import TrainContext
+from ..rollouts.context import TrainSetup
 from ..settings import TrainConfig
 
 _VLLM_SHARE = 0.9  # of a GPU, unless a role sets its own
@@ -105,27 +105,27 @@ def room_to_train(device: Device, roles: Sequence[ModelConfig]) -> int | None:
 
 
 class Policy:
-    """Makes itself the author of `course`'s episodes."""
+    """A learner with its sampler. `author` writes an episode's replies with them."""
 
     def __init__(
-        self, course: TrainContext, learner: Learner, resources: contextlib.ExitStack
+        self, setup: TrainSetup, learner: Learner, folder: Path, resources: contextlib.ExitStack
     ) -> None:
-        settings, weights = course.settings, learner.weights
+        settings, weights = setup.settings, learner.weights
         self.learner = learner
         self.trusts_sampler = settings.sampler is None and weights.device.is_exact
         self._temperature = settings.temperature
         self._served = None
         if settings.sampler is None:
-            course.rounds.sample_all = learner.sample_all
-            course.rounds.in_step = not weights.device.is_gpu
-            sample = course.rounds.sample
+            setup.rounds.sample_all = learner.sample_all
+            setup.rounds.in_step = not weights.device.is_gpu
+            sample = setup.rounds.sample
         else:
             from ..policy.served import ServedSampler
 
-            self._served = ServedSampler(as_config(settings.sampler), weights, course.run.folder)
+            self._served = ServedSampler(as_config(settings.sampler), weights, folder)
             resources.callback(self._served.close)
             sample = self._served.sample
-        course.policy = PolicyAuthor(
+        self.author = PolicyAuthor(
             weights.chat, sample, weights.window, settings.reply_tokens, settings.temperature
         )
 

@@ -16,20 +16,20 @@ Record = dict[str, Any]
 class Evaluator:
     """It repeats no evaluation that the run's records hold."""
 
-    def __init__(self, course: TrainContext, method: Method) -> None:
-        self._course = course
+    def __init__(self, context: TrainContext, method: Method) -> None:
+        self._context = context
         self._method = method
-        self._journal = course.run.journal("evaluations")
+        self._journal = context.run.journal("evaluations")
         self.records = list(self._journal)
 
     @property
     def scores(self) -> dict[int, float]:
         """Native validation success by update."""
-        return validation_scores(self.records, self._course.trained)
+        return validation_scores(self.records, self._context.trained)
 
     def validated(self, update: int) -> dict[str, float]:
         """That update's validation success in each mode."""
-        evaluations, trained = Evaluations(self.records), self._course.trained
+        evaluations, trained = Evaluations(self.records), self._context.trained
         means = {m: evaluations.mean(Point("validation", m, update), trained) for m in self._modes}
         return {mode: mean["value"] for mode, mean in means.items() if mean}
 
@@ -41,11 +41,11 @@ class Evaluator:
 
     @property
     def _modes(self) -> list[Mode]:
-        return [NATIVE] if self._course.settings.simulator is None else [NATIVE, TWIN]
+        return [NATIVE] if self._context.settings.simulator is None else [NATIVE, TWIN]
 
     def _evaluate(self, update: int, split: str, modes: Iterable[Mode]) -> None:
         for mode in modes:
-            for name, splits in self._course.splits.items():
+            for name, splits in self._context.splits.items():
                 heading = {"update": update, "split": split, "mode": mode, "benchmark": name}
                 is_done = any(heading.items() <= record.items() for record in self.records)
                 if split in splits and not is_done:
@@ -56,14 +56,14 @@ class Evaluator:
                     self._journal.append(self.records[-1])
 
     def _play(self, groups: list[Group], keeps_actions: bool) -> list[Record]:
-        course = self._course
-        policy = dataclasses.replace(course.policy, temperature=course.settings.eval_temperature)
-        authors = {AGENT: policy, PLANNER: course.planner or policy}
+        context = self._context
+        policy = dataclasses.replace(context.policy, temperature=context.settings.eval_temperature)
+        authors = {AGENT: policy, PLANNER: context.planner or policy}
 
         def play(job: tuple[Group, int]) -> Record:
             group, number = job
-            seed = course.seed("evaluation", group.benchmark, group.task, number)
-            rollout = course.episode(group, seed, authors)
+            seed = context.seed("evaluation", group.benchmark, group.task, number)
+            rollout = context.episode(group, seed, authors)
             record: Record = {
                 "task": group.task,
                 "rollout": number,
@@ -72,17 +72,17 @@ class Evaluator:
                 "steps": len(rollout.rewards),
                 "cut_off": sum(not row.ended for row in rollout.rows),
                 "failure": rollout.failure,
-                "measures": {} if rollout.failure else self._method.measure(course, rollout),
+                "measures": {} if rollout.failure else self._method.measure(context, rollout),
             }
-            if verdict := course.verdict(rollout):
+            if verdict := context.verdict(rollout):
                 record["judged"] = verdict.accepts
                 if group.mode == TWIN:
                     record |= {"success": verdict.accepts, "reward": verdict.share}
                     record["failure"] = verdict.failure
             return record | ({"actions": rollout.played.episode.actions} if keeps_actions else {})
 
-        numbers = range(course.settings.eval_rollouts)
-        return course.rounds.run(play, [(group, n) for group in groups for n in numbers])
+        numbers = range(context.settings.eval_rollouts)
+        return context.rounds.run(play, [(group, n) for group in groups for n in numbers])
 
 
 def _refuse_outage(episodes: list[Record], what: str) -> None:

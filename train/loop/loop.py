@@ -6,7 +6,6 @@ moments are all that a checkpoint needs for a run to resume exactly.
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
 from ...core.errors import InputError, Stopped
@@ -39,20 +38,19 @@ class Loop:
 
     def __init__(
         self,
-        course: TrainContext,
+        context: TrainContext,
         method: Method,
         policy: Policy,
         log: CallLog,
         trackers: Trackers,
-        say: Callable[[str], None],
     ) -> None:
-        self._course, self._method, self._policy = course, method, policy
-        self._log, self._trackers, self._say = log, trackers, say
-        self._settings, self._run, self._learner = course.settings, course.run, policy.learner
-        self._checkpoints = Checkpoints(course.run.folder)
-        self._updater = Updater(course, method, policy.learner, policy.trusts_sampler)
+        self._context, self._method, self._policy = context, method, policy
+        self._log, self._trackers, self._say = log, trackers, context.say
+        self._settings, self._run, self._learner = context.settings, context.run, policy.learner
+        self._checkpoints = Checkpoints(context.run.folder)
+        self._updater = Updater(context, method, policy.learner, policy.trusts_sampler)
         self.done = self._resume()
-        self._evaluator = Evaluator(course, method)
+        self._evaluator = Evaluator(context, method)
         self._metrics = list(self._run.journal("metrics"))
         self._is_between_updates = True
         self._warned: set[str] = set()
@@ -88,7 +86,7 @@ class Loop:
         needs_initial = settings.kl_weight or method.needs_reference or method.teacher_is_initial
         if needs_initial or settings.select == "best":
             self._learner.keep_initial()
-        done = max(self._checkpoints.saved(), default=0)
+        done = self._checkpoints.latest()
         if done:
             saved_update(self._checkpoints.folder(done))
             self._learner.restore(self._checkpoints.folder(done))
@@ -98,19 +96,19 @@ class Loop:
         return done
 
     def _update(self, update: int) -> None:
-        course, method, watch = self._course, self._method, Stopwatch()
+        context, method, watch = self._context, self._method, Stopwatch()
         with watch("rollouts"):
-            rollouts = method.collect(course, update)
+            rollouts = method.collect(context, update)
         with watch("rewards"):
-            method.reward(course, [each for each in rollouts if not each.failure], update)
+            method.reward(context, [each for each in rollouts if not each.failure], update)
         record = {"update": update, "stage": method.stage(update), "rows": 0}
         record |= recording.episode_metrics(rollouts)
         self._refuse_failures(record)
-        replayed, phantoms = recording.replay_wins(course, rollouts, update)
+        replayed, phantoms = recording.replay_wins(context, rollouts, update)
         kept, turns = [each for each in rollouts if not each.failure], []
         if self._settings.shuffle_rewards:
-            shuffle_rewards(kept, course.seed(update))
-        batch = Batch.of(kept, course.chat.special, update, self._settings.updates)
+            shuffle_rewards(kept, context.seed(update))
+        batch = Batch.of(kept, context.chat.special, update, self._settings.updates)
         contexts = self._updater.prepare(batch, watch) if batch.rows else ()
         self._is_between_updates = False
         if update > 1 and method.stage(update) != method.stage(update - 1):
@@ -118,7 +116,7 @@ class Loop:
         if batch.rows:
             with watch("optimising"):
                 learned = self._updater.optimise(batch, contexts)
-            rows, turns = recording.row_records(course, learned, self._log)
+            rows, turns = recording.row_records(context, learned, self._log)
             record |= rows | batch.metrics
         for name, records in (("phantoms", phantoms), ("turns", turns)):
             for each in records:
@@ -191,7 +189,8 @@ def _progress_line(record: dict[str, Any], updates: int) -> str:
         for mode in ("native", "twin")
         if f"success/{mode}" in record
     ]
-    parts += [f"{record['phantom_wins']} phantom wins"] if record.get("phantom_wins") else []
+    if record.get("phantom_wins"):
+        parts.append(f"{record['phantom_wins']} phantom wins")
     seconds = sum(value for name, value in record.items() if name.startswith("seconds/"))
     stage = f" ({record['stage']})" if record["stage"] else ""
     return f"update {record['update']}/{updates}{stage}: " + ", ".join(

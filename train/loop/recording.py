@@ -44,15 +44,15 @@ def episode_metrics(rollouts: Sequence[Rollout]) -> Record:
 
 
 def replay_wins(
-    course: TrainContext, rollouts: Sequence[Rollout], update: int
+    context: TrainContext, rollouts: Sequence[Rollout], update: int
 ) -> tuple[Record, list[Record]]:
     """Plays a sample of the twin's wins natively. Gives the counts, and the wins that were none."""
     wins = [each for each in rollouts if each.mode == TWIN and each.success and not each.failure]
-    count = min(len(wins), course.settings.replay_wins)
+    count = min(len(wins), context.settings.replay_wins)
     phantoms, replayed_steps = [], 0
-    for win in stream(course.seed("replay", update)).sample(wins, count):
+    for win in stream(context.seed("replay", update)).sample(wins, count):
         episode = win.played.episode
-        native = course.env_pairs[win.benchmark].replay(win.task, episode.actions).episode
+        native = context.env_pairs[win.benchmark].replay(win.task, episode.actions).episode
         replayed_steps += len(native.steps)
         if not native.success:
             steps = [
@@ -64,7 +64,7 @@ def replay_wins(
             phantoms.append(heading | {"claimed_by": claimed_by, "steps": steps})
     record = {"replayed_wins": count, "phantom_wins": len(phantoms)}
     record["steps/replayed"] = replayed_steps
-    return record if course.settings.simulator is not None else {}, phantoms
+    return record if context.settings.simulator is not None else {}, phantoms
 
 
 def token_kinds(pieces: Sequence[str], row: Row, rollout: Rollout) -> str:
@@ -86,24 +86,24 @@ def token_kinds(pieces: Sequence[str], row: Row, rollout: Rollout) -> str:
 
 
 def row_records(
-    course: TrainContext, learned: Learned, log: CallLog
+    context: TrainContext, learned: Learned, log: CallLog
 ) -> tuple[Record, list[Record]]:
     """The metrics over all rows, and the episodes to save."""
-    batch, piece = learned.batch, course.chat.piece
+    batch, piece = learned.batch, context.chat.piece
     episodes = list(dict.fromkeys(batch.rollouts))
-    count = min(len(episodes), course.settings.saved_episodes)
+    count = min(len(episodes), context.settings.saved_episodes)
     saved = {
         each: _episode_record(each, batch.update)
-        for each in stream(course.seed("saved", batch.update)).sample(episodes, count)
+        for each in stream(context.seed("saved", batch.update)).sample(episodes, count)
     }
     sums, counts = Counter[str](), Counter[str]()
-    for (row, rollout), weights, context in zip(
+    for (row, rollout), weights, taught in zip(
         batch.turns(), learned.weights.tolist(), learned.contexts, strict=True
     ):
         pieces = [piece(token) for token in row.response]
         # No teacher weighs a special token, so one in mid-reply would dilute its kind's mean.
         found = zip(row.response, token_kinds(pieces, row, rollout), strict=True)
-        kinds = "".join(NEITHER if token in course.chat.special else kind for token, kind in found)
+        kinds = "".join(NEITHER if token in context.chat.special else kind for token, kind in found)
         counts.update(kinds)
         for kind, weight in zip(kinds, weights, strict=False):
             sums[kind] += weight
@@ -117,7 +117,7 @@ def row_records(
                     "pieces": pieces,
                     "kinds": kinds,
                     "weights": [round(weight, 5) for weight in weights[: len(pieces)]],
-                    "context": context and log.store((Message("teacher", context.text),)),
+                    "context": taught and log.store((Message("teacher", taught.text),)),
                 }
             )
     record: Record = {

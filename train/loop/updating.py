@@ -66,10 +66,10 @@ class Updater:
     """`trusts_sampler` says that the sampler's log-probabilities are the trainer's own."""
 
     def __init__(
-        self, course: TrainContext, method: Method, learner: Learner, trusts_sampler: bool
+        self, context: TrainContext, method: Method, learner: Learner, trusts_sampler: bool
     ) -> None:
-        self._course, self._method, self._learner = course, method, learner
-        self._settings = course.settings
+        self._context, self._method, self._learner = context, method, learner
+        self._settings = context.settings
         self._trusts_sampler = trusts_sampler
 
     def prepare(self, batch: Batch, watch: Stopwatch) -> Sequence[Context | None]:
@@ -79,15 +79,15 @@ class Updater:
             if self._settings.kl_weight or self._method.needs_reference:
                 batch.tokens.reference = self._learner.score(batch.pairs, initial=True)
         with watch("teacher"):
-            contexts = self._score_teacher(batch, self._method.contexts(self._course, batch))
+            contexts = self._score_teacher(batch, self._method.contexts(self._context, batch))
         batch.tokens.advantages = self._method.advantages(batch)
         return contexts
 
     def optimise(self, batch: Batch, contexts: Sequence[Context | None]) -> Learned:
         """One pass, in minibatches of nearly equal size that keep an episode's rows together."""
         whole = batch
-        if added := self._method.extra_rows(self._course, batch):
-            whole = batch.supervised_too(added, self._course.chat.special)
+        if added := self._method.extra_rows(self._context, batch):
+            whole = batch.supervised_too(added, self._context.chat.special)
         sampled, pairs = whole.tokens.sampled.any(1), whole.pairs
         count = math.ceil(len(batch.rows) / self._settings.minibatch_rows)
         # An added row goes where the sampled row before it goes.
@@ -133,13 +133,13 @@ class Updater:
         self, batch: Batch, contexts: Sequence[Context | None]
     ) -> list[Context | None]:
         """A context that does not fit is left out whole, and never cut."""
-        chat, tokens, budget = self._course.chat, batch.tokens, self._settings.teacher_tokens
+        chat, tokens, budget = self._context.chat, batch.tokens, self._settings.teacher_tokens
         offered = [index for index, each in enumerate(contexts) if each is not None]
         pairs = {}
         for index in offered:
-            row, context = batch.rows[index], contexts[index]
-            prompt = chat.prompt(with_context(row.messages, context or Context("")))
-            room = min(len(row.prompt) + budget, self._course.policy.window - len(row.response))
+            row, taught = batch.rows[index], contexts[index]
+            prompt = chat.prompt(with_context(row.messages, taught or Context("")))
+            room = min(len(row.prompt) + budget, self._context.policy.window - len(row.response))
             if len(prompt) <= room:
                 pairs[index] = prompt, row.response
         if offered:

@@ -6,7 +6,7 @@ often described, would change nothing. The release whitens it and adds it to the
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 import pydantic
 import torch
@@ -16,12 +16,10 @@ from torch import Tensor
 from ...core.hashing import derive_seed
 from ..data.advantages import group_std, members, numbered
 from ..data.batch import Batch
+from ..rollouts.context import TrainContext, TrainSetup
 from ..teachers.context import Context
 from . import adrs_formulas as formulas
 from .distilling import Shaping
-
-if TYPE_CHECKING:
-    from ..rollouts.context import TrainContext
 
 
 class Adrs(Shaping):
@@ -70,16 +68,16 @@ class Adrs(Shaping):
         first = min(round(self.options.window_start * updates) + 1, updates)
         return range(first, max(first, round(self.options.window_end * updates)) + 1)
 
-    def prepare(self, course: "TrainContext") -> None:
+    def prepare(self, setup: TrainSetup) -> None:
         if self.options.eta and not self.options.empty_skills:
-            super().prepare(course)
+            super().prepare(setup)
 
-    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, context: TrainContext, batch: Batch) -> Sequence[Context | None]:
         if not self.options.eta or batch.update not in self.window(batch.updates):
             return [None] * len(batch.rows)
         if self.options.empty_skills:
             return [Context("")] * len(batch.rows)
-        return super().contexts(course, batch)
+        return super().contexts(context, batch)
 
     def advantages(self, batch: Batch) -> Tensor:
         weight = self.options.window_entropy_weight

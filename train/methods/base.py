@@ -1,7 +1,7 @@
 """What a method may change in the one training loop. By itself it is GRPO."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import pydantic
 import torch
@@ -12,11 +12,9 @@ from ..data.advantages import anchor_clusters, discounted_returns, normalised, n
 from ..data.batch import Batch, Tokens
 from ..data.losses import clipped_policy, reference_kl
 from ..data.rows import Rollout, Row
+from ..rollouts.context import ModeSchedule, NativeShare, TrainContext, TrainSetup
+from ..settings import TrainConfig
 from ..teachers.context import Context
-
-if TYPE_CHECKING:
-    from ..rollouts.context import TrainContext
-    from ..settings import TrainConfig
 
 
 class Method:
@@ -58,14 +56,14 @@ class Method:
     needs_reference = False  # even with no KL term
     teacher_is_initial = False  # or else it has the rollout weights
 
-    def __init__(self, settings: "TrainConfig", options: Any) -> None:
+    def __init__(self, settings: TrainConfig, options: Any) -> None:
         self.settings = settings
         self.options = options
 
-    def prepare(self, course: "TrainContext") -> None:
+    def prepare(self, setup: TrainSetup) -> None:
         """Called before the run begins. Raise `InputError` if the method does not fit it."""
 
-    def begin(self, course: "TrainContext") -> None:
+    def begin(self, context: TrainContext) -> None:
         """Called once the run's folder is open and the policy is loaded, on each attempt."""
 
     def describe(self) -> dict[str, Any]:
@@ -76,17 +74,21 @@ class Method:
         """For `describe`: a run in a twin says what it took from the native engine."""
         return {} if self.settings.simulator is None else {"from_native": [taken]}
 
+    def mode_schedule(self) -> ModeSchedule:
+        """Return what decides whether each group is played natively or in the twin."""
+        return NativeShare(1 if self.settings.simulator is None else self.settings.native_share)
+
     def stage(self, update: int) -> str | None:
         """The optimiser starts afresh whenever this changes."""
         return None
 
-    def collect(self, course: "TrainContext", update: int) -> list[Rollout]:
-        return course.play(course.groups(update))
+    def collect(self, context: TrainContext, update: int) -> list[Rollout]:
+        return context.play(context.groups(update))
 
-    def reward(self, course: "TrainContext", rollouts: Sequence[Rollout], update: int) -> None:
+    def reward(self, context: TrainContext, rollouts: Sequence[Rollout], update: int) -> None:
         """May change each rollout's `rewards` and `parts`, or give it a `failure`."""
 
-    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, context: TrainContext, batch: Batch) -> Sequence[Context | None]:
         """Each row's text for the teacher. A row with None is not scored, and not routed."""
         return [None] * len(batch.rows)
 
@@ -102,7 +104,7 @@ class Method:
             result = result + options.step_weight * steps
         return result[:, None] * batch.tokens.mask
 
-    def extra_rows(self, course: "TrainContext", batch: Batch) -> list[tuple[Row, Rollout]]:
+    def extra_rows(self, context: TrainContext, batch: Batch) -> list[tuple[Row, Rollout]]:
         """Rows to train on that nobody sampled. `tokens.extra["supervised"]` marks them."""
         return []
 
@@ -124,7 +126,7 @@ class Method:
         """What the report colours each token by."""
         return tokens.advantages
 
-    def measure(self, course: "TrainContext", rollout: Rollout) -> Mapping[str, float | None]:
+    def measure(self, context: TrainContext, rollout: Rollout) -> Mapping[str, float | None]:
         """Further figures about one evaluation episode, each from 0 to 1, or None if one failed."""
         return {}
 

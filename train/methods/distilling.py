@@ -1,18 +1,16 @@
 """What the self-distillation methods share: a teacher that reads skills, and the two loss forms."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
 from torch import Tensor
 
 from ..data.batch import Batch, Tokens
 from ..data.losses import gap_distillation, k3_distillation
+from ..rollouts.context import TrainContext, TrainSetup
 from ..teachers.context import Context
 from .base import Method
-
-if TYPE_CHECKING:
-    from ..rollouts.context import TrainContext
 
 
 class Taught(Method):
@@ -30,11 +28,11 @@ class Taught(Method):
     def teacher_is_initial(self) -> bool:  # type: ignore[override]
         return self.options.teacher_weights == "initial"
 
-    def prepare(self, course: "TrainContext") -> None:
-        course.skills.require()
+    def prepare(self, setup: TrainSetup) -> None:
+        setup.skills.require()
 
-    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
-        return [course.skills.context(each.benchmark, each.task) for each in batch.rollouts]
+    def contexts(self, context: TrainContext, batch: Batch) -> Sequence[Context | None]:
+        return [context.skills.context(each.benchmark, each.task) for each in batch.rollouts]
 
 
 class Shaping(Taught):

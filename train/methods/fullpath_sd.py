@@ -3,19 +3,17 @@
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from ...core.hashing import digest
 from ..data.batch import Batch, Tokens
+from ..rollouts.context import TrainContext, TrainSetup
 from ..teachers.context import Context
 from ..teachers.paths import Paths
 from ..teachers.references import MISSING, REJECTED, read_references, require_some
 from .distilling import K3Distilling
-
-if TYPE_CHECKING:
-    from ..rollouts.context import TrainContext
 
 
 class FullPathSd(K3Distilling):
@@ -35,16 +33,16 @@ class FullPathSd(K3Distilling):
         own = {"references": digest(self.own_references)} if self.own_references else {}
         return own | self._disclosing("the references")
 
-    def prepare(self, course: "TrainContext") -> None:
-        natives = {name: course.env_pairs[name].native for name in course.trained}
+    def prepare(self, setup: TrainSetup) -> None:
+        natives = {name: setup.env_pairs[name].native for name in setup.trained}
         self.paths = {name: Paths(each, self.own_references) for name, each in natives.items()}
         for paths in self.paths.values():
             paths.references.require_source()
         if self.own_references:
-            tasks = [task for name in course.trained for task in course.pools[name]]
+            tasks = [task for name in setup.trained for task in setup.pools[name]]
             require_some(self.own_references, tasks, self.options.references)
 
-    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, context: TrainContext, batch: Batch) -> Sequence[Context | None]:
         self.count_faults(batch)
         return [self.paths[each.benchmark].whole(each.task) for each in batch.rollouts]
 

@@ -95,17 +95,17 @@ class Mentor(Traced):
         "warmup_share": 0.0,
     }
 
-    def begin(self, course: TrainContext) -> None:
-        super().begin(course)
-        offered = brief(course.env_pairs[ToolMath.name].native, next(iter(self.kept))).tools
+    def begin(self, context: TrainContext) -> None:
+        super().begin(context)
+        offered = brief(context.env_pairs[ToolMath.name].native, next(iter(self.kept))).tools
         names = sorted(each["name"] for each in offered)
         self.targets = {
-            task: target(self.options.poor_teacher, set(trace.tools), names, course.seed(), task)
+            task: target(self.options.poor_teacher, set(trace.tools), names, context.seed(), task)
             for task, trace in self.kept.items()
         }
 
-    def reward(self, course: TrainContext, rollouts: Sequence[Rollout], update: int) -> None:
-        uses = [self.use(course, each) for each in rollouts]
+    def reward(self, context: TrainContext, rollouts: Sequence[Rollout], update: int) -> None:
+        uses = [self.use(context, each) for each in rollouts]
         for rollout, use in zip(rollouts, uses, strict=True):
             attempt, wanted = _attempt(rollout, use), self.targets[rollout.task]
             rollout.parts = reward_parts(self.options.variant, attempt, wanted)

@@ -33,11 +33,11 @@ class MentorSft(Traced, Sft):
         "learning_rate": 5e-4,
     }
 
-    def collect(self, course: TrainContext, update: int) -> list[Rollout]:
-        rollouts = course.play(course.groups(update), {AGENT: _Recital(self.kept)}, judged=False)
+    def collect(self, context: TrainContext, update: int) -> list[Rollout]:
+        rollouts = context.play(context.groups(update), {AGENT: _Recital(self.kept)}, judged=False)
         for each in rollouts:
             rows = [row for row in each.rows if each.is_well_formed(row)]
-            each.rows = [course.written_row(row, row.text) for row in rows]
+            each.rows = [context.written_row(row, row.text) for row in rows]
         return rollouts
 
     def fate(self, trace: Trace) -> str:

@@ -1,7 +1,9 @@
-"""A teacher's attempt at each task of ToolMath, kept in the run folder and paid for once."""
+"""What MENTOR and its SFT baseline share: the teacher's traces, and the measures of tool use.
+
+A trace is the teacher's attempt at a task of ToolMath. It is kept in the run, and paid for once.
+"""
 
 import functools
-import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +14,7 @@ from pydantic import Field
 
 from ...core.errors import InputError, Stopped
 from ...core.hashing import digest
+from ...core.journal import Journal
 from ...core.replies.calls import read_calls
 from ...core.tables import Table, as_text
 from ...envs.native import NativeEnv
@@ -20,7 +23,7 @@ from ...envs.toolmath.benchmark import ToolMath
 from ...models.config import is_sampled
 from ..data.rows import AGENT, NATIVE, PLANNER, Rollout
 from ..rollouts.authors import ExpertAuthor, ModelAuthor
-from ..rollouts.context import Group, TrainContext
+from ..rollouts.context import Group, TrainContext, TrainSetup
 from ..teachers.references import ActionColumns, read_actions, require_some
 from ..teachers.tool_use import ToolUse, similarity, tool_use
 from .base import Method
@@ -49,12 +52,12 @@ class Traces:
     """Those in `given` come first. If it `asks`, the run's teacher plays the other tasks."""
 
     def __init__(
-        self, course: TrainContext, given: dict[str, Trace], asks: bool, attempts: int
+        self, setup: TrainSetup, given: dict[str, Trace], asks: bool, attempts: int
     ) -> None:
-        self._course, self._given, self._asks, self._attempts = course, given, asks, attempts
-        self._name = course.trained[0]
-        self._native = course.env_pairs[self._name].native
-        self._teacher: str = course.teacher.describe()["name"]
+        self._setup, self._given, self._asks, self._attempts = setup, given, asks, attempts
+        self._name = setup.trained[0]
+        self._native = setup.env_pairs[self._name].native
+        self._teacher: str = setup.teacher.describe()["name"]
 
     def require_fit(self, tasks: Sequence[str], path: Path) -> None:
         """Before anything is paid for. Data sets can give the same id to different questions."""
@@ -70,8 +73,7 @@ class Traces:
                     "Name that teacher, or leave --teacher out to use the file alone."
                 )
 
-    def collect(self, tasks: Iterable[str]) -> dict[str, Trace]:
-        journal = self._course.run.journal("traces")
+    def collect(self, tasks: Iterable[str], journal: Journal) -> dict[str, Trace]:
         found = {each["task"]: _stored(each, journal.path) for each in journal}
         wanted = [task for task in tasks if task not in found]
 
@@ -85,7 +87,7 @@ class Traces:
             return trace
 
         jobs = [task for task in wanted if self._asks or task in self._given]
-        failed = [each for each in self._course.rounds.run(obtain, jobs) if each.failure]
+        failed = [each for each in self._setup.rounds.run(obtain, jobs) if each.failure]
         if len(failed) > FAILED_SHARE * (len(found) + len(failed)):
             kind = Counter(each.failure for each in failed).most_common(1)[0][0]
             raise Stopped(
@@ -100,16 +102,16 @@ class Traces:
     def _obtain(self, task: str) -> Trace:
         if given := self._given.get(task):
             return _checked(self._native, task, given.teacher, given.actions)
-        course = self._course
-        if isinstance(course.teacher, ExpertAuthor):
+        setup = self._setup
+        if isinstance(setup.teacher, ExpertAuthor):
             env = _opened(self._native, task)[0]
             actions = rollout(env, lambda *_: env.expert_action(), task).actions
             return _checked(self._native, task, self._teacher, actions)
         group, cast = Group(self._name, task, 0, NATIVE, 0), (AGENT, PLANNER)
         attempts = []
         for attempt in range(self._attempts):
-            seed = course.seed("trace", task, attempt)
-            played = course.episode(group, seed, dict.fromkeys(cast, course.teacher))
+            seed = setup.seed("trace", task, attempt)
+            played = setup.episode(group, seed, dict.fromkeys(cast, setup.teacher))
             trace = _checked(self._native, task, self._teacher, played.played.episode.actions)
             attempts.append(trace._replace(failure=played.failure))
             if trace.correct and trace.tools:
@@ -206,17 +208,16 @@ class Traced(Method):
             described |= {"traces": digest(self.given), "traces_by": teachers}
         return described | self._disclosing("the teacher's traces")
 
-    def prepare(self, course: TrainContext) -> None:
-        benchmarks = [course.env_pairs[name].native.benchmark for name in course.trained]
-        if not all(isinstance(each, ToolMath) for each in benchmarks):
+    def prepare(self, setup: TrainSetup) -> None:
+        if setup.trained != (ToolMath.name,):
             raise InputError(
                 "MENTOR trains on ToolMath, which takes your own problems as --data. "
                 "Test on other benchmarks with --held-out."
             )
-        if course.agent.agent != "tools":
+        if setup.agent.agent != "tools":
             raise InputError("MENTOR trains the tool-calling agent. Use --agent tools.")
-        course.teacher.require_fit([course.env_pairs[ToolMath.name]])
-        config = course.teacher.caller.config if isinstance(course.teacher, ModelAuthor) else None
+        setup.teacher.require_fit([setup.env_pairs[ToolMath.name]])
+        config = setup.teacher.caller.config if isinstance(setup.teacher, ModelAuthor) else None
         if self.options.attempts > 1 and not (
             config and is_sampled(config.temperature, config.extra)
         ):
@@ -224,28 +225,29 @@ class Traced(Method):
                 "Every attempt would be the same. Name a --teacher model with a "
                 "--teacher-temperature above 0, or leave the option attempts out."
             )
-        splits = course.splits[ToolMath.name]
+        splits = setup.splits[ToolMath.name]
         self._tasks = (*splits["train"].tasks, *splits["test"].tasks)
         asks = not self.given or self.settings.teacher is not None
-        self._traces = Traces(course, self.given, asks, self.options.attempts)
+        self._traces = Traces(setup, self.given, asks, self.options.attempts)
         if self.given:
             require_some(self.given, splits["train"].tasks, self.options.traces)
             self._traces.require_fit(self._tasks, self.options.traces)
 
-    def begin(self, course: TrainContext) -> None:
-        self._say(f"Collecting the teacher's traces of {len(self._tasks):,} tasks.")
-        found, tasks = self._traces.collect(self._tasks), course.pools[ToolMath.name]
+    def begin(self, context: TrainContext) -> None:
+        context.say(f"Collecting the teacher's traces of {len(self._tasks):,} tasks.")
+        found = self._traces.collect(self._tasks, context.run.journal("traces"))
+        tasks = context.pools[ToolMath.name]
         fates = {task: self.fate(trace) for task, trace in found.items()}
         self.kept = {task: found[task] for task in found if fates[task] == "kept"}
         self.fates = Counter(fates.get(task, "missing") for task in tasks)
-        course.pools[ToolMath.name] = tuple(task for task in tasks if task in self.kept)
+        context.pools[ToolMath.name] = tuple(task for task in tasks if task in self.kept)
         tally = ", ".join(f"{n:,} {fate.replace('_', ' ')}" for fate, n in self.fates.items())
         if not self.fates["kept"]:
             raise InputError(
                 f"No training task has a correct trace that calls a tool ({tally}). "
                 "Name a stronger --teacher model."
             )
-        self._say(f"Traces of the training tasks: {tally}.")
+        context.say(f"Traces of the training tasks: {tally}.")
 
     def fate(self, trace: Trace) -> str:
         if trace.failure:
@@ -254,8 +256,8 @@ class Traced(Method):
             return "wrong"
         return "kept" if trace.tools else "without_a_call"
 
-    def measure(self, course: TrainContext, rollout: Rollout) -> dict[str, float]:
-        return self.measures_of(rollout, self.use(course, rollout))
+    def measure(self, context: TrainContext, rollout: Rollout) -> dict[str, float]:
+        return self.measures_of(rollout, self.use(context, rollout))
 
     def measures_of(self, rollout: Rollout, use: ToolUse) -> dict[str, float]:
         measures = {"called_a_tool": float(bool(use.calls))}
@@ -269,19 +271,16 @@ class Traced(Method):
     def trace_of(self, rollout: Rollout) -> Trace | None:
         return self.kept.get(rollout.task) if rollout.benchmark == ToolMath.name else None
 
-    def use(self, course: TrainContext, rollout: Rollout) -> ToolUse:
-        return tool_use(course.env_pairs[rollout.benchmark].native, rollout.played)
+    def use(self, context: TrainContext, rollout: Rollout) -> ToolUse:
+        return tool_use(context.env_pairs[rollout.benchmark].native, rollout.played)
 
     def trace_counts(self, update: int) -> dict[str, float]:
         """Logged once, because the report adds counts up over updates."""
         counts: dict[str, float] = {}
-        for fate, count in sorted(self.fates.items()) if update == 1 else ():
-            counts |= counted(f"traces_{fate}", count, self.fates.total())
+        if update == 1:
+            for fate, count in sorted(self.fates.items()):
+                counts |= counted(f"traces_{fate}", count, self.fates.total())
         return counts
-
-    def _say(self, line: str) -> None:
-        if self.settings.progress:
-            print(line, file=sys.stderr, flush=True)
 
 
 def counted(name: str, hits: int, trials: int) -> dict[str, float]:

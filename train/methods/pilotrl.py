@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
@@ -14,6 +14,7 @@ from ...simulators.judges.cases import ADHERENCE, END_TO_END, PLAN_QUALITY
 from ..data.checkpoints import Checkpoints
 from ..data.rows import NATIVE, PLANNER, TWIN, Rollout
 from ..rollouts.authors import ExpertAuthor
+from ..rollouts.context import TrainContext, TrainSetup
 from . import base
 from .pilotrl_marks import is_well_formed, judge_marks, judged_kinds, rule_marks
 from .pilotrl_stages import (
@@ -28,9 +29,6 @@ from .pilotrl_stages import (
     schedule,
     share,
 )
-
-if TYPE_CHECKING:
-    from ..rollouts.context import TrainContext
 
 _AS_LIST = BeforeValidator(lambda value: listed(comma_list(value)))
 
@@ -76,23 +74,23 @@ class PilotRl(base.Method):
     }
     reads = ("teacher",)
 
-    def prepare(self, course: "TrainContext") -> None:
+    def prepare(self, setup: TrainSetup) -> None:
         settings, names = self.settings, self.options.stages
-        if course.agent.agent != "adaplan":
+        if setup.agent.agent != "adaplan":
             raise InputError("pilotrl trains the adaplan agent. Leave out --agent.")
         settings.refuse_given(("reward",), "has no use in pilotrl, whose stages set the reward")
-        if course.planner and {"plan", "merged"} & set(names):
+        if setup.planner and {"plan", "merged"} & set(names):
             raise InputError(
                 "With a separate --planner, the policy writes no plans to be rewarded for. "
                 "Add --option stages=follow,joint."
             )
-        env_pairs = [course.env_pairs[name] for name in course.trained]
+        env_pairs = [setup.env_pairs[name] for name in setup.trained]
         if "follow" in names:
-            course.teacher.require_fit(env_pairs)
+            setup.teacher.require_fit(env_pairs)
         else:
             settings.refuse_given(("teacher",), "has no use without the follow stage")
         self._judged = judged_kinds(settings.judge_kinds if settings.judge is not None else ())
-        self._from_native = self._native_uses(course) if settings.simulator is not None else []
+        self._from_native = self._native_uses(setup) if settings.simulator is not None else []
         for env_pair in filter(_is_blind, env_pairs if self._from_native else ()):
             raise InputError(
                 f"A blind twin of {env_pair.name} makes up its own world, and "
@@ -100,10 +98,10 @@ class PilotRl(base.Method):
                 "informed twin, or a --teacher model and a --judge with --judge-kind plan-quality."
             )
 
-    def begin(self, course: "TrainContext") -> None:
+    def begin(self, context: TrainContext) -> None:
         """The updates that the checkpoint has had keep their stages, whatever `updates` is now."""
-        done = max(Checkpoints(course.run.folder).saved(), default=0)
-        recorded = {each["update"]: each["stage"] for each in course.run.journal("metrics")}
+        done = Checkpoints(context.run.folder).latest()
+        recorded = {each["update"]: each["stage"] for each in context.run.journal("metrics")}
         past = [recorded[update] for update in range(1, done + 1)]
         names = self.options.stages
         shares = self.options.shares or default_shares(names)
@@ -116,23 +114,23 @@ class PilotRl(base.Method):
     def stage(self, update: int) -> str:
         return self._schedule[update - 1]
 
-    def collect(self, course: "TrainContext", update: int) -> list[Rollout]:
+    def collect(self, context: TrainContext, update: int) -> list[Rollout]:
         is_external = STAGES[self.stage(update)].has_external_plans
-        authors = {PLANNER: course.teacher} if is_external else None
-        return course.play(course.groups(update), authors, judged=False)
+        authors = {PLANNER: context.teacher} if is_external else None
+        return context.play(context.groups(update), authors, judged=False)
 
-    def reward(self, course: "TrainContext", rollouts: Sequence[Rollout], update: int) -> None:
+    def reward(self, context: TrainContext, rollouts: Sequence[Rollout], update: int) -> None:
         stage = STAGES[self.stage(update)]
-        course.rounds.run(functools.partial(self._pay, course, stage), rollouts)
+        context.rounds.run(functools.partial(self._pay, context, stage), rollouts)
         for each in rollouts if self.options.rows == "own" else ():
             each.rows = [row for row in each.rows if row.role in stage.roles]
 
-    def measure(self, course: "TrainContext", rollout: Rollout) -> dict[str, float | None]:
+    def measure(self, context: TrainContext, rollout: Rollout) -> dict[str, float | None]:
         """Each reward by rule. A judge rates only the whole episode, as the rest cost a call for
         each turn."""
         if rollout.mode != NATIVE:
             return {}
-        env_pair = course.env_pairs[rollout.benchmark]
+        env_pair = context.env_pairs[rollout.benchmark]
         measures: dict[str, float | None] = {FORMAT: float(is_well_formed(env_pair, rollout.rows))}
         for kind in (ADHERENCE, PLAN_QUALITY, END_TO_END):
             measures[f"{kind} by rule"] = share(kind, rule_marks(env_pair, kind, rollout.played))
@@ -148,17 +146,17 @@ class PilotRl(base.Method):
     def _kinds(self) -> list[str]:
         return sorted({kind for name in self.options.stages for kind in STAGES[name].kinds})
 
-    def _native_uses(self, course: "TrainContext") -> list[str]:
+    def _native_uses(self, setup: TrainSetup) -> list[str]:
         """What a run in a twin would still learn from the native engine."""
-        planners = [course.teacher] * ("follow" in self.options.stages) + [course.planner]
+        planners = [setup.teacher] * ("follow" in self.options.stages) + [setup.planner]
         uses = {
             "the expert's plans": any(isinstance(each, ExpertAuthor) for each in planners),
             "plan quality by rule": PLAN_QUALITY in self._kinds - self._judged.keys(),
         }
         return [name for name, is_used in uses.items() if is_used]
 
-    def _pay(self, course: "TrainContext", stage: Stage, rollout: Rollout) -> None:
-        env_pair, options = course.env_pairs[rollout.benchmark], self.options
+    def _pay(self, context: TrainContext, stage: Stage, rollout: Rollout) -> None:
+        env_pair, options = context.env_pairs[rollout.benchmark], self.options
         if stage.has_external_plans and not _had_a_step(rollout):
             rollout.failure = "no_plan"
             return

@@ -1,4 +1,4 @@
-"""PilotRL's rewards by rule, on the judges' scales. The rules are our own; the paper has none.
+"""PilotRL's rewards, from a judge or by rule. The rules are our own; the paper has none.
 
 Adherence and the end-to-end score read only what the episode showed, so in a twin they take the
 simulator's word. Plan quality plays the plan on the native engine, wherever the episode was played.
@@ -36,7 +36,7 @@ PARTIAL = 0.5  # difflib's ratio over words
 
 def is_well_formed(env_pair: EnvPair, rows: Sequence[Row]) -> bool:
     """Whether all the policy's own replies ended and can be read. Another's plan does not count."""
-    whole_turn = env_pair.native.benchmark.parts.briefing.tools
+    whole_turn = env_pair.native.benchmark.parts.briefing.tools is not None
 
     def is_readable(row: Row) -> bool:
         if row.role == PLANNER:
@@ -57,7 +57,7 @@ def end_to_end(env_pair: EnvPair, played: Played, is_won: bool) -> int:
     if not is_won:
         return 0
     reference = _reference(env_pair, played.episode.start.task)
-    return 1 + (not reference or len(played.episode.steps) <= EFFICIENT * len(reference))
+    return 2 if not reference or len(played.episode.steps) <= EFFICIENT * len(reference) else 1
 
 
 def written_plans(played: Played) -> dict[int, tuple[str, ...]]:
@@ -85,7 +85,7 @@ def _adherence(env_pair: EnvPair, played: Played) -> Marks:
         elif action in planned:
             previous = (episode.steps[done - 1] if done else episode.start).observation
             is_whole = action == planned or not _seems_refused(env_pair, step, previous)
-            marks.append([1 + is_whole])
+            marks.append([2 if is_whole else 1])
         else:
             likeness = difflib.SequenceMatcher(None, planned.split(), action.split()).ratio()
             marks.append([int(likeness >= PARTIAL)])
@@ -94,11 +94,10 @@ def _adherence(env_pair: EnvPair, played: Played) -> Marks:
 
 def _seems_refused(env_pair: EnvPair, step: Step, previous: str) -> bool:
     """A twin gives no reason for a refusal, so its reply is read."""
-    benchmark = env_pair.native.benchmark
-    return bool(step.reason) or (
-        benchmark.parts.reader.facts
-        and benchmark.parts.reader.facts(step.observation, step.action, previous).accepted is False
-    )
+    if step.reason:
+        return True
+    facts = env_pair.native.benchmark.parts.reader.facts
+    return facts is not None and facts(step.observation, step.action, previous).accepted is False
 
 
 def _plan_quality(env_pair: EnvPair, played: Played) -> Marks:
@@ -140,16 +139,18 @@ def _try_plan(
 
 def _covered(benchmark: Benchmark, start: Outcome, end: Outcome) -> float:
     after = None if end.terminated or end.truncated else _distance(benchmark, end.state)
-    before = after and _distance(benchmark, start.state)
-    return max(0.0, 1 - after / before) if after and before else 0.0
+    if after and (before := _distance(benchmark, start.state)):
+        return max(0.0, 1 - after / before)
+    return 0.0
 
 
 def _distance(benchmark: Benchmark, state: Any) -> int | None:
     """How many actions the expert needs. None with no expert, or if it does not win."""
-    if not benchmark.parts.actions.expert_action:
+    expert_action = benchmark.parts.actions.expert_action
+    if not expert_action:
         return None
     for count in range(1, benchmark.max_steps + 1):
-        if (action := benchmark.parts.actions.expert_action(state)) is None:
+        if (action := expert_action(state)) is None:
             break
         outcome = benchmark.step(state, action)
         if outcome.terminated:

@@ -1,17 +1,14 @@
 """RLSD, the baseline that was released with SDAR (arXiv 2605.15155)."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 from torch import Tensor
 
 from ..data.batch import Batch
+from ..rollouts.context import TrainContext
 from ..teachers.context import Context
 from .distilling import Shaping
-
-if TYPE_CHECKING:
-    from ..rollouts.context import TrainContext
 
 
 def reweighting(advantages: Tensor, gap: Tensor, mix: float, clip: float) -> Tensor:
@@ -40,9 +37,9 @@ class Rlsd(Shaping):
         options = self.options
         return options.mix * (max(0.0, 1 - update / options.fade_updates) if options.fade else 1)
 
-    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, context: TrainContext, batch: Batch) -> Sequence[Context | None]:
         return (
-            super().contexts(course, batch) if self.mix(batch.update) else [None] * len(batch.rows)
+            super().contexts(context, batch) if self.mix(batch.update) else [None] * len(batch.rows)
         )
 
     def shaping(self, batch: Batch, advantages: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Supervised fine-tuning on a teacher's successful episodes."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import pydantic
 from torch import Tensor
@@ -9,10 +9,8 @@ from torch import Tensor
 from ..data.batch import Batch, Tokens
 from ..data.rows import AGENT, PLANNER, Rollout
 from ..rollouts.authors import ExpertAuthor
+from ..rollouts.context import TrainContext, TrainSetup
 from .base import Method
-
-if TYPE_CHECKING:
-    from ..rollouts.context import TrainContext
 
 
 class Sft(Method):
@@ -43,19 +41,19 @@ class Sft(Method):
     weight_meaning = "log-probability of the teacher's token"
     policy_weight = 0.0
 
-    def prepare(self, course: "TrainContext") -> None:
-        course.teacher.require_fit(course.env_pairs[name] for name in course.trained)
-        self._has_expert = isinstance(course.teacher, ExpertAuthor)
+    def prepare(self, setup: TrainSetup) -> None:
+        setup.teacher.require_fit(setup.env_pairs[name] for name in setup.trained)
+        self._has_expert = isinstance(setup.teacher, ExpertAuthor)
 
     def describe(self) -> dict[str, Any]:
         return self._disclosing("the expert's actions") if self._has_expert else {}
 
-    def collect(self, course: "TrainContext", update: int) -> list[Rollout]:
-        authors = {AGENT: course.teacher, PLANNER: course.teacher}
-        rollouts = course.play(course.groups(update), authors)
+    def collect(self, context: TrainContext, update: int) -> list[Rollout]:
+        authors = {AGENT: context.teacher, PLANNER: context.teacher}
+        rollouts = context.play(context.groups(update), authors)
         for each in rollouts:
             kept = [row for row in each.rows if each.success and each.is_well_formed(row)]
-            each.rows = [course.written_row(row, row.text) for row in kept]
+            each.rows = [context.written_row(row, row.text) for row in kept]
         return rollouts
 
     def advantages(self, batch: Batch) -> Tensor:

@@ -2,19 +2,18 @@
 
 import random
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from torch import Tensor
 
 from ...core.errors import InputError
 from ..data.batch import Batch, Tokens
 from ..data.rows import AGENT, Rollout, Row
+from ..rollouts.authors import as_reply
+from ..rollouts.context import TrainContext, TrainSetup
 from ..teachers.context import Context
 from ..teachers.paths import PARTS, Matcher, Part, Turn
 from . import fullpath_sd
-
-if TYPE_CHECKING:
-    from ..rollouts.context import TrainContext
 
 
 class SmrcSd(fullpath_sd.FullPathSd):
@@ -29,8 +28,8 @@ class SmrcSd(fullpath_sd.FullPathSd):
         candidate: bool = True
         objective: Literal["k3", "cross_entropy"] = "k3"
 
-    def prepare(self, course: "TrainContext") -> None:
-        super().prepare(course)
+    def prepare(self, setup: TrainSetup) -> None:
+        super().prepare(setup)
         for paths in self.paths.values():
             paths.require_signature()
         if self.options.objective == "cross_entropy" and self.options.route != "matched":
@@ -38,26 +37,26 @@ class SmrcSd(fullpath_sd.FullPathSd):
                 "objective=cross_entropy needs route=matched, as only those turns have a candidate."
             )
 
-    def contexts(self, course: "TrainContext", batch: Batch) -> Sequence[Context | None]:
+    def contexts(self, context: TrainContext, batch: Batch) -> Sequence[Context | None]:
         if self.options.objective == "cross_entropy":
             return [None] * len(batch.rows)
         parts: list[Part] = [part for part in PARTS if getattr(self.options, part)]
-        routed = self._routed(course, batch)
+        routed = self._routed(context, batch)
         return [
             self.paths[each.benchmark].block(routed[index], parts) if index in routed else None
             for index, each in enumerate(batch.rollouts)
         ]
 
-    def extra_rows(self, course: "TrainContext", batch: Batch) -> list[tuple[Row, Rollout]]:
+    def extra_rows(self, context: TrainContext, batch: Batch) -> list[tuple[Row, Rollout]]:
         """For the cross-entropy control: each matched turn, answered with one of its candidates."""
         if self.options.objective != "cross_entropy":
             return []
-        rng, rows = random.Random(course.seed("candidate", batch.update)), []
-        for index, turn in self._routed(course, batch).items():
+        rng, rows = random.Random(context.seed("candidate", batch.update)), []
+        for index, turn in self._routed(context, batch).items():
             if turn.continuation and turn.continuation.candidates:
                 rollout, action = batch.rollouts[index], rng.choice(turn.continuation.candidates)
-                reply = course.as_reply(rollout.benchmark, action)
-                rows.append((course.written_row(batch.rows[index], reply), rollout))
+                reply = as_reply(context.agent.agent, action)
+                rows.append((context.written_row(batch.rows[index], reply), rollout))
         return rows
 
     def losses(self, tokens: Tokens, student: Tensor, entropy: Tensor) -> dict[str, Tensor]:
@@ -67,7 +66,7 @@ class SmrcSd(fullpath_sd.FullPathSd):
         sampled = {name: (1 - written) * loss for name, loss in losses.items()}
         return sampled | {"distillation": -self.options.weight * written * student}
 
-    def _routed(self, course: "TrainContext", batch: Batch) -> dict[int, Turn]:
+    def _routed(self, context: TrainContext, batch: Batch) -> dict[int, Turn]:
         """By row. A planner's row, or one whose task has no reference, is never routed."""
         turns = {
             index: turn
@@ -78,7 +77,7 @@ class SmrcSd(fullpath_sd.FullPathSd):
         self.count_faults(batch)
         actions = sum(row.role == AGENT for row in batch.rows)
         batch.metrics["smrc/matched"] = len(matched) / max(actions, 1)
-        rng = random.Random(course.seed("route", batch.update))
+        rng = random.Random(context.seed("route", batch.update))
         chosen = {
             "matched": matched,
             "all": turns.keys(),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from ...agents.env_pair import EnvPair
 from ...agents.plans import numbered
@@ -16,9 +16,7 @@ from ...models.caller import Caller
 from ...models.config import as_config
 from ...models.protocol import Request, Sample, TokenRequest
 from ..data.rows import PLANNER, Row
-
-if TYPE_CHECKING:
-    from ..policy.chat import Chat
+from ..policy.chat import Chat
 
 EXPERTS = ("expert", "searching")
 
@@ -64,7 +62,7 @@ class Author(Protocol):
 class PolicyAuthor:
     """A reply that reaches its limit is the policy's own doing, so it is played as it stands."""
 
-    chat: "Chat"
+    chat: Chat
     sample: Callable[[TokenRequest], Sample]
     window: int
     reply_tokens: int

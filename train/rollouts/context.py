@@ -1,29 +1,33 @@
-"""What a method sees of a run: its benchmarks, its tasks, and the means to play them."""
+"""What a method sees of a run: its benchmarks, its tasks, and the means to play them.
+
+A `TrainSetup` is all that exists before the run's folder and policy do. A `TrainContext` adds them.
+"""
 
 import contextlib
 import dataclasses
 import functools
 import math
+import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 from ...agents.env_pair import EnvPair, open_env_pair
+from ...agents.options import AgentConfig
 from ...core.config import listed
 from ...core.errors import InputError
 from ...core.hashing import derive_seed, stream
-from ...core.runs import Run
+from ...driver.runs import OpenRun
 from ...models.caller import Caller
 from ...simulators.judges.cases import OUTCOME_KINDS, Verdict
 from ..data.rows import AGENT, NATIVE, PLANNER, TWIN, Mode, Rollout, Row
+from ..policy.chat import Chat
 from ..settings import TrainConfig
 from ..teachers.skills import SkillBook
-from .authors import Author, ModelAuthor, PolicyAuthor, as_reply, open_teacher
+from .authors import Author, ExpertAuthor, ModelAuthor, PolicyAuthor, open_teacher
 from .episodes import play_episode
 from .rounds import Rounds
-from .splits import choose_splits
-
-if TYPE_CHECKING:
-    from ..policy.chat import Chat
+from .splits import Split, choose_splits
 
 
 class Group(NamedTuple):
@@ -36,112 +40,88 @@ class Group(NamedTuple):
     update: int
 
 
-class TrainContext:
-    """`pools` holds each benchmark's training tasks, and a method may narrow them.
+class ModeSchedule(Protocol):
+    """Decides which groups are played natively, and which in the twin."""
 
-    `run` is there from `Method.begin` on, and so is `policy`, which writes the agent's replies.
+    def mode(self, number: int, update: int) -> Mode:
+        """Return the mode of a benchmark's `number`th group, counted from 0 over the whole run.
+
+        It may depend on nothing else, so that a resumed run decides alike.
+        """
+        ...
+
+
+class NativeShare(NamedTuple):
+    """The schedule of `--native-share`: that share of the groups is native, evenly spaced."""
+
+    share: float
+
+    def mode(self, number: int, update: int) -> Mode:
+        is_due = math.floor((number + 1) * self.share) > math.floor(number * self.share)
+        return NATIVE if is_due else TWIN
+
+
+@dataclass(frozen=True)
+class TrainSetup:
+    """A run's benchmarks, tasks and teachers.
+
+    `pools` holds the training tasks of each benchmark that is trained on. A method may narrow them.
     """
 
-    run: Run
-    policy: PolicyAuthor
+    settings: TrainConfig
+    agent: AgentConfig
+    env_pairs: dict[str, EnvPair]
+    splits: dict[str, dict[str, Split]]
+    pools: dict[str, tuple[str, ...]]
+    schedule: ModeSchedule
+    skills: SkillBook
+    teacher: ExpertAuthor | ModelAuthor
+    planner: ExpertAuthor | ModelAuthor | None
+    rounds: Rounds
 
-    def __init__(self, settings: TrainConfig, resources: contextlib.ExitStack) -> None:
-        self.settings = settings
-        self.agent = settings.agent_options
-        self.env_pairs: dict[str, EnvPair] = {}
-        self.splits = {}
-        for number, env in enumerate(settings.envs):
-            own = settings.for_env(env)
-            env_pair = open_env_pair(own, resources)
-            if env_pair.name in self.env_pairs:
-                raise InputError(f"{env_pair.name} is named twice.")
-            if self.agent.agent == "tools" and not env_pair.native.benchmark.parts.briefing.tools:
-                raise InputError(f"{env_pair.name} has no tools. Use --agent react.")
-            self.env_pairs[env_pair.name] = env_pair
-            self.splits[env_pair.name] = choose_splits(
-                env_pair, own, number < len(listed(settings.env))
-            )
-        self.trained = tuple(name for name, splits in self.splits.items() if "train" in splits)
-        self.pools = {name: self.splits[name]["train"].tasks for name in self.trained}
-        benchmarks = {name: self.env_pairs[name].native.benchmark for name in self.trained}
-        self.skills = SkillBook(benchmarks, settings.skills)
-        self.skills.warn_of_unused(self.pools)
-        cache = settings.twin_settings.open_cache()
-        self.teacher = open_teacher(settings.teacher or "expert", "teacher", cache)
-        self.planner = self.agent.planner and open_teacher(self.agent.planner, "planner", cache)
-        self.rounds = Rounds(settings.concurrency)
-        self._order = functools.lru_cache(64)(self._shuffled)
+    @property
+    def trained(self) -> tuple[str, ...]:
+        return tuple(self.pools)
 
     @property
     def callers(self) -> list[Caller]:
-        own = [
-            each.caller for each in (self.teacher, self.planner) if isinstance(each, ModelAuthor)
-        ]
-        return [
-            *own,
-            *(caller for env_pair in self.env_pairs.values() for caller in env_pair.callers),
-        ]
+        authors = (self.teacher, self.planner)
+        own = [each.caller for each in authors if isinstance(each, ModelAuthor)]
+        return own + [caller for env_pair in self.env_pairs.values() for caller in env_pair.callers]
 
-    @property
-    def chat(self) -> "Chat":
-        return self.policy.chat
+    def with_policy(self, run: OpenRun, policy: PolicyAuthor) -> "TrainContext":
+        return TrainContext(**vars(self), run=run, policy=policy)
+
+    def say(self, line: str) -> None:
+        """Print a line of progress, if the run shows any."""
+        if self.settings.progress:
+            print(line, file=sys.stderr, flush=True)
 
     def seed(self, *purpose: object) -> int:
+        """Return a seed that depends only on the run's seed and on `purpose`."""
         return derive_seed(self.settings.seed, *purpose)
 
     def groups(self, update: int) -> list[Group]:
-        """Benchmarks take turns, and each goes through its tasks in a new order every epoch.
+        """Return an update's groups, each with its task and mode.
 
-        A group is all native or all twin, so that its advantages compare like with like.
+        Benchmarks take turns, and each goes through its tasks in a new order every epoch. A group
+        is all native or all twin, so that its advantages compare like with like.
         """
-        settings, groups = self.settings, []
-        share = settings.native_share if settings.simulator is not None else 1
-        for number in range(
-            (update - 1) * settings.tasks_per_update, update * settings.tasks_per_update
-        ):
-            own, turn = divmod(number, len(self.trained))
+        size, groups = self.settings.tasks_per_update, []
+        for number in range((update - 1) * size, update * size):
+            own_number, turn = divmod(number, len(self.trained))
             name = self.trained[turn]
-            epoch, place = divmod(own, len(self.pools[name]))
-            mode = NATIVE if math.floor((own + 1) * share) > math.floor(own * share) else TWIN
-            task = self.pools[name][self._order(name, epoch, len(self.pools[name]))[place]]
-            groups.append(Group(name, task, number, mode, update))
+            pool = self.pools[name]
+            epoch, place = divmod(own_number, len(pool))
+            task = pool[_task_order(self.settings.seed, name, epoch, len(pool))[place]]
+            groups.append(Group(name, task, number, self.schedule.mode(own_number, update), update))
         return groups
 
-    def play(
-        self,
-        groups: Sequence[Group],
-        authors: Mapping[str, Author] | None = None,
-        size: int | None = None,
-        judged: bool = True,
-    ) -> list[Rollout]:
-        """`size` episodes of each group, with rewards on the run's scale.
-
-        The policy writes for each role that `authors` leaves out. If `judged`, a judge has the last
-        word, except on the native share of a run in a twin, which is there to tell the truth.
-        """
-        settings = self.settings
-
-        def play(job: tuple[Group, int]) -> Rollout:
-            group, member = job
-            rollout = self.episode(group, self.seed("rollout", group.number, member), authors)
-            if judged and (group.mode == TWIN or settings.simulator is None):
-                self.apply_judge(rollout)
-            if settings.reward == "success":
-                rollout.pay(float(rollout.success))
-            rollout.rewards = [settings.reward_scale * each for each in rollout.rewards]
-            return rollout
-
-        members = range(size or settings.group_size)
-        return self.rounds.run(play, [(group, member) for group in groups for member in members])
-
-    def episode(self, group: Group, seed: int, authors: Mapping[str, Author] | None) -> Rollout:
-        """For a job of `rounds`."""
-        cast = dict(authors or {})
-        if AGENT not in cast or PLANNER not in cast:
-            cast = {AGENT: self.policy, PLANNER: self.planner or self.policy} | cast
+    def episode(self, group: Group, seed: int, authors: Mapping[str, Author]) -> Rollout:
+        """Play one episode, as a job of `rounds`. `authors` write for the agent and the planner."""
         name, task, number, mode, _ = group
         played, rows = play_episode(
-            self.env_pairs[name], task, mode, seed, self.agent, cast, self.rounds.cancel
+            self.env_pairs[name], task, mode, seed, self.agent, authors, self.rounds.cancel
         )
         episode = played.episode
         rewards = [step.reward for step in episode.steps]
@@ -150,24 +130,57 @@ class TrainContext:
         )
 
     def verdict(self, rollout: Rollout) -> Verdict | None:
-        """On its outcome. None with no such judge, or for an episode that a failure cut short."""
+        """Have the judge rate an outcome. None with no such judge, or after a failure."""
         env_pair, kind = self.env_pairs[rollout.benchmark], self.settings.judge_kinds[0]
         if not env_pair.judges or kind not in OUTCOME_KINDS or rollout.failure:
             return None
-        return env_pair.judges[0].rate(
-            kind, env_pair.case(rollout.played), derive_seed(rollout.seed, kind)
-        )
+        case = env_pair.case(rollout.played)
+        return env_pair.judges[0].rate(kind, case, derive_seed(rollout.seed, kind))
 
-    def apply_judge(self, rollout: Rollout) -> None:
-        if verdict := self.verdict(rollout):
-            rollout.failure, rollout.success = verdict.failure, bool(verdict.accepts)
-            rollout.pay(verdict.share or 0.0)
 
-    def as_reply(self, benchmark: str, action: str) -> str:
-        return as_reply(self.agent.agent, action)
+@dataclass(frozen=True)
+class TrainContext(TrainSetup):
+    """A run that is under way. `policy` writes the agent's replies."""
+
+    run: OpenRun
+    policy: PolicyAuthor
+
+    @property
+    def chat(self) -> Chat:
+        return self.policy.chat
+
+    def play(
+        self,
+        groups: Sequence[Group],
+        authors: Mapping[str, Author] | None = None,
+        size: int | None = None,
+        judged: bool = True,
+    ) -> list[Rollout]:
+        """Play `size` episodes of each group, with rewards on the run's scale.
+
+        The policy writes for each role that `authors` leaves out. If `judged`, a judge has the last
+        word, except on the native share of a run in a twin, which is there to tell the truth.
+        """
+        settings = self.settings
+        cast = {AGENT: self.policy, PLANNER: self.planner or self.policy, **(authors or {})}
+
+        def play(job: tuple[Group, int]) -> Rollout:
+            group, member = job
+            rollout = self.episode(group, self.seed("rollout", group.number, member), cast)
+            is_judged = judged and (group.mode == TWIN or settings.simulator is None)
+            if is_judged and (verdict := self.verdict(rollout)):
+                rollout.failure, rollout.success = verdict.failure, bool(verdict.accepts)
+                rollout.pay(verdict.share or 0.0)
+            if settings.reward == "success":
+                rollout.pay(float(rollout.success))
+            rollout.rewards = [settings.reward_scale * each for each in rollout.rewards]
+            return rollout
+
+        members = range(size or settings.group_size)
+        return self.rounds.run(play, [(group, member) for group in groups for member in members])
 
     def written_row(self, row: Row, text: str) -> Row:
-        """`text` as the reply to `row`'s prompt, for imitation."""
+        """Return a row with `text` as the reply to `row`'s prompt, for imitation."""
         prompt, response = self.chat.prompt(row.messages), self.chat.response(text)
         if len(prompt) + len(response) > self.policy.window:
             raise InputError(
@@ -178,5 +191,33 @@ class TrainContext:
             row, prompt=prompt, response=response, text=text, ended=True, log_probs=None
         )
 
-    def _shuffled(self, name: str, epoch: int, count: int) -> list[int]:
-        return stream(self.settings.seed, "training order", name, epoch).sample(range(count), count)
+
+def open_setup(
+    settings: TrainConfig, schedule: ModeSchedule, resources: contextlib.ExitStack
+) -> TrainSetup:
+    """Open a run's benchmarks and teachers, and check that they fit. Nothing is written."""
+    agent, env_pairs, splits = settings.agent_options, {}, {}
+    for number, env in enumerate(settings.envs):
+        own = settings.for_env(env)
+        env_pair = open_env_pair(own, resources)
+        if env_pair.name in env_pairs:
+            raise InputError(f"{env_pair.name} is named twice.")
+        if agent.agent == "tools" and not env_pair.native.benchmark.parts.briefing.tools:
+            raise InputError(f"{env_pair.name} has no tools. Use --agent react.")
+        env_pairs[env_pair.name] = env_pair
+        splits[env_pair.name] = choose_splits(env_pair, own, number < len(listed(settings.env)))
+    pools = {name: each["train"].tasks for name, each in splits.items() if "train" in each}
+    skills = SkillBook({name: env_pairs[name].native.benchmark for name in pools}, settings.skills)
+    skills.warn_of_unused(pools)
+    cache = settings.twin_settings.open_cache()
+    teacher = open_teacher(settings.teacher or "expert", "teacher", cache)
+    planner = open_teacher(agent.planner, "planner", cache) if agent.planner else None
+    rounds = Rounds(settings.concurrency)
+    return TrainSetup(
+        settings, agent, env_pairs, splits, pools, schedule, skills, teacher, planner, rounds
+    )
+
+
+@functools.lru_cache(64)
+def _task_order(seed: int, benchmark: str, epoch: int, count: int) -> list[int]:
+    return stream(seed, "training order", benchmark, epoch).sample(range(count), count)

@@ -1,7 +1,7 @@
-"""The teacher's text in FullPath-SD and SMRC-SD (arXiv 2608.05219)."""
+"""Where on a reference an agent stands, and the teacher's text about it (arXiv 2608.05219)."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from ...core.errors import InputError
 from ...core.records import Start, Step
@@ -78,18 +78,15 @@ class Paths:
 
     def __init__(self, native: NativeEnv, own: Mapping[str, tuple[str, ...]] | None = None) -> None:
         self.references = References(native, own)
-        self._benchmark = benchmark = native.benchmark
-        self._signer = benchmark if benchmark.parts.teaching.signature else None
-        self._matcher = benchmark if benchmark.parts.teaching.continuation else None
-        self._summariser = benchmark if benchmark.parts.teaching.summarise else None
+        self._name, self._teaching = native.benchmark.name, native.benchmark.parts.teaching
 
-    def require_signature(self) -> Any:
-        if self._signer is None:
+    def require_signature(self) -> Callable[[Start, Sequence[Step]], Signature]:
+        if self._teaching.signature is None:
             raise InputError(
-                f"{self._benchmark.name} has no state signature, so no turn can be matched to a "
+                f"{self._name} has no state signature, so no turn can be matched to a "
                 "reference. Give it a `signature` method, or train with fullpath-sd."
             )
-        return self._signer
+        return self._teaching.signature
 
     def whole(self, task: str) -> Context | None:
         """FullPath-SD's block. None if the task has no reference."""
@@ -110,11 +107,11 @@ class Paths:
         reference = self.references.get(task)
         if reference is None:
             return None
-        signature = self.require_signature().signature(start, steps)
+        signature = self.require_signature()(start, steps)
         if matcher == "history":
             continuation = by_history(reference, start, steps)
-        elif self._matcher:
-            continuation = self._matcher.continuation(reference.episode, start, steps)
+        elif self._teaching.continuation:
+            continuation = self._teaching.continuation(reference.episode, start, steps)
         else:
             continuation = by_state(reference, signature, start, steps)
         return Turn(reference, signature, continuation)
@@ -132,8 +129,8 @@ class Paths:
         return Context("\n".join(lines))
 
     def _summary(self, turn: Turn) -> str:
-        if self._summariser:
-            return self._summariser.summarise(turn.signature, turn.reference.actions)
+        if self._teaching.summarise:
+            return self._teaching.summarise(turn.signature, turn.reference.actions)
         return plain_summary(turn.signature)
 
 

@@ -12,6 +12,7 @@ from ...core.rows.columns import Columns, Row
 from ...core.tables import Table, as_text
 from ...envs.contract import Signature
 from ...envs.native import NativeEnv
+from ...envs.parts import Teaching
 from ...envs.rollout import following, rollout
 from ...envs.teaching import is_listed
 
@@ -29,18 +30,20 @@ class Position(NamedTuple):
 
 
 class Reference:
-    def __init__(self, benchmark: object, episode: Episode) -> None:
-        self._benchmark = benchmark
+    """An episode that wins its task."""
+
+    def __init__(self, teaching: Teaching, episode: Episode) -> None:
+        self._signature = teaching.signature
         self.episode = episode
         self.actions = episode.actions
 
     @functools.cached_property
     def positions(self) -> tuple[Position, ...]:
-        assert self._benchmark.parts.teaching.signature
+        assert self._signature
         start, steps = self.episode.start, [step.as_shown() for step in self.episode.steps]
         return tuple(
             Position(
-                self._benchmark.signature(start, steps[:done]),
+                self._signature(start, steps[:done]),
                 action,
                 is_listed(action, (steps[done - 1] if done else start).admissible),
             )
@@ -80,7 +83,7 @@ class References:
         else:
             episode = rollout(env, following(self._own.get(task, ())), task)
         if episode.success:
-            return Reference(env.benchmark, episode)
+            return Reference(env.benchmark.parts.teaching, episode)
         return REJECTED if episode.steps else MISSING
 
 

@@ -60,22 +60,21 @@ class SkillBook:
             return self._own
         if self._own:
             return _listed(select_skills(self._own, _type(benchmark, task)))
-        return (
-            _listed(benchmark.parts.teaching.skills(task))
-            if benchmark.parts.teaching.skills
-            else ""
-        )
+        skills = benchmark.parts.teaching.skills
+        return _listed(skills(task)) if skills else ""
 
 
 def _type(benchmark: Benchmark, task: str) -> str:
-    return benchmark.parts.briefing.task_type(task) if benchmark.parts.briefing.task_type else ""
+    task_type = benchmark.parts.briefing.task_type
+    return task_type(task) if task_type else ""
 
 
 def _listed(skills: Sequence[Skill]) -> str:
-    return "\n".join(
-        f"- {each.title}: {each.principle}" + f" When: {each.when}" * bool(each.when)
-        for each in skills
-    )
+    lines = []
+    for skill in skills:
+        when = f" When: {skill.when}" if skill.when else ""
+        lines.append(f"- {skill.title}: {skill.principle}{when}")
+    return "\n".join(lines)
 
 
 def _read(path: Path) -> str | list[dict[str, Any]]:
@@ -95,8 +94,8 @@ def _read(path: Path) -> str | list[dict[str, Any]]:
 
 def _entry(given: Any, where: str) -> dict[str, Any]:
     entry = {key.lower(): value for key, value in given.items()} if isinstance(given, dict) else {}
-    for key in entry.keys() - set(_KEYS):
-        raise InputError(f"{where}: {unknown('key', key, _KEYS)}")
+    if others := entry.keys() - set(_KEYS):
+        raise InputError(f"{where}: {unknown('key', min(others), _KEYS)}")
     entry.setdefault("when", "")
     if isinstance(entry.get("types"), str):
         entry["types"] = [entry["types"]]

@@ -11,6 +11,7 @@ from ...agents.replies import without_imagined
 from ...agents.turns import brief
 from ...core.replies.call_forms import Call, api_name
 from ...core.replies.calls import read_calls
+from ...envs.contract import Benchmark
 from ...envs.native import NativeEnv
 from ...envs.toolcall.benchmark import ToolCall
 from ...envs.toolmath.benchmark import ToolMath
@@ -53,15 +54,16 @@ def similarity(first: Mapping[str, int], second: Mapping[str, int]) -> float:
 
 
 def _calls(
-    benchmark: object, played: Played, tools: Sequence[Mapping[str, Any]]
+    benchmark: Benchmark, played: Played, tools: Sequence[Mapping[str, Any]]
 ) -> Iterator[tuple[Call, bool]]:
     """Each call as its benchmark reads it, and whether it was answered with an error."""
+    facts = benchmark.parts.reader.facts
     for step, turn in zip(played.episode.steps, played.turns, strict=True):
-        if isinstance(benchmark, ToolMath):
+        if benchmark.name == ToolMath.name and facts:
             if calls := read_calls(step.action, tools)[: MOST_CALLS + 1]:
-                slots = benchmark.parts.reader.facts(step.observation, step.action, "").slots
+                slots = facts(step.observation, step.action, "").slots
                 yield from ((c, slots.get(slot_of(n)) == FAILED) for n, c in enumerate(calls))
-        elif isinstance(benchmark, ToolCall):
+        elif benchmark.name == ToolCall.name:
             for call in read_calls(step.action, tools):
                 yield call._replace(name=api_name(call.name)), False
         else:  # the action may have been put into the benchmark's own tags

@@ -17,7 +17,7 @@ from ..policy.learner import Optimising
 from ..policy.scoring import Scorer
 from ..policy.source import TINY, TINY_MARK, Source
 from ..policy.weights import Weights
-from ..rollouts.context import TrainContext
+from ..rollouts.context import TrainSetup
 from .lessons import Lesson, Lessons
 from .untrained import WINDOW, build_tokenizer, save_untrained
 
@@ -28,31 +28,31 @@ TOOL_EPISODES, TAUGHT_EVERY = 4000, 32
 Episodes = Callable[[str, int], tuple[str, list[Lesson]]]
 
 
-def build_tiny(course: TrainContext, folder: Path, say: Callable[[str], None]) -> Source:
+def build_tiny(setup: TrainSetup, folder: Path) -> Source:
     """It depends on the benchmarks, the agent and the seed, and not on the method."""
     if not folder.is_dir():
-        say(f"Building a tiny model, with a warm start of {course.settings.warm_start} steps.")
-        lessons, pools = Lessons(course), _pools(course)
+        setup.say(f"Building a tiny model, with a warm start of {setup.settings.warm_start} steps.")
+        lessons, pools = Lessons(setup), _pools(setup)
         episodes = functools.lru_cache(CORPUS_EPISODES * len(pools))(
             lambda name, number: lessons.episode(name, pools[name], number)
         )
         with whole_folder(folder, 0) as partial:
             tokenizer, marks = _tokenizer(episodes, list(pools)), {TINY_MARK: True}
-            sizes = course.settings.tiny_width, course.settings.tiny_layers
-            save_untrained(partial, tokenizer, *sizes, course.seed("tiny"), **marks)
+            sizes = setup.settings.tiny_width, setup.settings.tiny_layers
+            save_untrained(partial, tokenizer, *sizes, setup.seed("tiny"), **marks)
             weights = Weights(Source(TINY, str(partial), ""), Device.choose("float32"))
-            _warm_up(course, weights, episodes)
+            _warm_up(setup, weights, episodes)
             weights.save(partial)
     return Source(TINY, str(folder.resolve()), "")
 
 
-def _pools(course: TrainContext) -> dict[str, tuple[str, ...]]:
+def _pools(setup: TrainSetup) -> dict[str, tuple[str, ...]]:
     """A held-out benchmark's training tasks give the tokenizer their words, and nothing more."""
-    pools = {name: course.splits[name]["train"].tasks for name in course.trained}
-    for name in course.env_pairs:
+    pools = {name: setup.splits[name]["train"].tasks for name in setup.trained}
+    for name in setup.env_pairs:
         with contextlib.suppress(InputError):
             pools.setdefault(
-                name, pools.get(name) or course.env_pairs[name].native.benchmark.tasks("train")
+                name, pools.get(name) or setup.env_pairs[name].native.benchmark.tasks("train")
             )
     return pools
 
@@ -68,22 +68,22 @@ def _tokenizer(episodes: Episodes, names: list[str]) -> Any:
     return build_tokenizer(tasks_of, WINDOW)
 
 
-def _shuffled(course: TrainContext, episodes: Episodes, count: int) -> list[Lesson]:
+def _shuffled(setup: TrainSetup, episodes: Episodes, count: int) -> list[Lesson]:
     lessons: list[Lesson] = []
     for number in itertools.count():
         if len(lessons) >= count:
             break
-        lessons += [lesson for name in course.trained for lesson in episodes(name, number)[1]]
-    stream(course.seed("lessons")).shuffle(lessons)
+        lessons += [lesson for name in setup.trained for lesson in episodes(name, number)[1]]
+    stream(setup.seed("lessons")).shuffle(lessons)
     return lessons
 
 
-def _episode_by_episode(course: TrainContext, episodes: Episodes, count: int) -> list[Lesson]:
+def _episode_by_episode(setup: TrainSetup, episodes: Episodes, count: int) -> list[Lesson]:
     """A tool-calling agent's prompts continue one another, so in one step an episode costs what its
     last turn does. Copying numbers takes most of the steps to learn, so few lessons are taught."""
 
     def demonstrations() -> Iterator[list[Lesson]]:
-        for number, name in itertools.product(range(TOOL_EPISODES), course.trained):
+        for number, name in itertools.product(range(TOOL_EPISODES), setup.trained):
             own = episodes(name, 2 * number)[1]  # the odd ones follow a reference
             if number % TAUGHT_EVERY:
                 yield [each for each in own if not each.context.text]
@@ -94,10 +94,10 @@ def _episode_by_episode(course: TrainContext, episodes: Episodes, count: int) ->
     return list(itertools.islice(endless, count))
 
 
-def _warm_up(course: TrainContext, weights: Weights, episodes: Episodes) -> None:
-    steps, chat = course.settings.warm_start, weights.chat
-    arrange = _episode_by_episode if course.agent.agent == "tools" else _shuffled
-    lessons = arrange(course, episodes, steps * STEP_ROWS)
+def _warm_up(setup: TrainSetup, weights: Weights, episodes: Episodes) -> None:
+    steps, chat = setup.settings.warm_start, weights.chat
+    arrange = _episode_by_episode if setup.agent.agent == "tools" else _shuffled
+    lessons = arrange(setup, episodes, steps * STEP_ROWS)
     learner = MuonLearner(weights, Scorer(weights), Imitation(), Optimising())
     for step in range(steps):
         own = lessons[step * STEP_ROWS : (step + 1) * STEP_ROWS]

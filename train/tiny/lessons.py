@@ -14,7 +14,7 @@ from ...envs.policies import ScriptedPolicy, available_sources
 from ...models.protocol import Message, Request
 from ..data.rows import AGENT, NATIVE, PLANNER, Row
 from ..rollouts.authors import ExpertAuthor, Scene, as_reply
-from ..rollouts.context import Group, TrainContext
+from ..rollouts.context import Group, TrainSetup
 from ..teachers.context import Context, with_context
 from ..teachers.paths import Paths
 
@@ -38,9 +38,9 @@ class _Demonstrator:
     """For one episode. With `paths`, it keeps near the reference and shows how to use that.
     Without, it is the clumsy agent, and shows what the skills would have made of each turn."""
 
-    def __init__(self, course: TrainContext, paths: Paths | None) -> None:
+    def __init__(self, setup: TrainSetup, paths: Paths | None) -> None:
         self.lessons: list[Lesson] = []
-        self._course, self._paths = course, paths
+        self._setup, self._paths = setup, paths
 
     def write(self, role: str, request: Request, scene: Scene) -> Row | None:
         if len(scene.steps) >= EPISODE_STEPS:
@@ -59,16 +59,17 @@ class _Demonstrator:
             if good is None and ("expert" in sources or not admissible):
                 return None
             rng = stream(scene.call_seed(role))
-            noise = PATH_NOISE if self._paths else self._course.settings.warm_start_noise
+            noise = PATH_NOISE if self._paths else self._setup.settings.warm_start_noise
             action = good or ""
             if admissible and (good is None or rng.random() < noise):
                 action = ScriptedPolicy("random", native, rng).any_valid(admissible)
             text = as_reply(scene.agent, action)
-            for context, taught in self._taught(scene, good) if good else ():
-                if context:
-                    self.lessons.append(
-                        Lesson(request.messages, as_reply(scene.agent, taught), context)
-                    )
+            if good:
+                self.lessons += [
+                    Lesson(request.messages, as_reply(scene.agent, taught), context)
+                    for context, taught in self._taught(scene, good)
+                    if context
+                ]
         if not self._paths:
             self.lessons.append(Lesson(request.messages, text))
         return scene.written(role, request, text)
@@ -77,12 +78,13 @@ class _Demonstrator:
         """Each teacher's text for this turn, and the action that it should lead to."""
         assert scene.start
         if not self._paths:
-            if scene.env_pair.name in self._course.trained:
-                yield self._course.skills.context(scene.env_pair.name, scene.task), good
+            if scene.env_pair.name in self._setup.trained:
+                yield self._setup.skills.context(scene.env_pair.name, scene.task), good
             return
         yield self._paths.whole(scene.task), good
-        has_signature = scene.env_pair.native.benchmark.parts.teaching.signature
-        if guidance := has_signature and self._paths.matched(scene.task, scene.start, scene.steps):
+        if not scene.env_pair.native.benchmark.parts.teaching.signature:
+            return
+        if guidance := self._paths.matched(scene.task, scene.start, scene.steps):
             yield guidance.context, (*guidance.candidates, good)[0]
 
 
@@ -93,9 +95,9 @@ class _PlanningDemonstrator:
     and the executor could look instead of reading the plan. They share the noise equally.
     """
 
-    def __init__(self, course: TrainContext) -> None:
+    def __init__(self, setup: TrainSetup) -> None:
         self.lessons: list[Lesson] = []
-        self._noise = course.settings.warm_start_noise / 2
+        self._noise = setup.settings.warm_start_noise / 2
         self._plan: dict[int, str] = {}
 
     def write(self, role: str, request: Request, scene: Scene) -> Row | None:
@@ -103,10 +105,9 @@ class _PlanningDemonstrator:
         sources, rng = available_sources(native), stream(scene.call_seed(role))
 
         def spoiled(action: str, chance: float) -> str:
-            strikes = admissible and rng.random() < chance
-            return (
-                ScriptedPolicy("random", native, rng).any_valid(admissible) if strikes else action
-            )
+            if admissible and rng.random() < chance:
+                return ScriptedPolicy("random", native, rng).any_valid(admissible)
+            return action
 
         if done >= EPISODE_STEPS:
             return None
@@ -127,20 +128,20 @@ class _PlanningDemonstrator:
 
 
 class Lessons:
-    def __init__(self, course: TrainContext) -> None:
-        self._course = course
-        self._paths = {name: Paths(env_pair.native) for name, env_pair in course.env_pairs.items()}
+    def __init__(self, setup: TrainSetup) -> None:
+        self._setup = setup
+        self._paths = {name: Paths(env_pair.native) for name, env_pair in setup.env_pairs.items()}
 
     def episode(self, name: str, tasks: Sequence[str], number: int) -> tuple[str, list[Lesson]]:
         """The task and lessons of a benchmark's `number`th demonstration."""
-        course = self._course
-        seed = course.seed("warm start", name, number)
+        setup = self._setup
+        seed = setup.seed("warm start", name, number)
         task = stream(seed).choice(tasks)
-        if course.agent.agent == "adaplan" and number // 2 % PLAN_TAUGHT_EVERY:
-            author = _PlanningDemonstrator(course)
+        if setup.agent.agent == "adaplan" and number // 2 % PLAN_TAUGHT_EVERY:
+            author = _PlanningDemonstrator(setup)
         else:
-            author = _Demonstrator(course, self._paths[name] if number % 2 else None)
-        course.episode(
+            author = _Demonstrator(setup, self._paths[name] if number % 2 else None)
+        setup.episode(
             Group(name, task, 0, NATIVE, 0), seed, dict.fromkeys((AGENT, PLANNER), author)
         )
         if not author.lessons and not number:

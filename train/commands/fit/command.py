@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ....agents.origins import origins
-from ....core.errors import InputError, ModelFailure, Stopped, require_extra
+from ....core.errors import InputError, require_extra
 from ....core.report.charts import Series, line_chart
 from ....core.report.page import write_html
-from ....core.runs import OUTPUTS, Run, default_folder, write_report
+from ....core.runs import OUTPUTS, default_folder, write_report
 from ....core.stats.estimates import Estimate
+from ....driver.runs import open_run
 from ....models.config import address_of, as_config
 from ...policy.launch import process_count
 from ...policy.source import TINY
@@ -59,18 +60,11 @@ def fit(env: Any = None, **settings: Any) -> FitResult:
         limits = {name: getattr(chosen, name) for name in _LIMITS} | origins(chosen, ())
         if chosen.kind == BANK and isinstance(model := as_config(chosen.model).model, str):
             limits["addresses"] = {"model": address_of(model)}
-        run, stopped = resources.enter_context(Run(folder, "fit", config, limits)), None
-        try:
+        run = resources.enter_context(open_run(folder, "fit", config, limits))
+        with run.attempt(has_results=(folder / "rounds").exists):
             Rounds(subject, run).run()
-        except (Stopped, ModelFailure, KeyboardInterrupt) as stop:
-            stopped = str(stop) or "It was interrupted."
-        except InputError:
-            if not run.resumed and not (folder / "rounds").exists():
-                run.discard()  # so that the corrected command may use the same folder
-            raise
-        run.journal("scope").append({"stopped": stopped})
-        result = write_reports(folder, run.manifest["config"])
-    return dataclasses.replace(result, resumed=run.resumed)
+        run.finish({})
+        return dataclasses.replace(write_reports(folder, run.config), resumed=run.resumed)
 
 
 def _refuse_export_into_run(export: Path, folder: Path) -> None:

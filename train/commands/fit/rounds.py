@@ -17,8 +17,8 @@ from ....core.files import write_atomically
 from ....core.hashing import stream
 from ....core.journal import Journal, dump_line
 from ....core.progress import Progress
-from ....core.runs import Run
 from ....driver.executors import Work, executing, ray_address
+from ....driver.runs import OpenRun
 from ....envs.native import NativeEnv
 from ....fidelity.build import open_setup
 from ....fidelity.config import CheckConfig
@@ -39,7 +39,7 @@ _CHECKED_WITH = ("env", "data", "rules", "threshold", "concurrency", "cache", "p
 
 
 class Rounds:
-    def __init__(self, subject: FitSubject, run: Run) -> None:
+    def __init__(self, subject: FitSubject, run: OpenRun) -> None:
         self._subject = subject
         self._settings = settings = subject.settings
         self._run = run

@@ -117,7 +117,7 @@ class Tuning:
         settings, steps = self._settings, self._settings.steps_of(number)
         together, tokens = measure(ordinary, self._encode, settings.batch_rows)
         learner, checkpoints = self._learner(tokens), Checkpoints(self._folder)
-        done = max(checkpoints.saved(), default=0)
+        done = checkpoints.latest()
         if done:
             learner.restore(checkpoints.folder(done))
         metrics, losses, skipped = Journal(self._folder / "metrics.jsonl"), [], 0

@@ -2,14 +2,14 @@
 
 import contextlib
 import gc
-import sys
 import traceback
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ....core.errors import FolderBusy, InputError, TwingymError
-from ...rollouts.context import TrainContext
-from ..train import INTERRUPTED, train
+from ....driver.runs import INTERRUPTED
+from ...rollouts.context import open_setup
+from ..train import train
 
 
 class Job(NamedTuple):
@@ -52,12 +52,7 @@ def _build(job: Job, folder: Path) -> None:
     from ...loop.resolving import resolve
     from ...tiny.building import build_tiny
 
-    settings = resolve(job.settings).settings
-    settings = settings.model_copy(update={"skills": job.skills and Path(job.skills)})
-
-    def say(line: str) -> None:
-        if settings.progress:
-            print(line, file=sys.stderr, flush=True)
-
+    settings, method, _ = resolve(job.settings)
+    settings = settings.model_copy(update={"skills": Path(job.skills) if job.skills else None})
     with contextlib.ExitStack() as resources:
-        build_tiny(TrainContext(settings, resources), folder, say)
+        build_tiny(open_setup(settings, method.mode_schedule(), resources), folder)

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ....core.errors import InputError, require_extra
+from ....core.errors import InputError
 from ....core.hashing import digest
-from ....core.runs import Run, read_manifest, slug
+from ....core.runs import read_manifest, slug
+from ....driver.runs import refuse_other_run
 from ....models.config import as_config
 from ...data.checkpoints import Checkpoints
 from ...loop.resolving import resolve
-from ...loop.trackers import require_trackers
 from ...policy.source import TINY, Source, find_source
-from ...rollouts.context import TrainContext
 from ...settings import TINY_ONLY
 from ...teachers.skills import SkillBook
-from ..train import describe, training_limits
+from ..train import describe, open_checked, training_limits
 from .arms import Arm, naming
 from .cells import cell_folder, finished_records
 
@@ -73,10 +72,9 @@ def refuse_other_runs(root: Path, arm: Planned, seed: int) -> None:
         return
     stored = read_manifest(folder)["config"]
     config = arm.config | {"settings": arm.config["settings"] | {"seed": seed}}
-    wanted = Run(folder, "train", config | ({"model": stored.get("model")} if start else {}), {})
-    if wanted.manifest["config"] != stored:
-        with wanted:  # it refuses, and names the differences
-            pass
+    if start:
+        config["model"] = stored.get("model")
+    refuse_other_run(folder, "train", config)
     if start and not (
         start.is_dir()
         and (stored["model"]["name"], stored["model"]["version"]) == find_source(start)[::2]
@@ -85,7 +83,7 @@ def refuse_other_runs(root: Path, arm: Planned, seed: int) -> None:
             f"{folder} began from another tiny model than {start}: its settings differ, or the "
             "folder was moved. Repeat the first command, or change --out."
         )
-    done = max(Checkpoints(folder).saved(), default=0)
+    done = Checkpoints(folder).latest()
     if done > arm.updates and not finished_records(folder, arm.updates):
         raise InputError(f"{folder} has had {done} updates. Raise --updates, or change --out.")
 
@@ -93,22 +91,17 @@ def refuse_other_runs(root: Path, arm: Planned, seed: int) -> None:
 def _check(arm: Arm, skills: Path | None) -> Planned:
     resolved = resolve(arm.settings)
     settings, is_built = resolved.settings, resolved.settings.model == TINY
-    require_trackers(settings.track)
-    if settings.lora_rank:
-        require_extra("train", "LoRA", "peft")
-    source = Source(TINY, "", "") if is_built else find_source(settings.model)
     with contextlib.ExitStack() as resources:
-        course = TrainContext(settings, resources)
-        resolved.method.prepare(course)
-        config = describe(resolved, course, source)
-        benchmarks = {name: course.env_pairs[name].native.benchmark for name in course.trained}
+        setup, source = open_checked(resolved, resources)
+        config = describe(resolved, setup, source or Source(TINY, "", ""))
+        benchmarks = {name: setup.env_pairs[name].native.benchmark for name in setup.trained}
         recipe = _recipe(config, SkillBook(benchmarks, skills).digest)
     recipe |= {name: getattr(settings, name) for name in TINY_ONLY}
     tests = {
-        name: (name in course.trained, digest(splits["test"].hash, splits["test"].tasks))
-        for name, splits in course.splits.items()
+        name: (name in setup.trained, digest(splits["test"].hash, splits["test"].tasks))
+        for name, splits in setup.splits.items()
     }
-    roles, alone = [caller.config for caller in course.callers], None
+    roles, alone = [caller.config for caller in setup.callers], None
     if settings.sampler is not None:
         roles.append(as_config(settings.sampler))
         if not roles[-1].starts_server:
@@ -116,8 +109,8 @@ def _check(arm: Arm, skills: Path | None) -> Planned:
     if any(role.starts_server and role.gpus is not None for role in roles):
         alone = "each would start its vLLM server on the same GPUs"
     start = digest(recipe)[:8] if is_built else None
-    addresses = [caller.address for caller in course.callers]
-    kept = training_limits(resolved, course)
+    addresses = [caller.address for caller in setup.callers]
+    kept = training_limits(resolved, setup)
     origins = {kind: kept[kind] for kind in ("addresses", "servers", "code")}
     return Planned(
         arm.name, arm.settings, config, settings.updates, tests, start, addresses, alone, origins

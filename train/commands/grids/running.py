@@ -1,5 +1,6 @@
 """Runs the cells of a grid that are not finished yet."""
 
+import dataclasses
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,16 +10,17 @@ from ....core.errors import InputError, require_extra, whole_number
 from ....core.journal import Journal
 from ....core.plugins import load_plugin
 from ....core.report.numbers import plural
-from ....core.runs import Run, default_folder, slug
+from ....core.runs import default_folder, slug
 from ....driver.executors import THREADS, ray_address
+from ....driver.runs import open_run
 from ....models.call_log import total_usage
 from ...policy import launch
-from ..train import INTERRUPTED
 from .cells import cell_folder, finished_records
 from .jobs import Job, Outcome
 from .sweeps import CELL_LIMIT, read_seeds
-from .workers import Workers, as_line, visible_gpus
+from .workers import Workers, can_send, visible_gpus
 
+_UNDER_WAY = "It is still running, or was killed."
 _BUDGETS = {"call_budget": ("calls",), "token_budget": ("prompt_tokens", "completion_tokens")}
 
 
@@ -59,8 +61,8 @@ class Grid:
         self._gpus = visible_gpus()
         self._worker_count = self._count_workers(workers)
 
-    def run(self, asked: dict[str, Any], write_reports: Callable[..., Any]) -> tuple[Any, bool]:
-        """`asked` is recorded for the reports. Gives their result, and whether the run resumed."""
+    def run(self, asked: dict[str, Any], write_reports: Callable[..., Any]) -> Any:
+        """Train the cells, and return the reports' result. `asked` is recorded for them."""
         from .planning import refuse_other_runs
 
         root, tests = self._folder(), self.arms[0].tests
@@ -86,24 +88,20 @@ class Grid:
             "seeds": self.seeds,
         }
         outcomes: dict[str, Outcome] = {}
-        with Run(root, self._command, config, limits) as run:
+        with open_run(root, self._command, config, limits) as run:
             # Written first too, so that `twingym report` can show a grid that is under way.
-            stopped = "It is still running, or was killed."
-            run.journal("scope").append(scope | {"stopped": stopped, "failures": {}})
-            try:
+            run.journal("scope").append(scope | {"stopped": _UNDER_WAY, "failures": {}})
+            with run.attempt(has_results=lambda: True):  # its cells may have some
                 self._train(root, outcomes)
-                stopped = None
-            except KeyboardInterrupt:
-                stopped = INTERRUPTED
             failures = {label: each.stopped for label, each in outcomes.items() if each.stopped}
-            run.journal("scope").append(scope | {"stopped": stopped, "failures": failures})
-            result = write_reports(root, run.manifest["config"])
-        for label in (label for label, each in outcomes.items() if each.is_refused):
+            run.finish(scope | {"failures": failures})
+            result = write_reports(root, run.config)
+        if refused := [label for label, each in outcomes.items() if each.is_refused]:
             raise InputError(
-                f"In {label}: {failures[label]} The finished cells are kept, and shown in "
-                f"{root / 'report.html'}."
+                f"In {refused[0]}: {failures[refused[0]]} The finished cells are kept, and shown "
+                f"in {root / 'report.html'}."
             )
-        return result, run.resumed
+        return dataclasses.replace(result, resumed=run.resumed)
 
     def _train(self, root: Path, outcomes: dict[str, Outcome]) -> None:
         """Seed by seed, so that a grid that is cut short has whole seeds to compare."""
@@ -125,8 +123,8 @@ class Grid:
                 starts.setdefault(start, Job(f"warm start, seed {seed}", own, start, self._skills))
         with self._open_workers(root) as workers:
             for start, outcome in workers.run(list(starts.values())):
-                for job in jobs if outcome.stopped else ():
-                    if job.settings["model"] == start.start:
+                for job in jobs:
+                    if outcome.stopped and job.settings["model"] == start.start:
                         outcomes[job.label] = outcome
             for job, outcome in workers.run([job for job in jobs if job.label not in outcomes]):
                 outcomes[job.label] = outcome
@@ -152,10 +150,7 @@ class Grid:
 
     def _count_workers(self, asked: int | None) -> int:
         reasons = [arm.alone for arm in self.arms if arm.alone]
-        try:
-            for arm in self.arms if self._ray is None else ():
-                as_line(Job(arm.name, arm.settings))
-        except TypeError:
+        if self._ray is None and not all(can_send(Job(a.name, a.settings)) for a in self.arms):
             reasons.append("a setting is a Python object, which another process cannot be given")
         if asked is not None and whole_number("workers", asked, 1) > 1 and reasons:
             raise InputError(f"Cells cannot run side by side: {reasons[0]}. Use --workers 1.")

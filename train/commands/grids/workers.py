@@ -11,8 +11,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
+from ....driver.runs import INTERRUPTED
 from ....models.config import ModelConfig, visible_gpu_ids
-from ..train import INTERRUPTED
 from .jobs import Job, Outcome, do
 
 _PARTING = 30.0  # seconds for an idle worker to end by itself
@@ -37,6 +37,15 @@ def as_line(job: Job) -> str:
         return os.fspath(value)
 
     return json.dumps(job, default=plain)
+
+
+def can_send(job: Job) -> bool:
+    """Return whether another process can be given the job."""
+    try:
+        as_line(job)
+    except TypeError:
+        return False
+    return True
 
 
 class Workers:

@@ -68,8 +68,7 @@ def compare(
         raise InputError("measure is success, reward or the name of one of a method's measures.")
     measure = measure.lower() if measure.lower() in ("success", "reward") else measure
     asked = {"against": against or names[0], "measure": measure}
-    result, resumed = grid.run(asked, write_reports)
-    return dataclasses.replace(result, resumed=resumed)
+    return grid.run(asked, write_reports)
 
 
 def write_reports(folder: Path, config: Record) -> CompareResult:

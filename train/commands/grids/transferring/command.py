@@ -75,8 +75,7 @@ def transfer(
     if isinstance(margin, bool) or not isinstance(margin, int | float) or not 0 <= margin < 1:
         raise InputError(f"--margin is a share of tasks, such as 0.05 or 5%, not {margin!r}.")
     grid = Grid("transfer", {"env": env} | settings, seeds, workers, arms=_ARMS)
-    result, resumed = grid.run({"margin": margin}, write_reports)
-    return dataclasses.replace(result, resumed=resumed)
+    return grid.run({"margin": margin}, write_reports)
 
 
 def write_reports(folder: Path, config: Record) -> TransferResult:
