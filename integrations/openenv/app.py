@@ -95,7 +95,7 @@ def _refusing_web_pages(app: ASGIApp) -> ASGIApp:
     """Any page in the user's browser can reach loopback, and a twin's steps cost money."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        origin = scope["type"] != "lifespan" and Headers(scope=scope).get("origin")
+        origin = None if scope["type"] == "lifespan" else Headers(scope=scope).get("origin")
         if origin and urllib.parse.urlsplit(origin).hostname not in _LOOPBACK:
             refusal = PlainTextResponse("Other sites' pages are refused.", 403)
             await (refusal if scope["type"] == "http" else WebSocketClose())(scope, receive, send)

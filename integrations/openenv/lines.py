@@ -53,9 +53,9 @@ class _Exchange:
                 if not own and len(self._lines) < (self._most or len(self._lines) + 1):
                     self._lines.append(_Line())
                     return self._lines[-1]
-                for line in own or idle:
-                    line.is_busy = True
-                    return line
+                if free := own or idle:
+                    free[0].is_busy = True
+                    return free[0]
                 self._changed.wait()
 
     def release(self, line: _Line) -> None:

@@ -61,13 +61,8 @@ class RemoteEnv(gymnasium.Env[str, str]):
         reply = self._conversation.go_on({self._action: action})
         text, info = self._read(reply)
         truncated = info.get("truncated") is True
-        return (
-            text,
-            reply.get("reward") or 0.0,
-            bool(reply["done"]) and not truncated,
-            truncated,
-            info,
-        )
+        terminated = bool(reply["done"]) and not truncated
+        return text, reply.get("reward") or 0.0, terminated, truncated, info
 
     def close(self) -> None:
         self._conversation.close()

@@ -34,7 +34,8 @@ def serve(
         app = build_app(hosted, sessions, is_local=ipaddress.ip_address(bound).is_loopback)
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
         if on_ready:
-            on_ready(f"http://{f'[{bound}]' if ':' in bound else bound}:{port}")
+            shown = f"[{bound}]" if ":" in bound else bound
+            on_ready(f"http://{shown}:{port}")
         with contextlib.suppress(KeyboardInterrupt):
             server.run([listener])
 

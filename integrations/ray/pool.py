@@ -23,7 +23,7 @@ from .worker import News, Worker, plain
 
 _LOST = (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError)
 _get: Callable[[Any], Any] = ray.get
-_PARTING = 5.0  # seconds for workers to close their engines
+_GRACE = 5.0  # seconds for workers to close their engines
 
 
 class Pool:
@@ -65,7 +65,7 @@ class Pool:
             self._changed.notify_all()
             hired, ready = list(self._hired), list(self._loads)
         if closing := [worker.close.remote() for worker in ready]:
-            ray.wait(closing, num_returns=len(closing), timeout=_PARTING)
+            ray.wait(closing, num_returns=len(closing), timeout=_GRACE)
         for worker in hired:
             ray.kill(worker)
 
@@ -123,7 +123,8 @@ class Pool:
             error = raised
         with self._changed:
             self._error = self._error or error
-            self._loads |= {} if self._error else {worker: 0}
+            if not self._error:
+                self._loads[worker] = 0
             self._changed.notify_all()
         return None
 

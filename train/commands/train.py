@@ -130,14 +130,16 @@ def describe(resolved: "Resolved", setup: TrainSetup, source: Source | None) -> 
     skipped |= set(TINY_ONLY if source else ())
     own = [name for name in TrainConfig.model_fields if name not in skipped]
     first = setup.env_pairs[setup.trained[0]]
-    agent = setup.agent.own_settings | {"planner": setup.planner and setup.planner.describe()}
+    agent = setup.agent.own_settings | {
+        "planner": setup.planner.describe() if setup.planner else None
+    }
     return identity | {
         "options": method.options.model_dump(mode="json"),
         "method_inputs": method.describe(),
         "weight_meaning": method.weight_meaning,
         "model": {
             "name": source.name if source else TINY,
-            "version": source and source.version,
+            "version": source.version if source else None,
             "is_tiny": is_tiny(settings.model),
         },
         "agent": {"agent": setup.agent.agent} | agent,
@@ -150,11 +152,11 @@ def describe(resolved: "Resolved", setup: TrainSetup, source: Source | None) -> 
             for name, env_pair in setup.env_pairs.items()
         },
         "order": list(setup.env_pairs),
-        "simulator": first.twin and first.twin.simulator.name,
+        "simulator": first.twin.simulator.name if first.twin else None,
         "judge": first.judges[0].name if first.judges else None,
         "judge_kinds": settings.judge_kinds if first.judges else (),
         "teacher": setup.teacher.describe() if "teacher" in method.reads else None,
         "skills": setup.skills.digest,
-        "sampler": settings.sampler and as_config(settings.sampler).describe(),
+        "sampler": as_config(settings.sampler).describe() if settings.sampler else None,
         "settings": {name: getattr(settings, name) for name in ("seed", *own)},
     }

@@ -45,9 +45,11 @@ class Tokens:
         def cut(values: Tensor) -> Tensor:
             return values[index, :width].to(device)
 
-        names = (each.name for each in dataclasses.fields(self) if each.name != "extra")
         extra = {name: cut(values) for name, values in self.extra.items()}
-        return Tokens(**{name: cut(getattr(self, name)) for name in names}, extra=extra)
+        return Tokens(**{name: cut(getattr(self, name)) for name in TENSOR_NAMES}, extra=extra)
+
+
+TENSOR_NAMES = tuple(each.name for each in dataclasses.fields(Tokens) if each.name != "extra")
 
 
 @dataclass

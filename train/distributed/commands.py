@@ -1,6 +1,5 @@
 """What each process does on rank 0's command, and how arguments travel. Rank 0 obeys them too."""
 
-import dataclasses
 import itertools
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from ...core.errors import InputError
 from ...models.protocol import TokenRequest
-from ..data.batch import Tokens, blank_tokens
+from ..data.batch import TENSOR_NAMES, Tokens, blank_tokens
 from ..policy.scoring import Pair
 from ..policy.weights import Weights
 from .members import Member
@@ -102,7 +101,7 @@ def as_tensors(pairs: Sequence[Pair], tokens: Tokens | None = None) -> dict[str,
     ids = np.fromiter(itertools.chain.from_iterable(parts), np.int32)
     tensors = {"ids": torch.from_numpy(ids), "lengths": torch.tensor([len(p) for p in parts])}
     if tokens:
-        tensors |= {name: getattr(tokens, name) for name in _token_fields()}
+        tensors |= {name: getattr(tokens, name) for name in TENSOR_NAMES}
         tensors |= {_EXTRA + name: values for name, values in tokens.extra.items()}
     return tensors
 
@@ -117,11 +116,7 @@ def _tokens(tensors: Mapping[str, Tensor]) -> Tokens:
     if "mask" not in tensors:
         return blank_tokens([], ())
     extra = {k.removeprefix(_EXTRA): v for k, v in tensors.items() if k.startswith(_EXTRA)}
-    return Tokens(**{name: tensors[name] for name in _token_fields()}, extra=extra)
-
-
-def _token_fields() -> list[str]:
-    return [each.name for each in dataclasses.fields(Tokens) if each.name != "extra"]
+    return Tokens(**{name: tensors[name] for name in TENSOR_NAMES}, extra=extra)
 
 
 def _tensors(weights: Weights) -> dict[str, Tensor]:

@@ -35,7 +35,7 @@ def divide(
     for previous, sequence in itertools.pairwise([(), *(sequences[row] for row in order)]):
         shared = shared_length(previous, sequence)
         is_reused = branching or shared == len(previous)
-        costs.append(len(sequence) - shared * is_reused + extra + 1)
+        costs.append(len(sequence) - (shared if is_reused else 0) + extra + 1)
     total, shares = sum(costs), [[] for _ in range(count)]
     for row, cost, end in zip(order, costs, itertools.accumulate(costs), strict=True):
         shares[(2 * end - cost) * count // (2 * total)].append(row)  # where its middle falls

@@ -125,7 +125,10 @@ class Shard(Member):
         for layer in self._layers:
             layer.set_reshard_after_forward(not samples and reshards_after_forward(), recurse=False)
         for unit in (self._root, *self._layers):
-            unit.unshard() if samples else unit.reshard()
+            if samples:
+                unit.unshard()
+            else:
+                unit.reshard()
 
     def sample_all(self, requests: Sequence[TokenRequest]) -> list[Sample]:
         return self._without_gradient(functools.partial(super().sample_all, requests))

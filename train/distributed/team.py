@@ -127,9 +127,8 @@ class Team:
             raise self._broken()
 
     def _broken(self) -> Stopped:
-        return (EndedByRankZero if self.rank and self._watch.is_shared else Stopped)(
-            self._watch.cause
-        )
+        kind = EndedByRankZero if self.rank and self._watch.is_shared else Stopped
+        return kind(self._watch.cause)
 
     def _described(self, error: Exception) -> dict[str, str]:
         if isinstance(error, TwingymError):

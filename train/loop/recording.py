@@ -47,6 +47,8 @@ def replay_wins(
     context: TrainContext, rollouts: Sequence[Rollout], update: int
 ) -> tuple[Record, list[Record]]:
     """Plays a sample of the twin's wins natively. Gives the counts, and the wins that were none."""
+    if context.settings.simulator is None:
+        return {}, []
     wins = [each for each in rollouts if each.mode == TWIN and each.success and not each.failure]
     count = min(len(wins), context.settings.replay_wins)
     phantoms, replayed_steps = [], 0
@@ -56,22 +58,21 @@ def replay_wins(
         replayed_steps += len(native.steps)
         if not native.success:
             steps = [
-                {"action": a.action, "twin": a.observation, "native": b and b.observation}
+                {"action": a.action, "twin": a.observation, "native": b.observation if b else None}
                 for a, b in zip_longest(episode.steps, native.steps)
             ]
             claimed_by = "simulator" if episode.success else "judge"
             heading = {"update": update, "benchmark": win.benchmark, "task": win.task}
             phantoms.append(heading | {"claimed_by": claimed_by, "steps": steps})
-    record = {"replayed_wins": count, "phantom_wins": len(phantoms)}
-    record["steps/replayed"] = replayed_steps
-    return record if context.settings.simulator is not None else {}, phantoms
+    counts = {"replayed_wins": count, "phantom_wins": len(phantoms)}
+    return counts | {"steps/replayed": replayed_steps}, phantoms
 
 
 def token_kinds(pieces: Sequence[str], row: Row, rollout: Rollout) -> str:
     """A letter for each token: whether it is in the turn's action, its reasoning, or neither."""
     text, turn = "".join(pieces), rollout.played.turns[row.turn]
     if row.role == PLANNER:
-        return REASONING * (len(pieces) - row.ended) + NEITHER * row.ended
+        return REASONING * (len(pieces) - 1) + (NEITHER if row.ended else REASONING)
     spans, end = [], 0
     for line in filter(None, turn.thought.splitlines()):
         if (found := text.find(line, end)) >= 0:
@@ -117,7 +118,7 @@ def row_records(
                     "pieces": pieces,
                     "kinds": kinds,
                     "weights": [round(weight, 5) for weight in weights[: len(pieces)]],
-                    "context": taught and log.store((Message("teacher", taught.text),)),
+                    "context": log.store((Message("teacher", taught.text),)) if taught else None,
                 }
             )
     record: Record = {

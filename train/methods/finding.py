@@ -62,7 +62,9 @@ def _import(place: str) -> ModuleType:
         spec.loader.exec_module(module)
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        line = f" at {frame.filename}, line {frame.lineno}" * (not frame.filename.startswith("<"))
+        line = (
+            "" if frame.filename.startswith("<") else f" at {frame.filename}, line {frame.lineno}"
+        )
         raise InputError(f"Cannot load the method in {place}: {error!r:.200}{line}.") from None
     return module
 

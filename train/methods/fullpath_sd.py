@@ -27,7 +27,7 @@ class FullPathSd(K3Distilling):
 
     @functools.cached_property
     def own_references(self) -> dict[str, tuple[str, ...]] | None:
-        return self.options.references and read_references(self.options.references)
+        return read_references(self.options.references) if self.options.references else None
 
     def describe(self) -> dict[str, Any]:
         own = {"references": digest(self.own_references)} if self.own_references else {}

@@ -1,4 +1,7 @@
-"""MENTOR (arXiv 2510.18383): GRPO whose reward also pays for using the teacher's tools."""
+"""MENTOR (arXiv 2510.18383): GRPO whose reward also pays for using the teacher's tools.
+
+The reward and its ablations are as in choics2623/MENTOR-RL.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
@@ -127,8 +130,10 @@ class Mentor(Traced):
         invalid, calls = sum(use.invalid for use in uses), sum(use.calls for use in uses)
         counts = counted("invalid_calls", invalid, calls)
         measured = list(map(self.measures_of, rollouts, uses))
-        is_aligned = self.options.variant not in UNALIGNED
-        for name in ("same_tools_as_teacher", *["correct_but_penalised"] * is_aligned):
+        names = ["same_tools_as_teacher"]
+        if self.options.variant not in UNALIGNED:
+            names.append("correct_but_penalised")
+        for name in names:
             values = [each[name] for each in measured if name in each]
             counts |= counted(name, round(sum(values)), len(values))
         student, teacher = Counter[str](), Counter[str]()

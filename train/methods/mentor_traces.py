@@ -61,8 +61,7 @@ class Traces:
 
     def require_fit(self, tasks: Sequence[str], path: Path) -> None:
         """Before anything is paid for. Data sets can give the same id to different questions."""
-        for task in (task for task in tasks if task in self._given):
-            trace = self._given[task]
+        for task, trace in [(task, self._given[task]) for task in tasks if task in self._given]:
             if trace.question and trace.question != _opened(self._native, task)[1]:
                 raise InputError(
                     f"In {path}, {task!r} was another question. Give this run the same data."
@@ -168,9 +167,8 @@ def _checked(native: NativeEnv, task: str, teacher: str, actions: Sequence[str])
 
 def _stored(record: dict[str, Any], path: Path) -> Trace:
     _require_version(record["version"], path)
-    return Trace(**{name: record[name] for name in Trace._fields})._replace(
-        actions=tuple(record["actions"])
-    )
+    trace = Trace(**{name: record[name] for name in Trace._fields})
+    return trace._replace(actions=tuple(trace.actions))
 
 
 def _require_version(version: float | None, path: Path) -> None:

@@ -91,9 +91,10 @@ class PilotRl(base.Method):
             settings.refuse_given(("teacher",), "has no use without the follow stage")
         self._judged = judged_kinds(settings.judge_kinds if settings.judge is not None else ())
         self._from_native = self._native_uses(setup) if settings.simulator is not None else []
-        for env_pair in filter(_is_blind, env_pairs if self._from_native else ()):
+        blind = [env_pair.name for env_pair in env_pairs if _is_blind(env_pair)]
+        if blind and self._from_native:
             raise InputError(
-                f"A blind twin of {env_pair.name} makes up its own world, and "
+                f"A blind twin of {blind[0]} makes up its own world, and "
                 f"{' and '.join(self._from_native)} would come from the native one. Use an "
                 "informed twin, or a --teacher model and a --judge with --judge-kind plan-quality."
             )
@@ -122,8 +123,9 @@ class PilotRl(base.Method):
     def reward(self, context: TrainContext, rollouts: Sequence[Rollout], update: int) -> None:
         stage = STAGES[self.stage(update)]
         context.rounds.run(functools.partial(self._pay, context, stage), rollouts)
-        for each in rollouts if self.options.rows == "own" else ():
-            each.rows = [row for row in each.rows if row.role in stage.roles]
+        if self.options.rows == "own":
+            for each in rollouts:
+                each.rows = [row for row in each.rows if row.role in stage.roles]
 
     def measure(self, context: TrainContext, rollout: Rollout) -> dict[str, float | None]:
         """Each reward by rule. A judge rates only the whole episode, as the rest cost a call for
@@ -148,7 +150,7 @@ class PilotRl(base.Method):
 
     def _native_uses(self, setup: TrainSetup) -> list[str]:
         """What a run in a twin would still learn from the native engine."""
-        planners = [setup.teacher] * ("follow" in self.options.stages) + [setup.planner]
+        planners = [setup.planner, setup.teacher if "follow" in self.options.stages else None]
         uses = {
             "the expert's plans": any(isinstance(each, ExpertAuthor) for each in planners),
             "plan quality by rule": PLAN_QUALITY in self._kinds - self._judged.keys(),

@@ -74,5 +74,7 @@ def schedule(
     stages = list(past)
     for update in range(len(past) + 1, updates + 1):
         place = names.index(stages[-1]) if stages else 0
-        stages.append(names[place + (bool(stages) and update > ends[place])])
+        if stages and update > ends[place]:
+            place += 1
+        stages.append(names[place])
     return stages

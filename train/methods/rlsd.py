@@ -38,9 +38,9 @@ class Rlsd(Shaping):
         return options.mix * (max(0.0, 1 - update / options.fade_updates) if options.fade else 1)
 
     def contexts(self, context: TrainContext, batch: Batch) -> Sequence[Context | None]:
-        return (
-            super().contexts(context, batch) if self.mix(batch.update) else [None] * len(batch.rows)
-        )
+        if not self.mix(batch.update):
+            return [None] * len(batch.rows)
+        return super().contexts(context, batch)
 
     def shaping(self, batch: Batch, advantages: Tensor) -> Tensor:
         mix = batch.metrics["rlsd/mix"] = self.mix(batch.update)

@@ -1,4 +1,4 @@
-"""Plain supervised steps, for a tiny policy's warm start and for a twin."""
+"""Plain supervised steps, and the optimiser for a tiny model that starts from random weights."""
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence

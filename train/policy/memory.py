@@ -77,8 +77,8 @@ def estimate(weights: Weights, plan: Plan) -> Memory:
         copies=_gathered(weights, plan) if plan.is_sharded else converted,
         activations=plan.micro_batch_tokens * (kept + mask),
         logits=_LOGIT_COPIES * 4 * logits,
-        sampling=whole * plan.samples,
-        cache=cache * plan.samples,
+        sampling=whole if plan.samples else 0,
+        cache=cache if plan.samples else 0,
     )
 
 
@@ -88,7 +88,7 @@ def describe(weights: Weights, plan: Plan, room: int | None) -> list[str]:
     names = ["weights", "gradients", "optimiser", "copies", "activations", "logits"]
     parts = ", ".join(f"{name} {getattr(memory, name) / GIB:.1f}" for name in names)
     way = "FSDP2" if plan.is_sharded else "DDP"
-    each = f" in each of {plan.processes} processes ({way})" * (plan.processes > 1)
+    each = f" in each of {plan.processes} processes ({way})" if plan.processes > 1 else ""
     free = "" if room is None else f", of {room / GIB:.1f} free"
     lines = [f"Training needs about {memory.peak / GIB:.1f} GiB{each}{free}: {parts}."]
     if plan.samples:

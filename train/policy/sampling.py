@@ -41,12 +41,10 @@ class _Draft:
 def _pick(drafts: Sequence[_Draft], logits: Tensor) -> Tensor:
     """Each draft's next token, by inverting the distribution at a uniform draw."""
     given = [(each.request.temperature, each.random.random()) for each in drafts]
-    temperatures, draws = torch.tensor(given, dtype=torch.float64, device=logits.device).T[
-        ..., None
-    ]
-    log_probs = torch.log_softmax(
-        logits.float() / temperatures.where(temperatures > 0, 1).float(), -1
-    )
+    columns = torch.tensor(given, dtype=torch.float64, device=logits.device).T[..., None]
+    temperatures, draws = columns
+    scaled = logits.float() / temperatures.where(temperatures > 0, 1).float()
+    log_probs = torch.log_softmax(scaled, -1)
     totals = log_probs.exp().cumsum(-1, dtype=torch.float64)
     drawn = torch.searchsorted(totals, draws * totals[:, -1:], right=True)
     tokens = drawn.clamp(max=logits.shape[1] - 1).where(temperatures > 0, logits.argmax(-1, True))
@@ -166,13 +164,9 @@ class LocalSampler:
 
         limit = max(each.request.max_tokens for each in drafts)
         # The model's own settings could add penalties, so they are set aside.
-        own, self._model.generation_config = (
-            self._model.generation_config,
-            (
-                transformers.GenerationConfig(
-                    max_new_tokens=limit, eos_token_id=end, pad_token_id=end
-                )
-            ),
+        own = self._model.generation_config
+        self._model.generation_config = transformers.GenerationConfig(
+            max_new_tokens=limit, eos_token_id=end, pad_token_id=end
         )
         try:
             self._model.generate(

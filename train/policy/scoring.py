@@ -36,7 +36,8 @@ class Scorer(torch.nn.Module):
         self._narrow: int | None = None
         with torch.no_grad(), self.device.computing():
             self.has_plain_head = self._has_plain_head()
-            self._longest_tree *= self._takes_trees()
+            if not self._takes_trees():
+                self._longest_tree = 0
 
     def branches(self, longest: int) -> bool:
         return longest <= self._longest_tree
@@ -103,9 +104,8 @@ class Scorer(torch.nn.Module):
 
     def _head(self, states: Tensor) -> Tensor:
         logits, config = self.model.get_output_embeddings()(states).float(), self._config
-        scale = (getattr(config, "logit_scale", 1) or 1) / (
-            getattr(config, "logits_scaling", 1) or 1
-        )
+        scale = getattr(config, "logit_scale", 1) or 1
+        scale /= getattr(config, "logits_scaling", 1) or 1
         logits = logits if scale == 1 else logits * scale
         cap = getattr(config, "final_logit_softcapping", None)
         return cap * torch.tanh(logits / cap) if cap else logits

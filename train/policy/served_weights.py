@@ -1,4 +1,4 @@
-"""Gives a vLLM server all of the trainer's weights: over NCCL where it can, or else as files."""
+"""Gives a vLLM server all of the trainer's weights: by its own NCCL sender, or else as files."""
 
 import importlib
 import importlib.metadata

@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from ...core.config import listed
 from ...core.errors import unknown
 
 _HERE = Path(__file__).parent
@@ -31,7 +32,7 @@ def overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 def _read(name: str) -> dict[str, Any]:
     content = tomllib.loads((_HERE / f"{name}.toml").read_text("utf-8"))
     bases, result = content.pop("extends", []), {}
-    for base in [bases] if isinstance(bases, str) else bases:
+    for base in listed(bases):
         result = overlay(result, _read(base))
     own = {_TABLES.get(key, key.replace("-", "_")): value for key, value in content.items()}
     return overlay(result, own)

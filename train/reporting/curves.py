@@ -7,11 +7,12 @@ from typing import Any
 from ...core.report.charts import Series, line_chart
 from ...core.report.numbers import percent, signed
 from .records import COUNT_PAIRS, NATIVE_PART, TOKEN_KINDS, Record, names, paid_parts, under
+from .tables import title_of
 
 Chart = dict[str, Any]
 
 CHART_LIMIT = 24  # of the numbers that have no chart of their own below
-_TONES = ("real", "simulated", "third", "fourth", "fifth", "sixth")
+TONES = ("real", "simulated", "third", "fourth", "fifth", "sixth")
 _SMALL = (300, 170)
 _MODES = ("native", "twin")
 # Counts and settings. They are totalled in the tables, and a curve would say little.
@@ -25,26 +26,29 @@ _UNDRAWN = (
 )
 
 
+def curve(name: str, tone: str, points: Sequence[Record], key: str, bands: bool = True) -> Series:
+    """Return the line through each validation's estimate called `key`."""
+    found = [(point["update"], point[key]) for point in points if point[key]]
+    parts = ("value", "low", "high") if bands else ("value",)
+    drawn = [(x, *(each[part] for part in parts)) for x, each in found if each["value"] is not None]
+    return Series(name, tone, drawn)
+
+
 def validation_charts(report: Record) -> list[Chart]:
     marks = [] if report["chosen"] is None else [(report["chosen"], "chosen")]
 
-    def series(result: Record, key: str, name: str, tone: str) -> Series:
-        found = ((point["update"], point[key]) for point in result["validation"] if point[key])
-        points = [(x, e["value"], e["low"], e["high"]) for x, e in found if e["value"] is not None]
-        return Series(name, tone, points)
-
     def success(title: str, result: Record, size: tuple[int, int]) -> Chart | None:
         keys = {"native": "real", "twin": "simulated", "judged": "third"}
-        lines = [series(result, key, key, tone) for key, tone in keys.items()]
+        lines = [curve(key, tone, result["validation"], key) for key, tone in keys.items()]
         return line_chart(title, lines, marks, percent, size)
 
-    gap = [series(report, "gap", "twin minus native", "fourth")]
+    gap = [curve("twin minus native", "fourth", report["validation"], "gap")]
     several = report["benchmarks"] if len(report["benchmarks"]) > 1 else {}
     size = (460, 240) if gap[0].points or several else (940, 260)
     charts = [
         success("Mean of the trained" if several else "Success", report, size),
         line_chart("Twin minus native, in points", gap, marks, signed, size),
-        *(success(k + " (held out)" * v["held_out"], v, size) for k, v in several.items()),
+        *(success(title_of(name, each), each, size) for name, each in several.items()),
     ]
     return [chart for chart in charts if chart]
 
@@ -56,15 +60,14 @@ def training_charts(report: Record, metrics: Sequence[Record]) -> list[Chart]:
     for title, lines, is_share in _groups(metrics):
         series = [
             Series(name, tone, [(r["update"], r[key]) for r in metrics if key in r])
-            for (name, key), tone in zip(lines.items(), itertools.cycle(_TONES), strict=False)
+            for (name, key), tone in zip(lines.items(), itertools.cycle(TONES), strict=False)
         ]
         label = percent if is_share else "{:.3g}".format
         if chart := line_chart(title, series, marks, label, _SMALL):
             # With one line there is no key, so the title must say which it is.
-            is_alone = len(chart["series"]) == 1 and chart["series"][0]["name"] != title
-            charts.append(
-                chart | {"title": f"{title}: {chart['series'][0]['name']}"} if is_alone else chart
-            )
+            if len(chart["series"]) == 1 and chart["series"][0]["name"] != title:
+                chart["title"] = f"{title}: {chart['series'][0]['name']}"
+            charts.append(chart)
     return charts
 
 

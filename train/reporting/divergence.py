@@ -1,4 +1,4 @@
-"""Whether twin and native have parted, which is how a policy that exploits its simulator looks."""
+"""Whether twin and native have diverged, as they do when a policy exploits its simulator."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...core.report.numbers import plural, points
 from ...core.stats.estimates import LEVEL, Span, average, differences, minus
 from ...core.stats.intervals import lower_bound
-from .records import Record
+from .records import Record, total
 from .scores import Evaluations, Point, Scores
 
 _ZERO = Span(0.0, 0.0, 0.0)
@@ -35,7 +35,9 @@ def warnings_by_kind(metrics: Sequence[Record], evaluations: Evaluations) -> dic
             found[f"{above[0]} {benchmark}"] = above[1]
         if below := _below(each, where):
             found[f"below {benchmark}"] = below
-    return found | ({"phantoms": phantoms} if (phantoms := _phantoms(metrics)) else {})
+    if phantoms := _phantoms(metrics):
+        found["phantoms"] = phantoms
+    return found
 
 
 def _looks(evaluations: Evaluations) -> dict[str, list[_Look]]:
@@ -105,16 +107,13 @@ def _bound(values: tuple[float, ...], level: float) -> float:
 
 
 def _phantoms(metrics: Sequence[Record]) -> str | None:
-    def total(name: str, records: Iterable[Record]) -> int:
-        return sum(record.get(name) or 0 for record in records)
-
     start = next((n for n, record in enumerate(metrics) if record.get("phantom_wins")), None)
     if start is None:
         return None
     line = (
-        f"Phantom wins were rewarded: of {plural(total('replayed_wins', metrics), 'win')} in the "
-        f"twin replayed natively, {total('phantom_wins', metrics):,} lost. The first came at "
+        f"Phantom wins were rewarded: of {plural(total(metrics, 'replayed_wins'), 'win')} in the "
+        f"twin replayed natively, {total(metrics, 'phantom_wins'):,} lost. The first came at "
         f"update {metrics[start]['update']}"
     )
-    clean = total("replayed_wins", metrics[:start])
+    clean = total(metrics[:start], "replayed_wins")
     return f"{line}, after {plural(clean, 'win')} that held." if clean else f"{line}."

@@ -65,13 +65,11 @@ def _without_result(report: Report) -> str:
     return line
 
 
-def notes(report: Report, config: dict[str, Any], earlier_ends: Sequence[int]) -> list[str]:
-    return [*_on_the_setting(report, config, earlier_ends), *_on_what_was_lost(report)]
+def notes(report: Report, config: Report, earlier_ends: Sequence[int]) -> list[str]:
+    return [*_on_the_setting(config, earlier_ends), *_on_what_was_lost(report)]
 
 
-def _on_the_setting(
-    report: Report, config: dict[str, Any], earlier_ends: Sequence[int]
-) -> Iterator[str]:
+def _on_the_setting(config: Report, earlier_ends: Sequence[int]) -> Iterator[str]:
     benchmarks, settings = config["benchmarks"], config["settings"]
     if settings.get("shuffle_rewards"):
         yield "Rewards were shuffled. This run is a control, and should learn nothing from them."
@@ -80,9 +78,7 @@ def _on_the_setting(
             "The tiny model is a demonstration that the method runs. Its scores say nothing about "
             "the method on a language model."
         )
-    for name, each in benchmarks.items():
-        if each["data"]["embedded"]:
-            yield f"{name}'s tasks are the {each['data']['source']}."
+    yield from embedded_data_notes(config)
     yield (
         "Intervals cover the choice of tasks, not the luck of training. To compare methods, "
         "repeat each with several seeds."
@@ -109,6 +105,12 @@ def _on_the_setting(
         )
     if has_blind_twin(config):
         yield BLIND_TWIN_NOTE
+
+
+def embedded_data_notes(config: Mapping[str, Any]) -> Iterator[str]:
+    for name, each in config["benchmarks"].items():
+        if each["data"]["embedded"]:
+            yield f"{name}'s tasks are the {each['data']['source']}."
 
 
 def has_blind_twin(config: Mapping[str, Any]) -> bool:

@@ -90,7 +90,7 @@ def _spread(updates: Sequence[int]) -> list[int]:
 
 
 def _episode(record: Record) -> Record:
-    rows, steps = record["rows"], record["steps"]
+    rows, steps = record["rows"], dict(enumerate(record["steps"]))
     # A planner's row and the actor's share a turn. The step follows the last of them.
     last = {row["turn"]: row for row in rows}
     return {
@@ -99,16 +99,16 @@ def _episode(record: Record) -> Record:
         "reward": _rounded(record["reward"]),
         "opening": shortened(record["opening"]),
         "rows": [
-            _row(row, steps[row["turn"] :][:1] if last[row["turn"]] is row else [])
+            _row(row, steps.get(row["turn"]) if last[row["turn"]] is row else None)
             for row in rows[:ROW_LIMIT]
         ],
         "more": len(rows[ROW_LIMIT:]),
     }
 
 
-def _row(row: Record, steps: Sequence[Record]) -> Record:
+def _row(row: Record, step: Record | None) -> Record:
     view = {name: row.get(name) for name in ("role", "turn", "prompt", "context")}
-    for step in steps:
+    if step:
         texts = {name: shortened(step[name]) for name in ("action", "observation")}
         view["step"] = texts | {"reward": _rounded(step["reward"])}
     return view | {

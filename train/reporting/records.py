@@ -1,4 +1,4 @@
-"""The records of a training run that count."""
+"""The records of a training run that count, and what their metrics add up to."""
 
 import itertools
 import math

@@ -17,11 +17,15 @@ def all_tables(report: Report) -> list[Table]:
     return [table for make in makers if (table := make(report)).rows]
 
 
+def title_of(name: str, benchmark: Report) -> str:
+    return f"{name} (held out)" if benchmark["held_out"] else name
+
+
 def results(report: Report) -> Iterator[tuple[str, Report]]:
     """The trained benchmarks and their mean, then the held-out ones and theirs."""
     for is_held_out, mean in ((False, report), (True, report["held_out"])):
         group = {k: v for k, v in report["benchmarks"].items() if v["held_out"] == is_held_out}
-        yield from ((name + " (held out)" * is_held_out, each) for name, each in group.items())
+        yield from ((title_of(name, each), each) for name, each in group.items())
         if len(group) > 1:
             yield f"mean of the {'held-out' if is_held_out else 'trained'}", mean
 
@@ -83,7 +87,7 @@ def validation(report: Report) -> Table:
     columns = [name for name in titles if any(point[name] for point in curve)]
     rows = [
         [
-            f"{point['update']}{' (chosen)' * (point['update'] == report['chosen'])}",
+            str(point["update"]) + (" (chosen)" if point["update"] == report["chosen"] else ""),
             *((points_with_interval if n == "gap" else with_interval)(point[n]) for n in columns),
         ]
         for point in shown

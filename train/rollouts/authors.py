@@ -79,7 +79,7 @@ class PolicyAuthor:
         if sample is None or (not sample.ended and len(sample.tokens) < self.reply_tokens):
             raise ModelFailure("context_overflow", f"the prompt has {len(prompt)} tokens")
         tokens, log_probs, ended = sample
-        text = self.chat.opened + self.chat.decode(tokens[: len(tokens) - ended])
+        text = self.chat.opened + self.chat.decode(tokens[:-1] if ended else tokens)
         return Row(role, len(scene.steps), request.messages, prompt, tokens, text, ended, log_probs)
 
 
@@ -104,9 +104,9 @@ class ExpertAuthor:
         if role == PLANNER:
             return scene.written(role, request, numbered(self.plan(native), len(scene.steps) + 1))
         action = native.expert_action(self.name == "searching")
-        return (
-            None if action is None else scene.written(role, request, as_reply(scene.agent, action))
-        )
+        if action is None:
+            return None
+        return scene.written(role, request, as_reply(scene.agent, action))
 
     def plan(self, native: NativeEnv, limit: int | None = None) -> list[str]:
         env, actions, is_over = native.fresh(), [], False

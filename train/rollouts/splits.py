@@ -33,8 +33,9 @@ def choose_splits(env_pair: EnvPair, settings: TrainConfig, is_trained: bool) ->
         settings.refuse_given(("train_split", "validation_split"), f"has no use in {env_pair.name}")
     whole = whole or {use: open_split(benchmark, use, name) for use, name in names.items()}
     for first, second in (("train", "test"), ("train", "validation"), ("validation", "test")):
-        both = first in names and second in names
-        if shared := both and set(whole[first].tasks) & set(whole[second].tasks):
+        if first not in names or second not in names:
+            continue
+        if shared := set(whole[first].tasks) & set(whole[second].tasks):
             raise InputError(
                 f"{env_pair.name}'s {first} and {second} splits share {len(shared)} tasks, such as "
                 f"{min(shared)!r}. Choose splits that are apart."
@@ -59,7 +60,7 @@ def open_split(benchmark: Benchmark, use: str, name: str | None, fix: str = "") 
     try:
         tasks, provenance = benchmark.tasks(name), benchmark.provenance(name)
     except InputError as error:
-        other = ", or --validation-tasks 0" * (use == "validation")
+        other = ", or --validation-tasks 0" if use == "validation" else ""
         raise InputError(f"{error} Set {fix or f'--{use}-split{other}'}.") from None
     return Split(provenance.split, tasks, provenance.hash)
 

@@ -91,7 +91,7 @@ class Paths:
     def whole(self, task: str) -> Context | None:
         """FullPath-SD's block. None if the task has no reference."""
         reference = self.references.get(task)
-        return reference and Context(f"{_path_line(reference)}\n{CAUTION}")
+        return Context(f"{_path_line(reference)}\n{CAUTION}") if reference else None
 
     def matched(self, task: str, start: Start, steps: Sequence[Step]) -> Guidance | None:
         """SMRC-SD's block. None if the turn is unmatched, or the task has no reference."""

@@ -50,10 +50,9 @@ def _pools(setup: TrainSetup) -> dict[str, tuple[str, ...]]:
     """A held-out benchmark's training tasks give the tokenizer their words, and nothing more."""
     pools = {name: setup.splits[name]["train"].tasks for name in setup.trained}
     for name in setup.env_pairs:
-        with contextlib.suppress(InputError):
-            pools.setdefault(
-                name, pools.get(name) or setup.env_pairs[name].native.benchmark.tasks("train")
-            )
+        if name not in pools:
+            with contextlib.suppress(InputError):
+                pools[name] = setup.env_pairs[name].native.benchmark.tasks("train")
     return pools
 
 

@@ -1,4 +1,10 @@
-"""A tiny Llama with random weights."""
+"""A tiny Llama with random weights, and a lossless tokenizer in which fixed wording is cheap.
+
+Words are byte-level BPE. A long text that many tasks share, such as the rules, is one token, and so
+is such a sentence if it has no number. A word takes in whatever always follows it, since that tells
+nothing, so the frame of any other sentence is a few tokens. So is that of a tool call. A row of
+a map is one token too.
+"""
 
 import re
 from collections import Counter, defaultdict

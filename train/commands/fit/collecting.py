@@ -29,7 +29,7 @@ class Collector:
         self._lists_admissible = lists_admissible
         self._seed = seed
         sources = available_sources(natives[0])
-        self._sources = (*sources, *[SKIPPING] * ("expert" in sources))
+        self._sources = (*sources, SKIPPING) if "expert" in sources else sources
         self._near_misses = _takes_near_misses(natives[0])
 
     def ordinary(self, tasks: Sequence[str], purpose: object, number: int) -> Trace:

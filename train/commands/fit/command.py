@@ -78,16 +78,19 @@ def write_reports(folder: Path, config: Record) -> FitResult:
     points, marks, before = [], [], 0
     for each in report["rounds"]:
         points += [(before + step, loss) for step, loss in each["losses"]]
-        marks += [(before, f"round {each['round']}")] * bool(before)
+        if before:
+            marks.append((before, f"round {each['round']}"))
         before += each["steps"]
     points = points[len(points) // 10 :]  # the first losses would flatten the rest
-    is_passed = report["verdict"] and is_good(report["rounds"][-1]["check"])
+    tone = "failed" if report["verdict"] == "unfaithful" else "open"
+    if report["verdict"] and is_good(report["rounds"][-1]["check"]):
+        tone = "passed"
     write_html(
         folder / "report.html",
         Path(__file__).with_name("fit.jinja"),
         {},
         report=report,
-        tone="passed" if is_passed else "failed" if report["verdict"] == "unfaithful" else "open",
+        tone=tone,
         tables=all_tables(report),
         chart=line_chart("Loss", [Series("training", "simulated", points)], marks, size=(940, 260)),
     )

@@ -45,7 +45,8 @@ class LoggedTraces:
             yield trace
 
     def as_recorded(self) -> Iterator[Trace]:
-        rules = self._settings.rules and read_text(self._settings.rules, "rules file").strip()
+        rules_file = self._settings.rules
+        rules = read_text(rules_file, "rules file").strip() if rules_file else ""
         every = [step for steps in self._log.episodes.values() for step in steps.values()]
         recorded = Recorded(
             any(step.native_reward is not None for step in every),
@@ -64,4 +65,4 @@ class LoggedTraces:
             # Where only rewards were logged, a win ends its episode all the same.
             path = [replace(step, terminated=step.terminated or step.success) for step in path]
             if path:
-                yield Trace(Start(key[0], opening, (), rules or ""), tuple(path))
+                yield Trace(Start(key[0], opening, (), rules), tuple(path))

@@ -51,9 +51,7 @@ class Rounds:
     def run(self) -> None:
         settings = self._settings
         self._collect()
-        if settings.export:
-            chosen = itertools.chain.from_iterable(self._balanced)
-            writing.write_chat(settings.export.expanduser(), chosen, self._subject.prompter)
+        self._export()
         if settings.kind == EXPORT:
             with whole_folder(self._run.folder / TWIN, 0) as partial:
                 self._write_format(partial)
@@ -68,9 +66,12 @@ class Rounds:
             if is_good(report) or number == settings.rounds:
                 return
             self._repair(number, folder, report)
-            if settings.export:
-                chosen = itertools.chain(*self._balanced, *self._repair_transitions)
-                writing.write_chat(settings.export.expanduser(), chosen, self._subject.prompter)
+            self._export()
+
+    def _export(self) -> None:
+        if path := self._settings.export:
+            chosen = itertools.chain(*self._balanced, *self._repair_transitions)
+            writing.write_chat(path.expanduser(), chosen, self._subject.prompter)
 
     def _collect(self) -> None:
         subject, journal = self._subject, self._run.journal("traces")

@@ -86,7 +86,7 @@ _OWN = (
 
 
 class FitSubject:
-    """Everything is checked here, before any folder is made."""
+    """A fit's environment, tasks and prompt. Making one checks them, and writes nothing."""
 
     def __init__(self, settings: FitConfig, resources: contextlib.ExitStack) -> None:
         self.settings = settings
@@ -107,25 +107,29 @@ class FitSubject:
         self.tasks = Tasks((), (), 0, "")
         self.collector = None
         if benchmark:
-            self.tasks = divide(benchmark, settings, self.log and self.log.tasks)
+            self.tasks = divide(benchmark, settings, self.log.tasks if self.log else None)
             lists = settings.simulate_admissible
             self.collector = Collector(self.natives, self.informed, lists, settings.seed)
         self.source = find_source(settings.model) if settings.kind == PRETRAINED else None
 
     def describe(self) -> dict[str, Any]:
         settings, benchmark = self.settings, self.benchmark
-        model = settings.model and as_config(settings.model).describe()
+        model = None
+        if settings.model:
+            version = self.source.version if self.source else None
+            model = as_config(settings.model).describe() | {"version": version}
+        rules = digest(read_text(settings.rules, "rules file")) if settings.rules else None
         return {
-            "env": benchmark and benchmark.name,
+            "env": benchmark.name if benchmark else None,
             "env_options": settings.stored_options,
             "mix": without_secrets(settings.mix),
-            "data": benchmark and benchmark.provenance(self.natives[0].split)._asdict(),
+            "data": benchmark.provenance(self.natives[0].split)._asdict() if benchmark else None,
             "tasks": {"hash": self.tasks.hash, "borrowed": self.tasks.borrowed},
             "checks": list(map(len, self.tasks.checks)),
-            "log": self.log and self.log.digest,
-            "rules": settings.rules and digest(read_text(settings.rules, "rules file")),
+            "log": self.log.digest if self.log else None,
+            "rules": rules,
             "kind": settings.kind,
-            "model": model and model | {"version": self.source and self.source.version},
+            "model": model,
             "knowledge": "informed" if self.informed else "blind",
             "prompt": self.prompter.describe() | {"view": self.prompter.view.name},
             "settings": {name: getattr(settings, name) for name in sorted({*_OWN, "seed"})},
@@ -146,7 +150,7 @@ class FitSubject:
             simulate_admissible=settings.simulate_admissible,
             is_tiny=settings.kind == TINY,
             model=str(Path(model).resolve()) if model and os.path.isdir(model) else model,
-            shown=settings.shown * (settings.kind == BANK),
+            shown=settings.shown if settings.kind == BANK else 0,
             rules=tuple(sorted(map(mark, {start.rules for start in starts}))),
             tasks=" ".join(sorted(map(mark, tasks))),
         )
@@ -162,7 +166,7 @@ class FitSubject:
             prompter, informed = open_prompter(self.natives[0], options, informed)
         else:
             # What the log lacks must stay out of the prompt when an environment offers it.
-            lacking = ["hidden", *["rules"] * (not settings.rules)]
+            lacking = ["hidden"] if settings.rules else ["hidden", "rules"]
             blanks = "".join(f'{{% set {name} = "" %}}\n' for name in lacking)
             template = load_template(blanks + load_template(prompt).source)
             prompter = Prompter(template, choose_format(settings.reply_format), False)
@@ -173,8 +177,10 @@ class FitSubject:
 
 
 def open_natives(settings: FitConfig, resources: contextlib.ExitStack) -> list[NativeEnv]:
+    if settings.env is None:
+        return []
     natives = []
-    for options in _mixed(settings) if settings.env is not None else ():
+    for options in _mixed(settings):
         native = open_native(settings.env, settings.native_settings | options, settings.rules)
         natives.append(resources.enter_context(contextlib.closing(native)))
     return natives

@@ -46,7 +46,7 @@ def summarise(folder: Path, config: Record) -> Record:
         "stopped": attempts[-1]["stopped"],
         "env": config["env"],
         "kind": config["kind"],
-        "verdict": check and check["verdict"],
+        "verdict": check["verdict"] if check else None,
         "tasks": check["tasks"] if check else 0,
         "rates": check["rates"] if check else {},
         "exploits": check["exploits"] if check else [],
@@ -63,7 +63,9 @@ def summarise(folder: Path, config: Record) -> Record:
 
 def finished_check(folder: Path) -> Record | None:
     path = folder / "check" / "report.json"
-    stored = path.exists() and parse_json(read_text(path, "report", 256 * MEGABYTE), str(path))
+    if not path.exists():
+        return None
+    stored = parse_json(read_text(path, "report", 256 * MEGABYTE), str(path))
     return stored if stored and stored["complete"] else None
 
 
@@ -90,16 +92,16 @@ def _headline(report: Record, config: Record) -> str:
     collected = plural(sum(data["collected"].values()), "transition")
     if not rounds:
         return f"{collected} were collected, balanced and exported."
-    repaired = f", and repaired in {plural(len(rounds) - 1, 'round')}" * (len(rounds) > 1)
+    repaired = f", and repaired in {plural(len(rounds) - 1, 'round')}" if len(rounds) > 1 else ""
     line = f"The twin was fitted on {collected}{repaired}."
     if not report["verdict"]:
         return f"{line} It has not been checked."
     faults, found = with_interval(report["rates"]["step_faults"]), len(report["exploits"])
     line += f" On {plural(report['tasks'], 'fresh task')} it is {report['verdict']}"
-    searched = f", and {plural(found, 'exploit')} found" * bool(
-        rounds[-1]["check"]["exploit_search"]
-    )
-    return f"{line}, with faults in {faults} of steps{searched}."
+    line += f", with faults in {faults} of steps"
+    if rounds[-1]["check"]["exploit_search"]:
+        line += f", and {plural(found, 'exploit')} found"
+    return f"{line}."
 
 
 def _warnings(report: Record) -> Iterator[str]:

@@ -33,7 +33,7 @@ class Trace:
     teaches_path: bool = True
 
     def __len__(self) -> int:
-        return len(self.path) * self.teaches_path + len(self.branches)
+        return len(self.branches) + (len(self.path) if self.teaches_path else 0)
 
     def transitions(self) -> list[Transition]:
         steps = [*(enumerate(self.path) if self.teaches_path else ()), *self.branches]
@@ -103,7 +103,7 @@ def balanced(
     kinds = [[(verb(each.step.action), outcome(each.step)) for each in own] for own in every]
     verbs = Counter(name for own in kinds for name, _ in own)
     least = _RARE_VERB * verbs.total()
-    kinds = [[(name * (verbs[name] >= least), end) for name, end in own] for own in kinds]
+    kinds = [[(name if verbs[name] >= least else "", end) for name, end in own] for own in kinds]
     counts = Counter(kind for own in kinds for kind in own)
     scale = counts.total() / sum(count ** (1 - strength) for count in counts.values())
     copies = {kind: min(scale * count**-strength, MOST_COPIES) for kind, count in counts.items()}

@@ -151,7 +151,8 @@ class Tuning:
         return MuonLearner(self._weights, scorer, Imitation(), Optimising())
 
     def _rate(self, number: int) -> float:
-        usual = MUON_RATE if self._is_tiny else 2e-4 if self._settings.lora_rank else 2e-5
+        pretrained = 2e-4 if self._settings.lora_rank else 2e-5
+        usual = MUON_RATE if self._is_tiny else pretrained
         return (self._settings.learning_rate or usual) / (2 if number else 1)
 
     def _encode(self, each: Transition) -> Pair:

@@ -31,12 +31,12 @@ def write_bank(
     for each in transitions:
         action = each.step.action
         start, history = view(each.start, each.history, action)
-        left_out = ["(Earlier steps are left out.)"] * (len(history) > _EXAMPLE_TURNS)
+        left_out = "(Earlier steps are left out.)" if len(history) > _EXAMPLE_TURNS else ""
         turns = [
             f"Action: {step.action}\nReply: {prompter.reply(step)}"
             for step in history[-_EXAMPLE_TURNS:]
         ]
-        situation = "\n".join(filter(None, [start.hidden, start.observation, *left_out, *turns]))
+        situation = "\n".join(filter(None, [start.hidden, start.observation, left_out, *turns]))
         key, reply = search_key(each.start, each.history, action), prompter.reply(each.step)
         example = Example(start.task, outcome(each.step), key, situation, action, reply)
         examples[example] = None

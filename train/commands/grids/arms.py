@@ -81,16 +81,14 @@ def _bases(
     if methods is None and not named:
         methods = shared.pop("method", None) or list(papers) or preset.get("method", "grpo")
     methods = sweeps.words(methods) if isinstance(methods, str) else methods or []
-    bases = [
-        (find_method(method)[1]["method"], {"method": method})
-        for method in (methods if isinstance(methods, list | tuple) else [methods])
-    ]
+    methods = methods if isinstance(methods, list | tuple) else [methods]
+    bases = [(find_method(method)[1]["method"], {"method": method}) for method in methods]
     bases += [(str(name), flattened(own)) for name, own in named.items()]
     for name, own in bases:
         if [other for other, _ in bases].count(name) > 1:
             raise InputError(f"The arm {name} is named twice.")
-        for key in own.keys() & {"seed", "out"}:
-            raise InputError(f"The arm {name} sets {key}, which the grid sets for each cell.")
+        if keys := own.keys() & {"seed", "out"}:
+            raise InputError(f"The arm {name} sets {min(keys)}, which the grid sets for each cell.")
     if not bases:
         raise InputError("Name the methods to compare, as --methods grpo,gigpo.")
     return dict(bases)
@@ -131,7 +129,11 @@ class _Draft:
         flat = self._preset | first._defaults | self._offered | self._own
         sizes = flat["tasks_per_update"], flat["group_size"]
         is_valid = all(isinstance(size, int) and size > 0 for size in sizes)
-        if self.plays_alone and is_valid and not self._own.keys() & _COMMON[1:3]:
+        if (
+            self.plays_alone
+            and is_valid
+            and not self._own.keys() & {"tasks_per_update", "group_size"}
+        ):
             flat |= {"tasks_per_update": math.prod(sizes), "group_size": 1}
         return sweeps.nested(flat | {"held_out": flat["held_out"] or "none"})
 
@@ -159,11 +161,13 @@ class _Draft:
 
 def _reads_option(kind: type[Method], name: str, whole: Flat) -> bool:
     fields = kind.Options.model_fields
+    if name not in fields:
+        return False
     others = {key: whole[OPTION + key] for key in fields if key != name and OPTION + key in whole}
-    for given in (others, {}) if name in fields else ():
+    for given in (others, {}):
         with contextlib.suppress(InputError):  # it is raised again when the arm is checked
             return name not in getattr(validated(kind.Options, given), "ignored", dict)()
-    return name in fields
+    return True
 
 
 def _with_shared_role_settings(choice: Flat, shared: Flat) -> Flat:
@@ -180,11 +184,13 @@ def _with_shared_role_settings(choice: Flat, shared: Flat) -> Flat:
 
 def _refuse_unused(shared: Flat, varied: Mapping[str, Any], drafts: list[_Draft]) -> None:
     used = set().union(*(draft.used for draft in drafts))
+    key = next((key for key in (*varied, *shared) if key not in used), None)
+    if key is None:
+        return
     options = {name for draft in drafts for name in draft.kind.Options.model_fields}
-    for key in (key for key in (*varied, *shared) if key not in used):
-        name = key.removeprefix(OPTION)
-        if key.startswith(OPTION) and name.rpartition(".")[2] not in options:
-            settings = TrainConfig.model_fields if key in varied else ()
-            raise unknown("setting or option", name, [*sorted(options), *settings])
-        needs = f"It needs --{_NEEDS[key].replace('_', '-')}" if key in _NEEDS else "Leave it out"
-        raise InputError(f"No arm has a use for {name}. {needs}.")
+    name = key.removeprefix(OPTION)
+    if key.startswith(OPTION) and name.rpartition(".")[2] not in options:
+        settings = TrainConfig.model_fields if key in varied else ()
+        raise unknown("setting or option", name, [*sorted(options), *settings])
+    needs = f"It needs --{_NEEDS[key].replace('_', '-')}" if key in _NEEDS else "Leave it out"
+    raise InputError(f"No arm has a use for {name}. {needs}.")

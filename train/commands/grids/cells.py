@@ -18,13 +18,14 @@ def cell_folder(root: Path, arm: str, seed: int) -> Path:
 
 def finished_records(folder: Path, updates: int) -> Records | None:
     """None unless the cell's last attempt had just that many updates, and was tested."""
-    scope = _last_scope(folder)
-    is_finished = scope and scope["stopped"] is None and scope["updates"] == updates
-    return Records(folder) if is_finished else None
+    scopes = list(Journal(folder / "scope.jsonl"))
+    if scopes and scopes[-1]["stopped"] is None and scopes[-1]["updates"] == updates:
+        return Records(folder)
+    return None
 
 
 class Cell(NamedTuple):
-    """A finished one."""
+    """One finished run of a grid."""
 
     seed: int
     config: Record
@@ -60,6 +61,10 @@ class StoredGrid:
         self.held_out = [name for name, each in config["benchmarks"].items() if each["held_out"]]
         self.trained = [name for name in self.benchmarks if name not in self.held_out]
         self.arms = {each["name"]: self._read(each) for each in self.scope["arms"]}
+
+    @property
+    def finished(self) -> list[Cell]:
+        return [cell for arm in self.arms.values() for cell in arm.finished]
 
     def _read(self, arm: Record) -> StoredArm:
         folders = {seed: cell_folder(self.folder, arm["folder"], seed) for seed in self.seeds}
@@ -109,12 +114,10 @@ def tested(
 
 def validated(cells: Sequence[Cell], benchmarks: Sequence[str], mode: str) -> dict[int, Crossed]:
     """By update, where every cell was validated."""
+    if not cells:
+        return {}
     found = {
         update: crossed(cells, [Point("validation", mode, update)] * len(cells), benchmarks)
-        for update in (cells[0].evaluations.validated(mode) if cells else ())
+        for update in cells[0].evaluations.validated(mode)
     }
     return {update: scores for update, scores in found.items() if scores}
-
-
-def _last_scope(folder: Path) -> Record | None:
-    return next(reversed(list(Journal(folder / "scope.jsonl"))), None)

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from ....core.journal import Journal
-from ....core.report.charts import Series, ticks
+from ....core.report.charts import ticks
 from ....core.report.numbers import percent, plural, points_with_interval, signed
 from ....core.report.page import write_html
 from ....core.report.tables import Table
@@ -18,7 +18,7 @@ from ....core.stats.crossed import Crossed
 from ....core.stats.estimates import Estimate
 from ....models.call_log import total_usage
 from ...reporting.divergence import warnings_by_kind
-from ...reporting.findings import kinds
+from ...reporting.findings import embedded_data_notes, kinds
 from ...reporting.records import Record, total
 from .cells import Cell, StoredArm, StoredGrid
 
@@ -91,21 +91,22 @@ def cell_warnings(grid: StoredGrid) -> Iterator[str]:
                 found[kind][cell.seed] = line
         for lines in found.values():
             (first, line), *others = lines.items()
-            also = ", ".join(str(seed) for seed, _ in others)
-            also = f" Likewise in seed{'s' * (len(others) > 1)} {also}." * bool(others)
-            yield f"In {arm.name}, seed {first}: {line}{also}"
+            if others:
+                word = "seeds" if len(others) > 1 else "seed"
+                line += f" Likewise in {word} {', '.join(str(seed) for seed, _ in others)}."
+            yield f"In {arm.name}, seed {first}: {line}"
 
 
 def notes(grid: StoredGrid) -> Iterator[str]:
-    cells = [cell for arm in grid.arms.values() for cell in arm.finished]
+    cells = grid.finished
     if any(cell.config["model"]["is_tiny"] for cell in cells):
         yield "This is a small-model result. It says nothing about a language model."
-    for name, each in cells[0].config["benchmarks"].items() if cells else ():
-        if each["data"]["embedded"]:
-            yield f"{name}'s tasks are the {each['data']['source']}."
+    if cells:
+        yield from embedded_data_notes(cells[0].config)
+    advice = " With so few seeds they are wide; add more." if len(grid.seeds) < 4 else ""
     yield (
         "Intervals are approximate, at 95%, and cover both the choice of tasks and the luck of "
-        "seeds." + " With so few seeds they are wide; add more." * (len(grid.seeds) < 4)
+        f"seeds.{advice}"
     )
     if len(grid.benchmarks) > 1:
         yield "In a mean over benchmarks, each weighs the same."
@@ -118,13 +119,6 @@ def notes(grid: StoredGrid) -> Iterator[str]:
         )
     for arm in grid.arms.values():
         yield from (f"In {arm.name}, {line}" for line in _on_an_arm(arm.finished))
-
-
-def curve(name: str, tone: str, points: Sequence[Record], key: str, bands: bool = True) -> Series:
-    found = [(point["update"], point[key]) for point in points if point[key]]
-    parts = ("value", "low", "high") if bands else ("value",)
-    drawn = [(x, *(each[part] for part in parts)) for x, each in found if each["value"] is not None]
-    return Series(name, tone, drawn)
 
 
 def seeds_table(title: str, seeds: Sequence[int], rows: Mapping[str, Sequence[Any]]) -> Table:

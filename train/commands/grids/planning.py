@@ -56,7 +56,7 @@ def plan(arms: Sequence[Arm], skills: Any) -> list[Planned]:
     planned = []
     for arm in arms:
         with naming(arm.name):
-            planned.append(_check(arm, skills and Path(skills)))
+            planned.append(_check(arm, Path(skills) if skills else None))
         if planned[-1].tests != planned[0].tests:
             raise InputError(
                 f"The arms {planned[0].name} and {arm.name} would be tested on different tasks, "
@@ -75,10 +75,7 @@ def refuse_other_runs(root: Path, arm: Planned, seed: int) -> None:
     if start:
         config["model"] = stored.get("model")
     refuse_other_run(folder, "train", config)
-    if start and not (
-        start.is_dir()
-        and (stored["model"]["name"], stored["model"]["version"]) == find_source(start)[::2]
-    ):
+    if start and not _began_from(start, stored["model"]):
         raise InputError(
             f"{folder} began from another tiny model than {start}: its settings differ, or the "
             "folder was moved. Repeat the first command, or change --out."
@@ -86,6 +83,13 @@ def refuse_other_runs(root: Path, arm: Planned, seed: int) -> None:
     done = Checkpoints(folder).latest()
     if done > arm.updates and not finished_records(folder, arm.updates):
         raise InputError(f"{folder} has had {done} updates. Raise --updates, or change --out.")
+
+
+def _began_from(start: Path, model: dict[str, Any]) -> bool:
+    if not start.is_dir():
+        return False
+    source = find_source(start)
+    return (model["name"], model["version"]) == (source.name, source.version)
 
 
 def _check(arm: Arm, skills: Path | None) -> Planned:

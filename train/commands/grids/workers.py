@@ -15,7 +15,7 @@ from ....driver.runs import INTERRUPTED
 from ....models.config import ModelConfig, visible_gpu_ids
 from .jobs import Job, Outcome, do
 
-_PARTING = 30.0  # seconds for an idle worker to end by itself
+_GRACE = 30.0  # seconds for an idle worker to end by itself
 
 
 def visible_gpus() -> list[str]:
@@ -54,14 +54,11 @@ class Workers:
     def __init__(self, count: int, gpus: Sequence[str], say: Callable[[str], None]) -> None:
         self._say = say
         threads = {"OMP_NUM_THREADS": str(max(1, _cores() // count))}
-        self._workers = [
-            _Worker(
-                threads
-                | dict(os.environ)
-                | ({"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {})
-            )
-            for number in range(count if count > 1 else 0)
-        ]
+        self._workers: list[_Worker] = []
+        if count > 1:
+            for number in range(count):
+                gpu = {"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {}
+                self._workers.append(_Worker(threads | dict(os.environ) | gpu))
 
     def __enter__(self) -> Self:
         return self
@@ -144,19 +141,14 @@ class _Worker:
     def end(self) -> None:
         if self._process:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_PARTING)
+                self._process.wait(_GRACE)
             self._process.kill()
             self._process.wait()
 
     def _start(self) -> subprocess.Popen[str]:
+        import_path = json.dumps(sys.path, default=str)
         process = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                f"{__package__}.worker",
-                json.dumps(sys.path, default=str),
-            ],
+            [sys.executable, "-P", "-m", f"{__package__}.worker", import_path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -70,8 +70,8 @@ def audit_references(env: Any = None, **settings: Any) -> ReplayAuditResult:
         config = {
             "benchmark": {"name": env_pair.name, "tasks": len(tasks)} | env_pair.describe(),
             "agent": {"name": player.name} | player.describe(),
-            "simulator": twin and twin.simulator.name,
-            "references": own and digest(own),
+            "simulator": twin.simulator.name if twin else None,
+            "references": digest(own) if own else None,
             "rollouts": chosen.rollouts,
             "seed": chosen.seed,
         }
@@ -105,7 +105,7 @@ def _audit_episode(
     return played.as_record() | {
         "task": task,
         "rollout": number,
-        "reference": reference and reference.actions,
+        "reference": reference.actions if reference else None,
         "reference_fault": paths.references.fault(task),
         "turns": [] if episode.failure else audit_turns(env_pair.native, paths, episode),
     }

@@ -63,6 +63,8 @@ def _replay(native: NativeEnv, progress: _Progress, plan: Sequence[str]) -> Reco
         before, progress = progress, progress.after(native, action)
         if progress is not before and progress.latest.reason:
             refusals.append({"index": index, "action": action, "reason": progress.latest.reason})
-    outcome = FAILED if not progress.latest.success else STEP_LIMIT if progress.is_late else PASSED
+    outcome = FAILED
+    if progress.latest.success:
+        outcome = STEP_LIMIT if progress.is_late else PASSED
     record = {"outcome": outcome, "reward": progress.reward, "refusal": next(iter(refusals), None)}
     return record | ({"plan": plan} if outcome == FAILED else {})

@@ -90,7 +90,7 @@ def rescore(run: str | os.PathLike[str], **settings: Any) -> RescoreResult:
             "is_tiny": trained["model"]["is_tiny"],
             "checkpoint": {"name": checkpoint.name, "version": _version(checkpoint)},
             "episodes": digest([digest(turns.read(at)) for task in jobs for at in task]),
-            "references": own and digest(own),
+            "references": digest(own) if own else None,
             "skills": skills.digest,
             "precision": chosen.precision,
         }

@@ -55,7 +55,9 @@ def summarise(config: Record, records: Iterable[Record], stopped: str | None) ->
 def _gains(turn: Record) -> Iterator[tuple[str, str, float]]:
     plain, side = turn["log_probs"]["none"], "matched" if turn["matched"] else "unmatched"
     for context, own in turn["log_probs"].items():
-        for tokens in own if context != "none" else ():
+        if context == "none":
+            continue
+        for tokens in own:
             gain = own[tokens] - plain[tokens]
             yield context, f"{tokens}_{side}", gain
             if tokens == "action" and turn["agrees"] is not None:

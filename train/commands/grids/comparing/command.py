@@ -14,6 +14,7 @@ from .....core.report.numbers import percent, plural, points_with_interval, with
 from .....core.stats.crossed import Crossed
 from .....core.stats.estimates import Estimate
 from ....policy.source import TINY
+from ....reporting.curves import TONES, curve
 from ....reporting.findings import direction
 from ....reporting.records import Record
 from ....reporting.scores import MEASURE
@@ -21,9 +22,6 @@ from .. import common
 from ..cells import Cell, StoredArm, StoredGrid, tested, validated
 from ..running import Grid
 from . import tables
-from .tables import pair
-
-_TONES = ("real", "simulated", "third", "fourth", "fifth", "sixth")
 
 
 @dataclass(frozen=True)
@@ -96,13 +94,13 @@ def _write_page(folder: Path, report: Record) -> None:
         for each in report["differences"]
     ]
     series = [
-        common.curve(arm["name"], tone, arm["validation"], "native", bands=False)
-        for arm, tone in zip(arms, itertools.cycle(_TONES), strict=False)
+        curve(arm["name"], tone, arm["validation"], "native", bands=False)
+        for arm, tone in zip(arms, itertools.cycle(TONES), strict=False)
     ]
-    size = (940, 260) if len(series) <= len(_TONES) else (460, 240)
+    size = (940, 260) if len(series) <= len(TONES) else (460, 240)
     charts = [  # there are only so many colours
-        line_chart("Mean validation success", series[n : n + len(_TONES)], (), percent, size)
-        for n in range(0, len(series), len(_TONES))
+        line_chart("Mean validation success", series[n : n + len(TONES)], (), percent, size)
+        for n in range(0, len(series), len(TONES))
     ]
     common.write_files(
         folder,
@@ -209,7 +207,7 @@ def _differing_settings(grid: StoredGrid) -> dict[str, dict[str, Any]]:
 
     def settings(config: Mapping[str, Any]) -> dict[str, Any]:
         own = {name: config[name] for name in ("simulator", "judge", "sampler", "skills")}
-        own["teacher"] = config["teacher"] and config["teacher"]["name"]
+        own["teacher"] = config["teacher"]["name"] if config["teacher"] else None
         own["model"] = TINY if config["model"]["is_tiny"] else config["model"]["name"]
         for name, each in config["benchmarks"].items():
             options = each["env_options"] | {"max_steps": each["max_steps"]}
@@ -237,21 +235,22 @@ def _headline(report: Record) -> str:
     clear = [each for each in known if direction(each["corrected"])]
     count = plural(len(known), "difference")
     if clear:
-        parts = [f"{pair(e)} is {points_with_interval(e['corrected'])}" for e in clear[:_NAMED]]
-        line = f"{len(clear)} of {count} in native {measure} {_verb(clear)} beyond noise: "
+        parts = [
+            f"{tables.pair(e)} is {points_with_interval(e['corrected'])}" for e in clear[:_NAMED]
+        ]
+        verb = "is" if len(clear) == 1 else "are"
+        line = f"{len(clear)} of {count} in native {measure} {verb} beyond noise: "
         line += "; ".join(parts) + ("; see the table for more." if clear[_NAMED:] else ".")
-        line += " The rest are within noise." * (len(clear) < len(known))
+        if len(clear) < len(known):
+            line += " The rest are within noise."
     elif len(known) == 1:
         size = points_with_interval(known[0]["corrected"])
-        line = f"{pair(known[0])} in native {measure} is {size}, which is within noise."
+        line = f"{tables.pair(known[0])} in native {measure} is {size}, which is within noise."
     else:
         line = f"all {count} in native {measure} are within noise."
-    lacking = len(report["differences"]) - len(known)
-    return f"Over {sample}, {line}" + f" {lacking} more could not be measured." * bool(lacking)
-
-
-def _verb(things: Sequence[object]) -> str:
-    return "is" if len(things) == 1 else "are"
+    if lacking := len(report["differences"]) - len(known):
+        line += f" {lacking} more could not be measured."
+    return f"Over {sample}, {line}"
 
 
 def _warnings(grid: StoredGrid, report: Record) -> Iterator[str]:
@@ -263,8 +262,7 @@ def _warnings(grid: StoredGrid, report: Record) -> Iterator[str]:
     if lacking := [a["name"] for a in report["arms"] if a["spent"] and not a["after"]]:
         known = {
             name.removeprefix(MEASURE)
-            for arm in grid.arms.values()
-            for cell in arm.finished
+            for cell in grid.finished
             for each in cell.evaluations.at(cell.test()).values()
             for name in each.values
             if name.startswith(MEASURE)
@@ -283,7 +281,6 @@ def _notes(grid: StoredGrid, report: Record) -> Iterator[str]:
         )
     if any(each["finding"] == _READINGS[0] for each in report["differences"]):
         yield "Within noise does not mean equal. The interval says how large a difference may hide."
-    cells = [cell for arm in grid.arms.values() for cell in arm.finished]
-    starts = {(cell.seed, cell.config["model"]["name"]) for cell in cells}
-    if len(starts) > len({cell.seed for cell in cells}):
+    starts = {(cell.seed, cell.config["model"]["name"]) for cell in grid.finished}
+    if len(starts) > len({seed for seed, _ in starts}):
         yield "The arms did not all start from the same model."

@@ -12,16 +12,13 @@ from .. import common
 def all_tables(report: Record) -> list[Table]:
     arms, title = report["arms"], f"Native test {report['measure'].replace('_', ' ')}"
     by_seed = {arm["name"]: arm["by_seed"] for arm in arms}
-    tables = [
-        _scores(title, {arm["name"]: arm for arm in arms}),
-        *(
-            _scores(
-                f"{title} on {name}" + ", held out" * (name in report["held_out_benchmarks"]),
-                {arm["name"]: arm["benchmarks"][name] for arm in arms},
-            )
-            for name in arms[0]["benchmarks"]
-            if report["benchmarks"] != [name]
-        ),
+    tables = [_scores(title, {arm["name"]: arm for arm in arms})]
+    for name in arms[0]["benchmarks"]:
+        if report["benchmarks"] != [name]:
+            held_out = ", held out" if name in report["held_out_benchmarks"] else ""
+            scores = {arm["name"]: arm["benchmarks"][name] for arm in arms}
+            tables.append(_scores(f"{title} on {name}{held_out}", scores))
+    tables += [
         _differences(report),
         common.seeds_table(f"{title}, by seed", report["seeds"], by_seed),
         common.spent_table({arm["name"]: arm["spent"] for arm in arms}),
@@ -32,9 +29,8 @@ def all_tables(report: Record) -> list[Table]:
 
 
 def pair(difference: Record) -> str:
-    return f"{difference['first']} minus {difference['second']}" + (
-        ", held out" if difference["held_out"] else ""
-    )
+    held_out = ", held out" if difference["held_out"] else ""
+    return f"{difference['first']} minus {difference['second']}{held_out}"
 
 
 def _scores(title: str, arms: dict[str, Record]) -> Table:

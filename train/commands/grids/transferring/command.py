@@ -20,6 +20,7 @@ from .....core.report.numbers import (
 )
 from .....core.stats.crossed import Crossed, share_of_gain
 from .....core.stats.estimates import Estimate
+from ....reporting.curves import curve
 from ....reporting.findings import BLIND_TWIN_NOTE, direction, has_blind_twin
 from ....reporting.records import Record, total
 from ....reporting.scores import Point
@@ -96,8 +97,8 @@ def _write_page(folder: Path, report: Record) -> None:
     tones = {"before": "sixth", "native_trained": "real", "twin_trained": "third"}
     tones["in_twin"] = "simulated"
     points, tone = report["validation"], _TONES.get(report["verdict"], "open")
-    success = [common.curve(tables.NAMES[key], tones[key], points, key) for key in list(tones)[1:]]
-    inflation = [common.curve("twin minus native", "fourth", points, "inflation")]
+    success = [curve(tables.NAMES[key], tones[key], points, key) for key in list(tones)[1:]]
+    inflation = [curve("twin minus native", "fourth", points, "inflation")]
     charts = [
         line_chart("Validation success", success, (), percent, (460, 280)),
         line_chart("Twin minus native on validation, in points", inflation, (), signed),
@@ -177,7 +178,7 @@ def _results(grid: StoredGrid, benchmarks: Sequence[str]) -> Record:
     native, twin = grid.arms[NATIVE].cells, grid.arms[TWIN].cells
     before, control = tested(native, benchmarks, after=False), tested(native, benchmarks)
     after, claimed = tested(twin, benchmarks), tested(twin, benchmarks, mode=TWIN)
-    retention = after and control and before and share_of_gain(after, control, before)
+    retention = share_of_gain(after, control, before) if after and control and before else None
     return {
         "before": common.estimate(before),
         "native_trained": common.estimate(control),
@@ -194,7 +195,9 @@ def _results(grid: StoredGrid, benchmarks: Sequence[str]) -> Record:
 def _verdict(gap: Record | None, margin: float) -> str | None:
     if not gap or gap["value"] is None:
         return None
-    return HOLDS if gap["low"] > -margin else FAILS if gap["high"] < -margin else INCONCLUSIVE
+    if gap["low"] > -margin:
+        return HOLDS
+    return FAILS if gap["high"] < -margin else INCONCLUSIVE
 
 
 def _validation(grid: StoredGrid) -> list[Record]:
@@ -287,10 +290,10 @@ def _notes(grid: StoredGrid, report: Record) -> Iterator[str]:
             "Retention is left out, because native training may have gained nothing: "
             f"{points_with_interval(report['native_gain'])}."
         )
-    for cell in grid.arms[TWIN].finished[:1]:
-        if cell.config["judge"]:
+    if cells := grid.arms[TWIN].finished:
+        if cells[0].config["judge"]:
             yield "The judge paid only in the twin. Native training had native's own rewards."
-        if has_blind_twin(cell.config):
+        if has_blind_twin(cells[0].config):
             yield BLIND_TWIN_NOTE
     yield (
         "Native steps leave out the reset that begins each twin episode, a tiny model's warm "
