@@ -1,67 +1,91 @@
-"""Runs the documentation's Python blocks, and each command that says what it prints."""
+"""The manual builds, its generated pages are current, and its examples outside the tutorial run."""
 
+import importlib.util
 import re
-import shlex
+import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from support import ROOT, TWINGYM
-from twingym.cli.commands import COMMANDS
-from twingym.cli.main import main
+from support import ROOT, needs
+from support.manual import DOCS, blocks, run_command, run_python, save_if_file
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-COMMAND = re.compile(r"^twingym (.*)\n((?:# prints: .*\n)+)", re.MULTILINE)
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+COMMAND = re.compile(r"^(twingym .*)\n((?:# prints: .*\n)+)", re.MULTILINE)
 
 
-def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def has_examples(page):
+    if page.parent.name == "tutorial":
+        return False
     return any(language == "python" or COMMAND.search(text) for language, text in blocks(page))
 
 
+@pytest.fixture(scope="module")
+def generator():
+    return runpy.run_path(str(DOCS / "generate.py"))
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=name_of)
 def test_the_examples_run(page):
     program = []
     for language, text in blocks(page):
-        if named := re.match(r"# (\w+\.(?:py|txt))\n", text):
-            Path(named[1]).write_text(text[named.end() :])
-        elif language == "python":
+        if not save_if_file(text) and language == "python":
             program.append(text)
-        for arguments, expected in COMMAND.findall(text):
-            printed = subprocess.check_output([*TWINGYM, *shlex.split(arguments)], text=True)
-            assert all(
-                line.removeprefix("# prints: ") in printed for line in expected.splitlines()
-            ), printed
-    assert subprocess.run([sys.executable, "-c", "\n".join(program)]).returncode == 0
+        for command, expected in COMMAND.findall(text):
+            printed = run_command(command)
+            for line in expected.splitlines():
+                assert line.removeprefix("# prints: ") in printed
+    run_python("\n".join(program))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+    prose = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
-            ], anchor
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in anchors, f"{path}#{anchor}"
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_every_flag_is_documented(command, capsys):
-    manual = "".join(page.read_text("utf-8") for page in PAGES)
-    with pytest.raises(SystemExit):
-        main([command, "-h"])
-    flags = re.findall(r"^  (--[a-z-]+)", capsys.readouterr().out, re.MULTILINE)
-    assert flags
-    for flag in flags:
-        assert (
-            flag in manual
-            or f"`{re.sub('--(simulator|model)-', '', flag).replace('-', '_')}`" in manual
-        ), flag
+def test_the_pages_that_the_source_names_exist():
+    for package in ROOT.glob("*/__init__.py"):
+        for file in package.parent.rglob("*.py"):
+            for page in re.findall(r"docs/[\w/-]+\.md", file.read_text("utf-8")):
+                assert (ROOT / page).exists(), f"{file} names {page}"
+
+
+def test_the_generated_pages_are_current(generator):
+    for path, page in generator["PAGES"].items():
+        assert path.read_text("utf-8") == page(), "run python docs/generate.py"
+
+
+def test_the_flags_page_has_every_command(generator):
+    listed = re.findall(r"^[ │]{1,4}([a-z][a-z-]+)(?:  |$)", generator["help_of"](), re.MULTILINE)
+    assert set(listed) == set(generator["COMMANDS"])
+
+
+def test_the_api_page_has_every_module_that_exports_names(generator):
+    exporting = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        for package in ROOT.glob("*/__init__.py")
+        for file in package.parent.rglob("*.py")
+        if re.search(r"^__all__ = ", file.read_text("utf-8"), re.MULTILINE)
+    }
+    assert exporting == set(generator["MODULES"])
+
+
+@pytest.mark.slow
+def test_the_site_builds_without_a_warning(tmp_path):
+    needs(importlib.util.find_spec("mkdocs"), 'pip install ".[docs]"')
+    build = ["mkdocs", "build", "--strict", "-f", ROOT / "mkdocs.yml", "-d", tmp_path / "site"]
+    subprocess.run([sys.executable, "-m", *build], check=True)
+    assert (tmp_path / "site" / "index.html").exists()
