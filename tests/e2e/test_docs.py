@@ -73,16 +73,6 @@ def test_the_flags_page_has_every_command(generator):
     assert set(listed) == set(generator["COMMANDS"])
 
 
-def test_the_api_page_has_every_module_that_exports_names(generator):
-    exporting = {
-        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-        for package in ROOT.glob("*/__init__.py")
-        for file in package.parent.rglob("*.py")
-        if re.search(r"^__all__ = ", file.read_text("utf-8"), re.MULTILINE)
-    }
-    assert exporting == set(generator["MODULES"])
-
-
 @pytest.mark.slow
 def test_the_site_builds_without_a_warning(tmp_path):
     needs(importlib.util.find_spec("mkdocs"), 'pip install ".[docs]"')

@@ -3,12 +3,18 @@
 Two reports have no test. WebShop 15 is about a choice oracle, which twingym lacks. Whether the
 official engine builds with a newer CMake or on an ARM Mac (alfworld 111, 44) is not ours to say,
 so the test shows that nothing needs it.
+
+Reports about whole runs are tested with their subjects: training on the sampled ids (prime-rl 1334,
+trl 4543) and noise between methods (SDAR 18, 58) in train/, concurrent sessions (OpenEnv 194) in
+integrations/, a killed run (inspect_ai 913) in test_resume.py, a stale search index (Search-R1 54,
+57) in envs/, and threads (alfworld 71) and experts (Minigrid 518) in contract/.
 """
 
 import gc
 import importlib.metadata
 import json
 import os
+import random
 import re
 import subprocess
 import sys
@@ -20,7 +26,6 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
-from support import ROOT
 from support.models import Scripted, maze_from_prompt
 from twingym.agents import evaluate, run_episode
 from twingym.core import InputError
@@ -28,30 +33,59 @@ from twingym.envs.rollout import following, rollout
 
 HOUSE = "twingym/ALFWorld-v0"
 
-# By tracker and number. The rest are the tests below.
-TESTED_ELSEWHERE = {
-    "BALROG 56": "contract::episodes_are_the_same_in_other_processes",
-    "prime-rl 1334, trl 4543": "train::it_trains_on_the_sampled_ids",
-    "OpenEnv 194": "openenv::concurrent_episodes_each_match_a_local_one",
-    "inspect_ai 913": "resume::a_killed_run_resumes_to_the_same_report",
-    "SDAR 18, 58": "compare::the_report_pairs_by_task_and_says_what_is_noise",
-    "alfworld 71": "contract::threads_that_share_a_benchmark_do_not_disturb_each_other",
-    "DeepAgent 9, free wins": "contract::doing_nothing_scores_zero",
-    "DeepAgent 9, shared state": "contract::interleaved_episodes_do_not_disturb_each_other",
-    "alfworld 51, RAGEN 138": "contract::the_step_limit_truncates",
-    "alfworld 82": "alfworld::the_expert_wins_all_official_games",
-    "alfworld 128": "alfworld::experts_finish_from_any_winnable_state",
-    "WebShop 44": "eval::each_task_is_played_once_for_each_rollout",
-    "AgentGym 46, 50": "webshop::the_expert_wins_every_official_goal",
-    "Search-R1 54, 57": "searchqa_files::a_saved_index_is_reused_until_the_corpus_changes",
-    "Minigrid 518": "contract::experts_win_with_valid_actions",
-}
+
+def test_an_episode_does_not_depend_on_the_process_that_plays_it():
+    """BALROG 56."""
+    code = (
+        "import gymnasium as gym, twingym;"
+        "print([gym.make(f'twingym/{n}-v0').reset(seed=3) for n in ('ALFWorld', 'TextCraft')])"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in ("1", "2")
+    )
+    assert first == second
 
 
-@pytest.mark.parametrize("report", TESTED_ELSEWHERE)
-def test_the_test_elsewhere_still_exists(report):
-    file, _, name = TESTED_ELSEWHERE[report].partition("::")
-    assert f"def test_{name}" in (ROOT / "tests" / f"test_{file}.py").read_text("utf-8")
+def test_running_out_of_steps_is_no_win():
+    """alfworld 51, RAGEN 138, DeepAgent 9."""
+    env = gym.make(HOUSE, max_steps=3)
+    env.reset(seed=0)
+    *_, (_, reward, terminated, truncated, info) = [env.step("look") for _ in range(3)]
+    assert truncated and not terminated and not info["success"] and reward == 0
+
+
+def test_a_win_does_not_reach_another_episode_of_the_same_game():
+    """DeepAgent 9."""
+    winner = gym.make(HOUSE).unwrapped
+    idler, task = winner.fresh(), winner.tasks[0]
+    idler.reset(options={"task": task})
+    before = idler.step("look")
+    assert rollout(winner, lambda *_: winner.expert_action(), task).success
+    assert idler.step("look") == before
+
+
+def test_the_expert_wins_after_the_agent_has_wandered():
+    """alfworld 82 and 128."""
+    env, rng = gym.make(HOUSE).unwrapped, random.Random(0)
+    for task in env.tasks[:10]:
+        info = env.reset(options={"task": task})[1]
+        for _ in range(10):
+            if not info["success"]:
+                info = env.step(rng.choice(info["admissible"]))[4]
+        while action := env.expert_action():
+            info = env.step(action)[4]
+        assert info["success"], task
+
+
+def test_an_evaluation_meets_each_goal_once_and_each_can_be_won():
+    """WebShop 44, AgentGym 46 and 50."""
+    result = evaluate("WebShop", agent="expert", tasks=20)
+    lines = (result.folder / "episodes.jsonl").read_text().splitlines()
+    assert len({json.loads(line)["task"] for line in lines}) == len(lines) == 20
+    assert result.rates["success"].value == 1
 
 
 def test_a_change_of_wording_is_chosen_recorded_and_never_mixed_into_a_run():
