@@ -37,7 +37,7 @@ def follow(page):
         else:
             assert language == "console", "a block that the test would not run"
             # Training rounds differently on each machine, so only the opening words are compared.
-            assert words_of(re.split(r"\d", text)[0]) in words_of(printed), printed
+            assert words_of(re.split(r"[\d\n]", text)[0]) in words_of(printed), printed
 
 
 @pytest.mark.slow
