@@ -10,6 +10,7 @@ import io
 import os
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
@@ -75,12 +76,24 @@ def flags_page() -> str:
     parts = [
         "# Commands and flags",
         NOTICE,
-        "This page holds what each command prints for `--help`. [Conventions](conventions.md)\n"
-        "describes the exit statuses, configuration files and the flags that most commands share.",
+        "This page holds what each command prints for `--help`. A group of flags that several\n"
+        "commands share is shown once. [Conventions](conventions.md) describes the exit statuses,\n"
+        "configuration files and the keywords in Python.",
     ]
+    shown_under: dict[str, str] = {}
     for command, guide in COMMANDS.items():
-        parts += [f"## twingym {command}", f"See [the guide]({guide})."]
-        parts.append(f"```text\n{help_of(command)}\n```")
+        own, shared = [], defaultdict(list)
+        for group in help_of(command).split("\n\n"):
+            first = shown_under.setdefault(group, command)
+            if first == command or "--" not in group:
+                own.append(group)
+            else:
+                shared[first].append(group.splitlines()[0].removesuffix(":"))
+        text = "\n\n".join(own)
+        parts += [f"## twingym {command}", f"See [the guide]({guide}).", f"```text\n{text}\n```"]
+        for other, titles in shared.items():
+            groups = ", ".join(f'"{title}"' for title in titles)
+            parts.append(f"It also takes these groups of [`{other}`](#twingym-{other}): {groups}.")
     return "\n\n".join(parts) + "\n"
 
 
