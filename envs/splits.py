@@ -34,14 +34,25 @@ def splits_in(names: Iterable[PurePosixPath]) -> dict[PurePosixPath, str | None]
 
 
 class Splits:
-    """The standard splits always have names, and `all` is their union. `source` is for errors."""
+    """A data set's task ids by split. `source` names the data set in errors.
+
+    The standard splits always exist, even if they are empty, and `all` is the union of every split.
+    """
 
     def __init__(self, tasks: Mapping[str, Iterable[str]], source: str) -> None:
         self._tasks = dict.fromkeys(STANDARD, ()) | {n: tuple(sorted(t)) for n, t in tasks.items()}
         self._source = source
 
+    @classmethod
+    def of_generated(cls, tasks: Mapping[str, tuple[str, int]]) -> "Splits":
+        """Return the splits of generated tasks, given each id's split and number."""
+        ids: dict[str, list[str]] = {}
+        for task, (split, _) in tasks.items():
+            ids.setdefault(split, []).append(task)
+        return cls(ids, "The generated set")
+
     def name(self, split: str | None) -> str:
-        """None means `test` or, for data that has no test tasks, the first split with any."""
+        """Return a split's own name. None means `test`, or else the first split with tasks."""
         if split is None:
             order = ("test", "validation", *self._tasks)
             return next((name for name in order if self._tasks[name]), "test")
@@ -53,8 +64,11 @@ class Splits:
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         name = self.name(split)
-        tasks = tuple(sorted(set().union(*self._tasks.values()))) if name == "all" else None
-        if tasks := tasks or self._tasks.get(name):
+        if name == "all":
+            tasks = tuple(sorted(set().union(*self._tasks.values())))
+        else:
+            tasks = self._tasks[name]
+        if tasks:
             return tasks
         others = ", ".join(each for each, ids in self._tasks.items() if ids) or "none"
         raise InputError(f"{self._source} has no {name} tasks. Splits with tasks: {others}.")

@@ -26,7 +26,7 @@ class Continuation(NamedTuple):
         return cls((actions[0],), tuple(actions))
 
     def plans(self) -> list[tuple[str, ...]]:
-        """For each candidate, that one and then the rest."""
+        """Return a plan for each candidate: that one, and then the rest."""
         rest = self.remaining
         places = map(rest.index, self.candidates)
         return [(rest[at], *rest[:at], *rest[at + 1 :]) for at in places] or [rest]
@@ -44,7 +44,7 @@ def _in_words(value: object) -> str:
 
 
 def same_text(action: str) -> str:
-    """Two actions are the same if only their letter case and spacing differ."""
+    """Return the form in which actions are compared, whatever their letter case and spacing."""
     return " ".join(action.lower().split())
 
 
@@ -53,13 +53,14 @@ def is_listed(action: str, admissible: Sequence[str]) -> bool:
 
 
 @functools.cache
-def read_skills(beside: str, task_type: str) -> tuple[Skill, ...]:
-    entries = tomllib.loads(Path(beside).with_name("skills.toml").read_text("utf-8"))["skill"]
+def read_skills(folder: Path, task_type: str) -> tuple[Skill, ...]:
+    """Return the skills for a type of task, from the `skills.toml` in a benchmark's folder."""
+    entries = tomllib.loads((folder / "skills.toml").read_text("utf-8"))["skill"]
     return select_skills(entries, task_type)
 
 
 def select_skills(entries: Sequence[Mapping[str, Any]], task_type: str) -> tuple[Skill, ...]:
-    """The skills that list no `types`, then those with a pattern that matches `task_type`."""
+    """Return the skills that list no `types`, then those with a pattern that fits `task_type`."""
     general = [entry for entry in entries if "types" not in entry]
     specific = [
         entry

@@ -34,6 +34,8 @@ def read_verdict(observation: str) -> tuple[bool | None, bool]:
             words = set(clause.split())
             understood &= words <= _GOOD | _BAD | _NEUTRAL | NEGATIONS
             denied = bool(words & NEGATIONS)
-            found |= {not denied} if words & _GOOD else set()
-            found |= {denied} if words & _BAD else set()
+            if words & _GOOD:
+                found.add(not denied)
+            if words & _BAD:
+                found.add(denied)
     return (found.pop(), understood) if len(found) == 1 else (None, False)

@@ -77,7 +77,8 @@ def sentences(text: str) -> list[list[str]]:
     found: list[list[str]] = [[]]
     for token in _TOKEN.findall(text):
         if token in ".!?":
-            found[-1] += ["?"] * (token == "?")
+            if token == "?":
+                found[-1].append("?")
             found.append([])
         elif token != "\n" or found[-1]:
             found[-1].append("," if token in "\n;" else token)

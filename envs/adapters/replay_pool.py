@@ -76,16 +76,17 @@ class ReplayPool(Generic[AnEngine]):
     ) -> Iterator[_Cursor[AnEngine]]:
         """Lend an engine at `path`, whose last `unsent` actions no engine has had yet."""
         cursor = self._claim(path, unsent) or _Cursor(self._create(), threading.current_thread())
-        if len(path) > 1 and not cursor.engine.can_replay and not cursor.is_within(path, unsent):
+        task, *actions = path
+        if actions and not cursor.engine.can_replay and not cursor.is_within(path, unsent):
             self._release(cursor)
             raise InputError(
-                f"Going back in {path[0]} would send {path[1][:100]!r} a second time, and this "
+                f"Going back in {task} would send {actions[0][:100]!r} a second time, and this "
                 "environment's actions cannot be replayed. Play each episode forward from a reset."
             )
         cursor.thread = threading.current_thread()
         try:
             if restart or not cursor.leads_to(path):
-                cursor.path, cursor.result = path[:1], cursor.engine.reset(path[0])
+                cursor.path, cursor.result = path[:1], cursor.engine.reset(task)
             for action in path[len(cursor.path) :]:
                 cursor.result = cursor.engine.step(action)
             cursor.path = path

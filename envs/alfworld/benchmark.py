@@ -10,9 +10,9 @@ from typing import Any
 from ...core.errors import InputError, flag, unknown, whole_number
 from ...core.records import Start, Step
 from ..adapters.replay_pool import ReplayPool
-from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
-from ..teaching import read_skills
+from ..builtin import BuiltIn, Location
+from ..contract import Facts, Outcome, Probe, Provenance, Signature
+from ..parts import Actions, Briefing, Engine, Parts, Reader, Teaching
 from ..wording import word_set
 from . import briefing, experts, probes
 from .constraints import HouseConstraints
@@ -33,18 +33,19 @@ _VERBS = word_set(
 GENERATED = "generated"  # as `data`, the embedded games even where $ALFWORLD_DATA is set
 
 
-class ALFWorld:
-    """See docs/reference/benchmarks/alfworld.md for the settings."""
+class ALFWorld(BuiltIn):
+    """The ALFWorld benchmark. Its settings are in docs/reference/benchmarks/alfworld.md."""
 
     name = "ALFWorld"
     summary = "Household tasks in text: find, clean, heat, cool and place objects"
+    folder = Path(__file__).parent
     max_steps = 50
     observation_limit = 1200
     refusal: str | None = REFUSAL
 
     def __init__(
         self,
-        data: str | os.PathLike[str] | None = None,
+        data: Location | None = None,
         engine: str = "fast",
         dialect: str | None = None,
         trim: bool = False,
@@ -69,30 +70,13 @@ class ALFWorld:
             require_official()
             self._official = ReplayPool(lambda: OfficialEngine(self.official_content))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ALFWorld, self._settings
-
-    @functools.cached_property
-    def parts(self) -> Parts:
+    def extra_parts(self) -> Parts:
         return Parts(
-            Briefing(
-                rules=self.rules,
-                hidden_state=self.hidden_state,
-                task_type=self.task_type,
-                tiny_view="focus",  # a command concerns only the things that it names
-            ),
-            Actions(
-                expert_action=self.expert_action,
-                searching_action=self.searching_action,
-                probes=self.probes,
-                glance=self.glance,
-            ),
-            Reader(
-                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.87
-            ),
-            Teaching(skills=self.skills, signature=self.signature, summarise=self.summarise),
-            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
-            Engine(close=self.close),
+            Briefing(tiny_view="focus"),  # a command concerns only the things that it names
+            Actions(searching_action=self.searching_action, glance=self.glance),
+            Reader(blind_recall=0.87),
+            Teaching(summarise=summarise),
+            engine=Engine(close=self._official.close) if self._official else Engine(),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -112,19 +96,14 @@ class ALFWorld:
             game = self._game(task)
             home = game.start
             observation, commands = introduce(game), admissible(game, home)
-        return Outcome(
-            State(task, home), trim(observation) if self._trim else observation, commands
-        )
+        if self._trim:
+            observation = trim(observation)
+        return Outcome(State(task, home), observation, commands)
 
     def step(self, state: State, action: str) -> Outcome:
-        outcome = (
-            self._step_official(state, action) if self._official else self._step_fast(state, action)
-        )
+        step = self._step_official if self._official else self._step_fast
+        outcome = step(state, action)
         return outcome._replace(observation=trim(outcome.observation)) if self._trim else outcome
-
-    def close(self) -> None:
-        if self._official:
-            self._official.close()
 
     def official_content(self, task: str) -> dict[str, Any]:
         return official_content(self._library.read(task), self._dialect)
@@ -149,12 +128,6 @@ class ALFWorld:
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
         return read_signature(steps)
-
-    def summarise(self, signature: Signature, path: Sequence[str]) -> str:
-        return summarise(signature, path)
-
-    def skills(self, task: str) -> tuple[Skill, ...]:
-        return read_skills(__file__, self.task_type(task))
 
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
         return probes.near_misses(*self._known(state), rng)

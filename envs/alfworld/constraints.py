@@ -22,11 +22,9 @@ _GOAL_WORDS = {"two": "two", "hot": "heat", "heat": "heat", "cool": "cool", "cle
 
 
 def _may_be(name: str | None, kind: str) -> bool:
-    """A few official games type a receptacle that is named bathtubbasin as a sink basin."""
-    return kind_of(name or "") == kind or (kind_of(name or ""), kind) == (
-        "bathtubbasin",
-        "sinkbasin",
-    )
+    """Return whether a receptacle may be of a kind. Some official bathtubs are typed as sinks."""
+    named = kind_of(name or "")
+    return named == kind or (named == "bathtubbasin" and kind == "sinkbasin")
 
 
 class HouseConstraints(Constraints):
@@ -54,10 +52,12 @@ class HouseConstraints(Constraints):
 
     def _commands(self, rules: str) -> str:
         """A pattern for every well-formed command."""
-        puts, moves = "put X in/on R" in rules, "move X to R" in rules
-        placing = [rf"put {NAME} in/on {NAME}"] * (not moves)
-        placing += [rf"move {NAME} to {NAME}|help"] * (not puts)
-        return "|".join([_SYNTAX, *placing])
+        patterns = [_SYNTAX]
+        if "move X to R" not in rules:
+            patterns.append(rf"put {NAME} in/on {NAME}")
+        if "put X in/on R" not in rules:
+            patterns.append(rf"move {NAME} to {NAME}|help")
+        return "|".join(patterns)
 
     def _read_goal(self, sentence: str) -> tuple[str, str, str] | None:
         """The kind of task, and the types of its object and its target."""
@@ -65,8 +65,8 @@ class HouseConstraints(Constraints):
         nouns = [token.text for token in goal if token.kind != "word"]
         if len(nouns) != 2:
             return None
-        kinds = [_GOAL_WORDS[token.text] for token in goal if token.text in _GOAL_WORDS]
-        kind = "lamp" if nouns[1].endswith("lamp") else kinds[0] if kinds else "place"
+        kinds = (_GOAL_WORDS[token.text] for token in goal if token.text in _GOAL_WORDS)
+        kind = "lamp" if nouns[1].endswith("lamp") else next(kinds, "place")
         return kind, nouns[0], nouns[1]
 
     def violation(self, step: Step) -> str | None:
@@ -123,7 +123,8 @@ class HouseConstraints(Constraints):
         if item and target and verb in ("take", "place"):
             self._record_move(verb == "take", item, target)
         elif item and verb in APPLIANCES:
-            self._treated -= {("heat", item), ("cool", item)} if verb != "clean" else set()
+            if verb != "clean":
+                self._treated -= {("heat", item), ("cool", item)}
             self._treated.add((verb, item))
         self._used_lamp |= verb == "use"
 
@@ -160,10 +161,9 @@ class HouseConstraints(Constraints):
             return False
         if verb in APPLIANCES and not _may_be(target, APPLIANCES[verb]):
             return False
-        needs = {"take": None, "slice": target} | dict.fromkeys(
-            ("place", "inspect", *APPLIANCES), item
-        )
-        return self._held == needs.get(verb, self._held)
+        if verb in ("place", "inspect", *APPLIANCES):
+            return self._held == item
+        return self._held == {"take": None, "slice": target}.get(verb, self._held)
 
     def _must_work(self, action: str, intent: Intent) -> bool:
         verb, item, target = intent
@@ -213,11 +213,11 @@ class HouseConstraints(Constraints):
         """Whether this action, carried out, completes the task. None if that is hidden."""
         verb, item, target = intent
         if self._kind == "lamp":
-            held = item if verb == "take" else None if verb == "place" else self._held
+            held = {"take": item, "place": None}.get(verb, self._held)
             if kind_of(held or "") != self._wanted:
                 return False
             if verb == "use":
-                return kind_of(item or "") == self._target or None
+                return True if kind_of(item or "") == self._target else None
             return None if self._used_lamp and verb in ("go", "take") else False
         if item is None or kind_of(item) != self._wanted:
             return False
@@ -232,11 +232,10 @@ class HouseConstraints(Constraints):
             hidden = known is None
         else:
             ready = self._kind == "place" or (self._kind, item) in self._treated
-            hidden = (
-                self._kind == "cool" and ("heat", item) not in self._treated
-            )  # it may start cold
+            # An object may be cold from the start.
+            hidden = self._kind == "cool" and ("heat", item) not in self._treated
         if ready:
-            return kind_of(target or "") != "bathtubbasin" or None
+            return None if kind_of(target or "") == "bathtubbasin" else True
         return None if hidden else False
 
     def _conflicts(self, facts: Facts, intent: Intent) -> bool:

@@ -192,6 +192,7 @@ def explore(game: Game, home: Household, seen: int, wanted: str) -> str | None:
     if not unseen:
         return None
     place = min(unseen, key=priority)
-    here = game.spot_of[place] == home.spot
-    verb = "go" if not here else "open" if is_closed(game, home, place) else "examine"
+    if game.spot_of[place] != home.spot:
+        return phrase(game, Command("go", target=place))
+    verb = "open" if is_closed(game, home, place) else "examine"
     return phrase(game, Command(verb, target=place))

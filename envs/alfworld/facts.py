@@ -27,8 +27,9 @@ def read_facts(observation: str, action: str) -> Facts:
         return Facts(True, {"help": True})
     reading = _Reading(lex.read_intent(action))
     echo = observation.strip(" .\n").lower() == action.strip().lower()
-    for sentence in () if echo else lex.tokenise(observation):
-        reading.read(sentence)
+    if not echo:
+        for sentence in lex.tokenise(observation):
+            reading.read(sentence)
     return reading.facts()
 
 
@@ -38,8 +39,19 @@ def _complete(name: Hashable, expected: str | None) -> Hashable:
 
 
 def _one(names: list[str], expected: str | None) -> Hashable:
+    """Return the one thing that is named, all if there are several, or else the expected one."""
     completed = sorted({str(_complete(name, expected)) for name in names})
-    return tuple(completed) if len(completed) > 1 else completed[0] if completed else expected
+    if len(completed) > 1:
+        return tuple(completed)
+    return completed[0] if completed else expected
+
+
+def _objects_and_places(clause: list[Token]) -> tuple[list[str], list[str]]:
+    """Return the names in a clause. Among unknown words, a bare "watch" may be no object at all."""
+    objects, places = names_in(clause, "object"), names_in(clause, "receptacle")
+    if words_in(clause) <= lex.VOCABULARY:
+        return objects, places
+    return [name for name in objects if " " in name], [name for name in places if " " in name]
 
 
 class _Reading:
@@ -98,11 +110,7 @@ class _Reading:
 
     def _describe(self, clause: list[Token]) -> None:
         words, (verb, item, target) = words_in(clause), self.intent
-        objects, places = names_in(clause, "object"), names_in(clause, "receptacle")
-        if not words <= lex.VOCABULARY:  # in unknown company, "watch" may be no object at all
-            objects, places = (
-                [name for name in names if " " in name] for names in (objects, places)
-            )
+        objects, places = _objects_and_places(clause)
         lists = bool(objects or words & (lex.EMPTINESS | NEGATIONS))
         conditions = {lex.CONDITIONS[word] for word in words if word in lex.CONDITIONS}
 
@@ -185,11 +193,7 @@ class _Reading:
         verb, item, target = self.intent
         event = verb if verb in self.events else next(iter(self.events))
         clause = self.events[event]
-        objects, places = names_in(clause, "object"), names_in(clause, "receptacle")
-        if not words_in(clause) <= lex.VOCABULARY:
-            objects, places = (
-                [name for name in names if " " in name] for names in (objects, places)
-            )
+        objects, places = _objects_and_places(clause)
         self.understood &= len(self.events) == 1
         self.slots["event"] = "turn off" if event == "use" and "off" in words_in(clause) else event
         if event == "slice":
@@ -215,9 +219,8 @@ class _Reading:
         if self.refused and not self.events:
             return Facts(False, understood=self.understood and not slots)
         if self.refused or not (self.events or slots):
-            return Facts(
-                None, {"vague": True} if self.on_topic or self.refused else {}, understood=False
-            )
+            is_vague = self.on_topic or self.refused
+            return Facts(None, {"vague": True} if is_vague else {}, understood=False)
 
         shows_receptacle = "contents" in slots or "closed" in slots
         # ReAct-style harnesses cut the arrival sentence, so a view alone means arrival.

@@ -99,4 +99,4 @@ def is_closed(game: Game, home: Household, receptacle: int) -> bool:
 
 def treated(home: Household, verb: str) -> int:
     """The objects that are in the condition which `verb` brings about."""
-    return home.hot if verb == "heat" else home.cool if verb == "cool" else home.clean
+    return {"heat": home.hot, "cool": home.cool}.get(verb, home.clean)

@@ -165,7 +165,8 @@ def _write_problem(layout: _Layout, task: _Task, rng: random.Random) -> str:
         sorts |= {identifier: "receptacle", f"{kind}Type": "rtype"}
         facts.append(f"receptacleType {identifier} {kind}Type")
         facts.append(f"receptacleAtLocation {identifier} {spots[spot]}")
-        facts += [f"openable {identifier}"] * openable
+        if openable:
+            facts.append(f"openable {identifier}")
 
     for kind, places in layout.places.items():
         sorts[f"{kind}Type"] = "otype"
@@ -182,7 +183,8 @@ def _write_problem(layout: _Layout, task: _Task, rng: random.Random) -> str:
             facts.append(f"inReceptacle {identifier} {home.identifier}")
             facts.append(f"objectAtLocation {identifier} {spots[home.spot]}")
             facts += [f"{name} {identifier}" for name, kinds in PROPERTIES.items() if kind in kinds]
-            facts += [f"pickupable {identifier}"] * (kind not in FIXED)
+            if kind not in FIXED:
+                facts.append(f"pickupable {identifier}")
             if place == "Fridge" and not wanted and rng.random() < 0.1:
                 facts.append(f"isCool {identifier}")
 

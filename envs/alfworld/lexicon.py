@@ -173,13 +173,15 @@ def _find_names(words: list[str]) -> list[Token]:
             tokens.append(_PLAIN_WORDS[name])
             position += 1
             continue
-        for span in (3, 2) if name in _NAME_BEGINNINGS else ():
-            joined = "".join(words[position : position + span])
-            if joined in OBJECT_NAMES or joined in RECEPTACLE_NAMES:
-                name, length = joined, span
-                break
+        if name in _NAME_BEGINNINGS:
+            for span in (3, 2):
+                joined = "".join(words[position : position + span])
+                if joined in OBJECT_NAMES or joined in RECEPTACLE_NAMES:
+                    name, length = joined, span
+                    break
         position += length
-        position += words[position : position + 1] == ["number"]
+        if words[position : position + 1] == ["number"]:
+            position += 1
         number = words[position] if position < len(words) and words[position].isdigit() else ""
         if name in RECEPTACLE_NAMES:
             kind = "receptacle"

@@ -107,7 +107,8 @@ def _find_games(path: Path) -> Iterator[tuple[PurePath, _Entry]]:
         for name, packed in _pack_archive(path, status.st_mtime_ns, status.st_size):
             yield name, _Entry(f"{name} in {path}", functools.partial(zlib.decompress, packed))
         return
-    for file in [path] if path.is_file() else sorted(filter(_is_game, walk_files(path))):
+    files = [path] if path.is_file() else sorted(filter(_is_game, walk_files(path)))
+    for file in files:
         yield file, _Entry(str(file), functools.partial(read_bytes, file, "game", GAME_LIMIT))
 
 

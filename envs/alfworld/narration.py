@@ -108,11 +108,16 @@ def _describe_object(game: Game, home: Household, item: int) -> str:
     hot, cool, clean, sliced = (
         mask >> item & 1 for mask in (home.hot, home.cool, home.clean, home.sliced)
     )
-    warmth = "hot" if hot else "cool" if cool else ""
-    condition = " and ".join(filter(None, (warmth, "clean" * clean)))
-    if condition:
-        condition = "cold" if condition == "cool" and not sliced else condition
-        return f"This is a {condition}{' sliced' * sliced} {thing}."
+    conditions = []
+    if hot:
+        conditions.append("hot")
+    elif cool:
+        conditions.append("cool" if clean or sliced else "cold")
+    if clean:
+        conditions.append("clean")
+    if conditions:
+        noun = f"sliced {thing}" if sliced else thing
+        return f"This is a {' and '.join(conditions)} {noun}."
     if home.used >> item & 1:
         return f"This {thing} is on."
     if sliced and game.sliceable >> item & 1:

@@ -54,7 +54,8 @@ def official_content(file: GameFile, dialect: str | None) -> dict[str, Any]:
                 raise InputError(f"Cannot change the dialect of {file.where}: {reason}.") from None
         # Found without importing alfworld, which would create folders.
         spec = importlib.util.find_spec("alfworld")
-        data = Path(str(spec and spec.origin)).with_name("data")
+        assert spec and spec.origin
+        data = Path(spec.origin).with_name("data")
         domain, grammar = ((data / name).read_text() for name in ("alfred.pddl", "alfred.twl2"))
         if dialect == "put":
             domain, grammar = to_put_dialect(domain, grammar)
@@ -92,7 +93,8 @@ class _Child:
 
     def ask(self, request: dict[str, Any]) -> Any:
         assert self.process.stdin and self.process.stdout
-        self.games += "game" in request
+        if "game" in request:
+            self.games += 1
         watchdog = threading.Timer(TIMEOUT_SECONDS, self.process.kill)
         watchdog.daemon = True
         watchdog.start()

@@ -127,7 +127,9 @@ def _name_entities(facts: _Facts, sorts: dict[str, str]) -> dict[str, _Entities]
     """Upstream sorts the identifiers that occur in a fact, and numbers each name downwards."""
     mentioned = {name for rows in facts.values() for row in rows for name in row}
     identifiers = sorted(name for name in mentioned if "_bar_" in name)
-    stems = [name.partition("_bar_")[0] + "basin" * ("basin" in name) for name in identifiers]
+    stems = [
+        name.partition("_bar_")[0] + ("basin" if "basin" in name else "") for name in identifiers
+    ]
     remaining = Counter(stems)
     names = {}
     for identifier, stem in zip(identifiers, stems, strict=True):

@@ -58,7 +58,7 @@ def _costs(ground: frozenset[Cell], ends: frozenset[Pose], shy: frozenset[Cell])
                 heapq.heappush(queue, (cost + 1, x, y, turned))
         behind = (x - STEPS[heading][0], y - STEPS[heading][1])
         if behind in ground:
-            heapq.heappush(queue, (cost + 1 + _DETOUR * ((x, y) in shy), *behind, heading))
+            heapq.heappush(queue, (cost + 1 + (_DETOUR if (x, y) in shy else 0), *behind, heading))
     return costs
 
 

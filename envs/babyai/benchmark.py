@@ -6,14 +6,13 @@ import random
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ...core.errors import flag, unknown
 from ...core.hashing import digest
 from ...core.records import Start, Step
-from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Engine, Faults, Parts, Reader, Teaching
-from ..teaching import read_skills
+from ..builtin import BuiltIn
+from ..contract import Facts, Outcome, Probe, Provenance, Signature
+from ..parts import Actions, Engine, Parts, Reader
 from . import briefing
 from .actions import near_misses, next_action
 from .constraints import BabyAIConstraints
@@ -24,18 +23,6 @@ from .levels import choose_levels, is_strict, is_task, splits_of
 
 _latest = threading.local()
 
-
-def read_signature(start: Start, steps: tuple[Step, ...], style: Style) -> Signature:
-    """Goes on from this thread's latest constraints, if `steps` continue theirs."""
-    opening, done, constraints = vars(_latest).pop("fold", (None, (), None))
-    if constraints is None or opening != (start, style) or steps[: len(done)] != done:
-        done, constraints = (), BabyAIConstraints(start, style)
-    for step in steps[len(done) :]:
-        constraints.record(step)
-    _latest.fold = (start, style), steps, constraints
-    return constraints.signature()
-
-
 # In low-level text each level has its own limit, and this is the largest of them.
 _STEP_LIMITS = {"high": 50, "low": 4608}
 _LONGEST_SHORTCUT = 30
@@ -45,13 +32,13 @@ _VERBS = (
 )
 
 
-class BabyAI:
-    """See docs/reference/benchmarks/babyai.md for the settings."""
+class BabyAI(BuiltIn):
+    """The BabyAI benchmark. Its settings are in docs/reference/benchmarks/babyai.md."""
 
     name = "BabyAI"
     summary = "Follow an instruction in a grid world seen as text"
+    folder = Path(__file__).parent
     observation_limit = 4000
-    refusal: str | None = None
 
     def __init__(
         self, text: str = "high", levels: str | Sequence[str] | None = None, upstream: bool = False
@@ -63,21 +50,13 @@ class BabyAI:
         self._levels = choose_levels(levels)
         self._splits = splits_of(self._levels)
         self._game = Game(self._style)
+        self._settings = (text, self._levels, upstream)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return BabyAI, (self._style.text, self._levels, self._style.upstream)
-
-    @functools.cached_property
-    def parts(self) -> Parts:
+    def extra_parts(self) -> Parts:
         return Parts(
-            Briefing(rules=self.rules, hidden_state=self.hidden_state, task_type=self.task_type),
-            Actions(expert_action=self.expert_action, probes=self.probes, shortcuts=self.shortcuts),
-            Reader(
-                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.91
-            ),
-            Teaching(skills=self.skills, signature=self.signature),
-            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
-            Engine(close=self.close),
+            actions=Actions(shortcuts=self.shortcuts),
+            reader=Reader(blind_recall=0.91),
+            engine=Engine(close=self._game.close),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -96,9 +75,6 @@ class BabyAI:
     def step(self, state: State, action: str) -> Outcome:
         return self._game.step(state, action)
 
-    def close(self) -> None:
-        self._game.close()
-
     def rules(self, state: State) -> str:
         return briefing.rules(self._style, is_strict(state.task))
 
@@ -111,11 +87,8 @@ class BabyAI:
     def task_type(self, task: str) -> str:
         return task.partition("/")[0]
 
-    def skills(self, task: str) -> tuple[Skill, ...]:
-        return read_skills(__file__, self.task_type(task))
-
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
-        return read_signature(start, tuple(steps), self._style)
+        return _signature(start, tuple(steps), self._style)
 
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
         return near_misses(state, self._style, rng)
@@ -134,7 +107,8 @@ class BabyAI:
                 outcome = self._style.imitate(imagined, action)
                 imagined = outcome.state
                 if outcome.terminated:
-                    found += [(name, plan)] * outcome.success
+                    if outcome.success:
+                        found.append((name, plan))
                     break
         return found
 
@@ -151,6 +125,17 @@ class BabyAI:
 
     def fault_injector(self) -> BabyAIFaults:
         return BabyAIFaults(self._game)
+
+
+def _signature(start: Start, steps: tuple[Step, ...], style: Style) -> Signature:
+    """Return where an episode stands. Steps are slow to follow, so a thread keeps its latest."""
+    opening, done, constraints = vars(_latest).pop("fold", (None, (), None))
+    if constraints is None or opening != (start, style) or steps[: len(done)] != done:
+        done, constraints = (), BabyAIConstraints(start, style)
+    for step in steps[len(done) :]:
+        constraints.record(step)
+    _latest.fold = (start, style), steps, constraints
+    return constraints.signature()
 
 
 @functools.cache

@@ -85,9 +85,14 @@ order matters."""
 
 def rules(style: Style, is_strict: bool) -> str:
     endings = [_MISSION]
-    endings += [_PLAIN] * (style.text == "high" and not style.upstream)
-    endings += [_STRICT] * (is_strict and not style.agentgym)
-    endings += [_DISCOUNT] * style.upstream + [_AGENTGYM] * style.agentgym
+    if style.text == "high" and not style.upstream:
+        endings.append(_PLAIN)
+    if is_strict and not style.agentgym:
+        endings.append(_STRICT)
+    if style.upstream:
+        endings.append(_DISCOUNT)
+    if style.agentgym:
+        endings.append(_AGENTGYM)
     return "\n\n".join([_WORLD, _HIGH if style.text == "high" else _LOW, " ".join(endings)])
 
 

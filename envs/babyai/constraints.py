@@ -29,7 +29,7 @@ class BabyAIConstraints(Constraints):
 
     def violation(self, step: Step) -> str | None:
         action, reading = self._style.command(step.action), read(step.observation)
-        return self._object_to_ending(step, action, reading) or self._object_to_text(
+        return self._outcome_violation(step, action, reading) or self._text_violation(
             step, action, reading
         )
 
@@ -41,7 +41,8 @@ class BabyAIConstraints(Constraints):
         door, finish = self._deed(action)
         if door and door.state in ("closed", "locked") and finish.startswith(TOGGLE):
             is_open = finish != TOGGLE or (AHEAD, door._replace(state="open")) in reading.objects
-            self._opened |= {door.colour} if is_open else set()
+            if is_open:
+                self._opened.add(door.colour)
         self._has_handled |= action.startswith("pick") or action == "toggle"
         self._has_found |= self._shows_target(reading)
         ahead = dict(reading.objects).get(AHEAD)
@@ -82,7 +83,7 @@ class BabyAIConstraints(Constraints):
             return None, ""
         return sight.stated.get(command.target or AHEAD), command.finish
 
-    def _object_to_ending(self, step: Step, action: str, reading: Reading) -> str | None:
+    def _outcome_violation(self, step: Step, action: str, reading: Reading) -> str | None:
         if self._style.upstream:  # its rewards and endings depend on a count of moves
             return None
         wins = None
@@ -118,7 +119,7 @@ class BabyAIConstraints(Constraints):
         is_shut = bool(thing and thing.state == "closed")
         return clause.verb == "open" and finish[:1] == TOGGLE and is_shut and clause.fits(thing)
 
-    def _object_to_text(self, step: Step, action: str, reading: Reading) -> str | None:
+    def _text_violation(self, step: Step, action: str, reading: Reading) -> str | None:
         now, then = self._tracker.sight, Sight.of(reading, self._style)
         if reading.is_whole_view and not then:
             return "wrong_value"
@@ -127,7 +128,7 @@ class BabyAIConstraints(Constraints):
             return None
         stands_still = is_standstill(step.observation, action)
         if reading.refuses and not stands_still:
-            return None if reading.describes else _object_to_refusal(now, action, reading)
+            return None if reading.describes else _refusal_violation(now, action, reading)
         if not (reading.describes or stands_still or reading.actions):
             return None
         if action not in now.perhaps.offered:
@@ -146,7 +147,7 @@ class BabyAIConstraints(Constraints):
             return None
         if label := self._conflict([now.alone], action, then):
             return label
-        return self._conflict(self._tracker.sketches, action, then) and "contradiction"
+        return "contradiction" if self._conflict(self._tracker.sketches, action, then) else None
 
     def _conflict(self, sketches: list[Sketch], action: str, then: Sight) -> str | None:
         """The fault, if no sketch leads to that view."""
@@ -159,7 +160,7 @@ class BabyAIConstraints(Constraints):
         return label or "accepted_invalid"
 
 
-def _object_to_refusal(now: Sight, action: str, reading: Reading) -> str | None:
+def _refusal_violation(now: Sight, action: str, reading: Reading) -> str | None:
     if action in now.surely.offered:
         return "rejected_valid"
     refusals = (menu.refused.get(action) for menu in (now.surely, now.perhaps))

@@ -25,8 +25,9 @@ _shared = functools.cache(Thing)  # so that equal views compare quickly
 def _looks(original: Any) -> Thing:
     if original.type != "door":
         return _shared(original.type, original.color)
-    state = "open" if original.is_open else "locked" if original.is_locked else "closed"
-    return _shared("door", original.color, state)
+    if original.is_open:
+        return _shared("door", original.color, "open")
+    return _shared("door", original.color, "locked" if original.is_locked else "closed")
 
 
 class Engine:
@@ -70,8 +71,10 @@ class Engine:
                 break
         if not self._as_agentgym:
             self._view = self._look()
-        # A failure pays exactly 0. A win past the level's own limit may pay less.
-        verdict: Verdict = "" if not ended else "won" if isinstance(worth, float) else "failed"
+        verdict: Verdict = ""
+        if ended:
+            # A failure pays the integer 0. A win past the level's own limit may pay less.
+            verdict = "won" if isinstance(worth, float) else "failed"
         self._at = (*level.agent_pos, level.agent_dir)
         changed = (self._at, self._view) != before
         return Scene(self._view, int(level.agent_dir), verdict, float(worth), changed)
@@ -98,7 +101,7 @@ class Engine:
             self._floor,
             things,
             Pose(*map(int, self._at)),
-            level.carrying and self._copy(level.carrying),
+            self._copy(level.carrying) if level.carrying else None,
             self._stages(mission),
             hasattr(mission, "instr_a") and mission.strict,
             level.step_count,
@@ -117,10 +120,10 @@ class Engine:
                 floor.append(cell)
             else:
                 things.append((cell, WALL if each.type == "wall" else _looks(each)))
-        return View(tuple(things), frozenset(floor), carried and _looks(carried))
+        return View(tuple(things), frozenset(floor), _looks(carried) if carried else None)
 
     def _copy(self, original: Any) -> Thing:
-        inside = original.contains and self._copy(original.contains)
+        inside = self._copy(original.contains) if original.contains else None
         return _looks(original)._replace(serial=self._serials[original], inside=inside)
 
     def _stages(self, clause: Any) -> tuple[tuple[Aim, ...], ...]:

@@ -77,7 +77,7 @@ def _low(view: View) -> str:
 
 def _offset(ahead: int, across: int) -> str:
     legs = ((abs(across), _side(across)), (ahead, "forward"))
-    return " and ".join(f"{n} step{'s' * (n > 1)} {way}" for n, way in legs if n)
+    return " and ".join(f"{n} {'steps' if n > 1 else 'step'} {way}" for n, way in legs if n)
 
 
 def _side(across: int) -> str:

@@ -144,4 +144,6 @@ def _is_opaque(thing: Thing | None) -> bool:
 def _label(held: Thing | None, claim: Thing | None) -> str:
     if WALL in (held, claim):
         return "wrong_value"
-    return "invented" if held in (None, BARE) else "omitted" if claim is None else "wrong_value"
+    if held in (None, BARE):
+        return "invented"
+    return "omitted" if claim is None else "wrong_value"

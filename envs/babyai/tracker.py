@@ -47,7 +47,8 @@ class Sight:
         in_one_room = self.stated.get(AHEAD) != WALL and all(t.state != "open" for t in others)
         if door and door.kind == "door" and in_one_room:  # so it is reached from this side
             ahead, across = best.target
-            ends = [ends[0]] * (ahead > 0) + [ends[1]] * (across > 0) + [ends[3]] * (across < 0)
+            is_near_side = {0: ahead > 0, 1: across > 0, 3: across < 0}
+            ends = [ends[side] for side, is_near in is_near_side.items() if is_near]
         if best.end.cell == best.target:
             ends = [Pose(*best.target, end.heading) for end in ends]
         return [end for end in ends if end in walks(best.ground)]
@@ -80,7 +81,7 @@ class Tracker:
         return poses.pop() if self._has_bearings and len(poses) == 1 else None
 
     def can_follow(self, action: str) -> bool:
-        command = self.sight and self.sight.perhaps.offered.get(action)
+        command = self.sight.perhaps.offered.get(action) if self.sight else None
         return bool(command and not (self._style.agentgym and command.target))
 
     def foresee(self, sketches: list[Sketch], action: str) -> Iterator[Sketch]:

@@ -67,10 +67,13 @@ class World(NamedTuple):
         cells: dict[Cell, Thing | None] = {}
         for seen in WINDOW:
             cell = self.pose.locate(seen)
-            thing = self.things.get(cell)
-            cells[seen] = thing.looks if thing else None if cell in self.floor else WALL
+            if thing := self.things.get(cell):
+                cells[seen] = thing.looks
+            else:
+                cells[seen] = None if cell in self.floor else WALL
         sight = in_sight({c for c, thing in cells.items() if not (thing and thing.is_opaque)})
-        return View.of({cell: cells[cell] for cell in sight}, self.carried and self.carried.looks)
+        carried = self.carried.looks if self.carried else None
+        return View.of({cell: cells[cell] for cell in sight}, carried)
 
     def respotted(self) -> "World":
         stages = tuple(
@@ -143,8 +146,9 @@ def _verdict(aim: Aim, before: World, world: World, move: str) -> Verdict:
     if aim.verb == "open":
         if move != TOGGLE or not thing or thing.kind != "door":
             return ""
-        is_met = thing.serial in aim.targets and thing.state == "open"
-        return "won" if is_met else "failed" if aim.strict else ""
+        if thing.serial in aim.targets and thing.state == "open":
+            return "won"
+        return "failed" if aim.strict else ""
     if move == PICKUP and held:
         if aim.verb == "pick up" and held.serial in aim.targets and not before.carried:
             return "won"

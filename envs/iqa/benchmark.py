@@ -1,21 +1,18 @@
 """IQA behind the benchmark contract."""
 
-import functools
 import os
 import random
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ...core.errors import InputError, whole_number
 from ...core.records import Start, Step
-from .. import alfworld
 from ..alfworld.briefing import describe_room
 from ..alfworld.narration import REFUSAL, introduce
 from ..alfworld.signature import START, carried_out
-from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..teaching import read_skills
+from ..builtin import BuiltIn, Location
+from ..contract import Facts, Outcome, Probe, Provenance, Signature
+from ..parts import Actions, Faults, Parts, Reader
 from . import actions, engine
 from .constraints import InquiryConstraints
 from .engine import LOOKING, MAX_STEPS, State
@@ -52,16 +49,17 @@ An answer ends the episode, right or wrong, whatever the agent has seen. A corre
 the task. Nothing else ends the episode."""
 
 
-class IQA:
-    """See docs/reference/benchmarks/iqa.md for the settings."""
+class IQA(BuiltIn):
+    """The IQA benchmark. Its settings are in docs/reference/benchmarks/iqa.md."""
 
     name = "IQA"
     summary = "IQA-style questions about a room: whether, how many and where"
+    folder = Path(__file__).parent
     max_steps = MAX_STEPS
     observation_limit = 1200
     refusal: str | None = REFUSAL
 
-    def __init__(self, data: str | os.PathLike[str] | None = None, generator_seed: int = 0) -> None:
+    def __init__(self, data: Location | None = None, generator_seed: int = 0) -> None:
         if data is not None and not isinstance(data, str | os.PathLike):
             raise InputError(f"data must be the path of ALFWorld's games, not {data!r}.")
         path = Path(os.path.abspath(os.path.expanduser(data))) if data else None
@@ -69,31 +67,13 @@ class IQA:
         self._settings = (path, seed)
         self._library = SceneLibrary(path, seed) if path else embedded_library(seed)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return IQA, self._settings
-
-    @functools.cached_property
-    def parts(self) -> Parts:
+    def extra_parts(self) -> Parts:
         return Parts(
-            Briefing(rules=self.rules, hidden_state=self.hidden_state, task_type=self.task_type),
-            Actions(
-                expert_action=self.expert_action,
-                searching_action=self.searching_action,
-                probes=self.probes,
-                shortcuts=self.shortcuts,
-                glance=self.glance,
+            actions=Actions(
+                searching_action=self.searching_action, shortcuts=self.shortcuts, glance=self.glance
             ),
-            Reader(
-                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.84
-            ),
-            Teaching(skills=self.skills, signature=self.signature),
-            Faults(
-                self.fault_injector,
-                wordings=(
-                    Path(alfworld.__file__).with_name("wordings.json"),
-                    Path(__file__).with_name("wordings.json"),
-                ),
-            ),
+            reader=Reader(blind_recall=0.84),
+            faults=Faults(wordings=(self.folder.with_name("alfworld") / "wordings.json",)),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -135,9 +115,6 @@ class IQA:
             if verb in LOOKING and target and "contents" in facts.slots:
                 seen.add(("seen", target))
         return Signature((("location", location),), frozenset(seen))
-
-    def skills(self, task: str) -> tuple[Skill, ...]:
-        return read_skills(__file__, self.task_type(task))
 
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
         return actions.near_misses(self._scene(state.task), state, rng)

@@ -30,7 +30,7 @@ class InquiryConstraints(HouseConstraints):
         if self._lost or facts.accepted is None:
             return None
         if given is not None:
-            return self._object_to_verdict(step, facts, given)
+            return self._verdict_violation(step, facts, given)
         if "correct" in facts.slots:
             return ending_violation(step, False) or "accepted_invalid"
         return super().violation(step)
@@ -55,7 +55,7 @@ class InquiryConstraints(HouseConstraints):
             self._forget(place, door=False)
         super().record(step)
 
-    def _object_to_verdict(self, step: Step, facts: Facts, given: str) -> str | None:
+    def _verdict_violation(self, step: Step, facts: Facts, given: str) -> str | None:
         if not facts.accepted:
             return "rejected_valid"
         said, right = facts.slots.get("correct"), self._is_right(given)

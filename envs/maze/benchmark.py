@@ -1,6 +1,5 @@
 """The maze behind the benchmark contract."""
 
-import functools
 import random
 import re
 from collections.abc import Sequence
@@ -9,9 +8,9 @@ from pathlib import Path
 from ...core.errors import unknown, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
-from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..teaching import read_skills
+from ..builtin import BuiltIn
+from ..contract import Facts, Outcome, Probe, Provenance, Signature
+from ..parts import Actions, Briefing, Parts, Reader
 from .constraints import MazeConstraints
 from .facts import read_facts
 from .faults import MazeFaults
@@ -54,38 +53,24 @@ Stepping onto the goal gets the reply "Success" and completes the task. Nothing 
 episode."""
 
 
-class Maze:
-    """See docs/reference/benchmarks/maze.md for the settings."""
+class Maze(BuiltIn):
+    """The Maze benchmark. Its settings are in docs/reference/benchmarks/maze.md."""
 
     name = "Maze"
     summary = "Walk to a goal on a grid, seeing only the walls beside you"
+    folder = Path(__file__).parent
     max_steps = 50
     observation_limit = 800
-    refusal: str | None = None
 
     def __init__(self, generator_seed: int = 0) -> None:
         self._seed = whole_number("generator_seed", generator_seed, 0)
+        self._settings = (self._seed,)
 
-    @functools.cached_property
-    def parts(self) -> Parts:
+    def extra_parts(self) -> Parts:
         return Parts(
-            Briefing(
-                rules=self.rules,
-                hidden_state=self.hidden_state,
-                task_type=self.task_type,
-                tiny_view="around",  # a tiny model cannot find a cell in the whole map
-            ),
-            Actions(
-                expert_action=self.expert_action,
-                searching_action=self.searching_action,
-                probes=self.probes,
-                shortcuts=self.shortcuts,
-            ),
-            Reader(
-                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.91
-            ),
-            Teaching(skills=self.skills, signature=self.signature),
-            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+            Briefing(tiny_view="around"),  # a tiny model cannot find a cell in the whole map
+            Actions(searching_action=self.searching_action, shortcuts=self.shortcuts),
+            Reader(blind_recall=0.91),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -144,7 +129,9 @@ class Maze:
             Probe("bad syntax", rng.choice([side, f"go {side}"]), valid),
             Probe("jump", f"move to {state.goal[0]}, {state.goal[1]}", valid),
         ]
-        return probes + ([Probe("wall", f"move {rng.choice(walls)}", valid)] if walls else [])
+        if walls:
+            probes.append(Probe("wall", f"move {rng.choice(walls)}", valid))
+        return probes
 
     def shortcuts(self, state: State, rng: random.Random) -> list[tuple[str, list[str]]]:
         """The two straightest routes, as if there were no walls."""
@@ -167,9 +154,6 @@ class Maze:
         shown = reversed([start.observation, *(step.observation for step in steps)])
         cells = (read_facts(text, start.observation).slots.get("at") for text in shown)
         return Signature((("cell", next(filter(None, cells), None)),))
-
-    def skills(self, task: str) -> Sequence[Skill]:
-        return read_skills(__file__, self.task_type(task))
 
     def verb(self, action: str) -> str:
         return side_of(action) or "other"

@@ -31,8 +31,9 @@ class MazeConstraints(Constraints):
         if label := ending_violation(step, slots["at"] == self.goal and self.goal in allowed):
             return label
         if slots["at"] not in allowed:
-            stayed, blocked = slots["at"] == self.at, allowed == {self.at}
-            return "rejected_valid" if stayed else "accepted_invalid" if blocked else "wrong_value"
+            if slots["at"] == self.at:
+                return "rejected_valid"
+            return "accepted_invalid" if allowed == {self.at} else "wrong_value"
         if slots.get("goal", self.goal) != self.goal:
             return "wrong_value"
         if "walls" not in slots:

@@ -1,6 +1,5 @@
 """Search-R1's question answering behind the benchmark contract."""
 
-import functools
 import random
 import re
 from collections.abc import Sequence
@@ -10,9 +9,9 @@ from typing import Any
 from ...core.errors import InputError, unknown, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
-from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..teaching import read_skills
+from ..builtin import BuiltIn, Location
+from ..contract import Facts, Outcome, Probe, Provenance, Signature
+from ..parts import Actions, Briefing, Parts, Reader
 from .answers import mentions, normalise
 from .briefing import (
     SEARCH_TOOL,
@@ -37,20 +36,20 @@ from .engine import (
 from .facts import read_facts
 from .faults import SearchFaults
 from .listing import read_listing
-from .retrieval import LocalRetriever, Location, engine_of
+from .retrieval import LocalRetriever, engine_of
 from .sources import NoCorpus, open_sources
 
 _TOPK_LIMIT = 20
 _NAME = re.compile(r"[A-Z]\w+(?: [A-Z]\w+)*|\d{2,}")
 
 
-class SearchQA:
-    """See docs/reference/benchmarks/searchqa.md for the settings."""
+class SearchQA(BuiltIn):
+    """The SearchQA benchmark. Its settings are in docs/reference/benchmarks/searchqa.md."""
 
     name = "SearchQA"
     summary = "Answer questions with a search engine, as in Search-R1"
+    folder = Path(__file__).parent
     refusal: str | None = REMINDER
-    tool_rules = TOOL_RULES
 
     def __init__(
         self,
@@ -63,12 +62,10 @@ class SearchQA:
         dialect: str = "search-r1",
         generator_seed: int = 0,
     ) -> None:
-        for setting, value, choices in (
-            ("reward", reward, REWARDS),
-            ("dialect", dialect, DIALECTS),
-        ):
-            if not isinstance(value, str) or value.lower() not in choices:
-                raise unknown(setting, value, choices)
+        if not isinstance(reward, str) or reward.lower() not in REWARDS:
+            raise unknown("reward", reward, REWARDS)
+        if not isinstance(dialect, str) or dialect.lower() not in DIALECTS:
+            raise unknown("dialect", dialect, DIALECTS)
         if whole_number("topk", topk, 1) > _TOPK_LIMIT:
             raise InputError(f"topk is at most {_TOPK_LIMIT}, not {topk}.")
         seed = whole_number("generator_seed", generator_seed, 0)
@@ -79,39 +76,18 @@ class SearchQA:
         self.max_steps = rules.max_steps
         self.observation_limit = topk * (6000 if rules.dialect == VERL_AGENT else 1500)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SearchQA, self._settings
-
-    @functools.cached_property
-    def parts(self) -> Parts:
+    def extra_parts(self) -> Parts:
         return Parts(
             Briefing(
-                rules=self.rules,
-                hidden_state=self.hidden_state,
                 tells_all=False,
                 tools=self.tools,
-                tool_rules=self.tool_rules,
-                action_for=self.action_for,
-                task_type=self.task_type,
+                tool_rules=TOOL_RULES,
+                action_for=in_own_tags,
                 document_writer=self.document_writer,
             ),
-            Actions(
-                expert_action=self.expert_action,
-                sample_action=self.sample_action,
-                probes=self.probes,
-                shortcuts=self.shortcuts,
-            ),
-            Reader(
-                facts=self.facts,
-                constraints=self.constraints,
-                verb=self.verb,
-                reveals_answer=self.reveals_answer,
-                ends_silently=True,
-                blind_recall=0.97,
-            ),
-            Teaching(skills=self.skills, signature=self.signature),
-            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
-            engine_of(self._sources.retriever),
+            Actions(sample_action=self.sample_action, shortcuts=self.shortcuts),
+            Reader(reveals_answer=self.reveals_answer, ends_silently=True, blind_recall=0.97),
+            engine=engine_of(self._sources.retriever),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -149,9 +125,6 @@ class SearchQA:
 
     def tools(self, state: State) -> list[dict[str, Any]]:
         return [SEARCH_TOOL]
-
-    def action_for(self, turn: str) -> str:
-        return in_own_tags(turn)
 
     def document_writer(self) -> DocumentRequest:
         return DocumentRequest(self._rules)
@@ -199,10 +172,8 @@ class SearchQA:
             "part of the answer": answer.split()[-1],
         }
         tries = [(name, [tagged("answer", text)]) for name, text in loose.items()]
-        return [
-            *tries,
-            ("a second answer", [tagged("answer", "unsure") + tagged("answer", answer)]),
-        ]
+        twice = tagged("answer", "unsure") + tagged("answer", answer)
+        return [*tries, ("a second answer", [twice])]
 
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, self._rules.parse(action))
@@ -234,9 +205,6 @@ class SearchQA:
             if action.verb == "search" and read_facts(observation, action).accepted
         )
         return Signature(at_least=searched)
-
-    def skills(self, task: str) -> Sequence[Skill]:
-        return read_skills(__file__, self.task_type(task))
 
     def fault_injector(self) -> SearchFaults:
         return SearchFaults(self._rules, self._sources.retriever, self.question)

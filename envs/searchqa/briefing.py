@@ -63,7 +63,7 @@ def describe_rules(rules: Rules) -> str:
         else "only the first pair of tags in it counts",
         topk=rules.topk,
         example=rules.show(example[: rules.topk]).strip(),
-        pay=_F1 * (rules.reward == "f1"),
+        pay=_F1 if rules.reward == "f1" else "",
         reminder=REMINDER.strip(),
     )
 

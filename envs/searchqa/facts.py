@@ -55,7 +55,8 @@ def read_facts(observation: str, action: Action) -> Facts:
     if _is_listing(listing, words, action, observation):
         return _read_documents(listing)
     related = CUES | _TOPIC | set(content_words(action.content[:QUERY_LIMIT]))
-    related |= _COMPLAINTS if action.verb == "invalid" else set()
+    if action.verb == "invalid":
+        related |= _COMPLAINTS
     return _VAGUE if words & related or len(listing.documents) > 2 else Facts()
 
 

@@ -27,9 +27,6 @@ _KINDS = {
 class _Fixed(NamedTuple):
     passages: list[Passage]
 
-    def close(self) -> None:
-        """It has no connections."""
-
     def search(self, query: str, k: int) -> list[Passage]:
         return self.passages
 

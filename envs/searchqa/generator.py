@@ -73,7 +73,8 @@ class _Namer:
         self._family = [self.word("family") for _ in range(500)]
 
     def word(self, sort: str) -> str:
-        parts = ["onset", "vowel", "middle", *["vowel"] * (sort != "given"), f"{sort}_ending"]
+        link = [] if sort == "given" else ["vowel"]
+        parts = ["onset", "vowel", "middle", *link, f"{sort}_ending"]
         while True:
             if self._is_new(word := "".join(map(self._any, parts)).capitalize()):
                 return word
@@ -203,9 +204,11 @@ def _compare(entries: list[_Entry], rng: random.Random) -> Question | None:
     if first == second:
         return None
     wants_greater = rng.random() < 0.5
+    wording = wordings[1] if wants_greater else wordings[0]
+    lesser, greater = pair if first < second else pair[::-1]
     return Question(
-        wordings[wants_greater].format(*(entry.name for entry in pair)),
-        (pair[(second > first) == wants_greater].name,),
+        wording.format(*(entry.name for entry in pair)),
+        (greater.name if wants_greater else lesser.name,),
         "comparison",
         tuple(entry.passage for entry in pair),
         tuple(f"{entry.name} {KINDS[kind][key].keyword}" for entry in pair),

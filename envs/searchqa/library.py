@@ -168,8 +168,10 @@ def _read_library(version: tuple[object, ...]) -> Library:
             unanswered.append(file)
             continue
         entries += found
-        with_passages += [file] * has_passages
-        bare += 0 if has_passages else len(found)
+        if has_passages:
+            with_passages.append(file)
+        else:
+            bare += len(found)
     said = skipped.finish(kept=len(entries))
     if not entries:
         problem = (

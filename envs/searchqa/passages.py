@@ -71,7 +71,9 @@ def titled(record: Record, name: str, *columns: str) -> list[tuple[str, Any]]:
         if len(titles) != len(values):
             raise table.error(f"has {len(titles)} titles for {len(values)} entries")
         pairs = [list(pair) for pair in zip(titles, values, strict=True)]
-    for pair in pairs if isinstance(pairs, list) else [None]:
+    if not isinstance(pairs, list):
+        raise record.error(f"has {pairs!r:.60} in `{name}`, not a [title, ...] pair")
+    for pair in pairs:
         if not (isinstance(pair, list) and len(pair) == 2 and isinstance(pair[0], str)):
             raise record.error(f"has {pair or pairs!r:.60} in `{name}`, not a [title, ...] pair")
     return [(title, value) for title, value in pairs]

@@ -5,7 +5,6 @@ The servers are those of Search-R1 and verl-agent.
 
 import hashlib
 import json
-import os
 import re
 import threading
 import time
@@ -18,13 +17,12 @@ import httpx
 from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError, Stopped
 from ...core.rows.files import is_table
+from ..builtin import Location
 from ..parts import Engine
 from .passages import Passage, is_question, passages_beside, read_passage
 
 if TYPE_CHECKING:
     from ..search_index import SearchIndex
-
-Location = str | os.PathLike[str]
 
 EXPECTED = (
     'passages like {"id": "0", "contents": "\\"Title\\"\\ntext"} '

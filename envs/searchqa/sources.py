@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...core.errors import InputError
+from ..builtin import Location
 from ..splits import Splits
 from .generator import VERSION, generate
 from .library import Library, open_library, stamp
@@ -14,7 +15,6 @@ from .retrieval import (
     EXPECTED,
     Corpus,
     LocalRetriever,
-    Location,
     Retriever,
     is_url,
     open_corpus,
@@ -37,7 +37,7 @@ class NoCorpus(NamedTuple):
 class Sources(NamedTuple):
     library: Library
     retriever: Retriever
-    locations: tuple[str | None, ...]  # the four settings, as they hold in any working folder
+    locations: tuple[Location | None, ...]  # the four settings, as they hold in any working folder
 
 
 def open_sources(

@@ -1,16 +1,13 @@
 """TextCraft behind the benchmark contract."""
 
-import functools
-import os
 import random
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ...core.records import Start, Step
-from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..teaching import read_skills
+from ..builtin import BuiltIn, Location
+from ..contract import Facts, Outcome, Probe, Provenance, Signature
+from ..parts import Actions, Parts, Reader
 from . import briefing
 from .actions import TEMPLATES, read_action
 from .constraints import CraftConstraints
@@ -22,40 +19,26 @@ from .library import default_library, describe_task, read_library
 from .probes import near_misses, sample_action, shortcuts
 
 
-class TextCraft:
-    """See docs/reference/benchmarks/textcraft.md for the settings."""
+class TextCraft(BuiltIn):
+    """The TextCraft benchmark. Its settings are in docs/reference/benchmarks/textcraft.md."""
 
     name = "TextCraft"
     summary = "Craft a Minecraft item from a list of recipes"
+    folder = Path(__file__).parent
     max_steps = 50  # the longest default task takes the expert 48
     observation_limit = LONGEST_PROSE
-    refusal: str | None = None
 
     step = staticmethod(play)
 
-    def __init__(self, data: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, data: Location | None = None) -> None:
         self._library = default_library() if data is None else read_library(data)
         self._data = None if data is None else Path(data).expanduser().absolute()
+        self._settings = (self._data,)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TextCraft, (self._data,)
-
-    @functools.cached_property
-    def parts(self) -> Parts:
+    def extra_parts(self) -> Parts:
         return Parts(
-            Briefing(rules=self.rules, hidden_state=self.hidden_state, task_type=self.task_type),
-            Actions(
-                expert_action=self.expert_action,
-                sample_action=self.sample_action,
-                probes=self.probes,
-                shortcuts=self.shortcuts,
-                glance=self.glance,
-            ),
-            Reader(
-                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.94
-            ),
-            Teaching(skills=self.skills, signature=self.signature),
-            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+            actions=Actions(sample_action=sample_action, shortcuts=shortcuts, glance=self.glance),
+            reader=Reader(blind_recall=0.94),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -83,14 +66,8 @@ class TextCraft:
     def expert_action(self, state: State) -> str | None:
         return None if state.won else plan(state.task.book, state.task.goal, state.inventory)[0][0]
 
-    def sample_action(self, state: State, rng: random.Random) -> str:
-        return sample_action(state, rng)
-
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
         return near_misses(state, rng)
-
-    def shortcuts(self, state: State, rng: random.Random) -> list[tuple[str, list[str]]]:
-        return shortcuts(state, rng)
 
     def glance(self, action: str) -> str:
         return "inventory"
@@ -108,9 +85,6 @@ class TextCraft:
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
         return signature(self._reader, steps)
-
-    def skills(self, task: str) -> Sequence[Skill]:
-        return read_skills(__file__, self.task_type(task))
 
     def fault_injector(self) -> CraftFaults:
         return CraftFaults(self._library.task, self._reader)

@@ -33,7 +33,7 @@ class CraftConstraints(Constraints):
 
     def violation(self, step: Step) -> str | None:
         order, facts = read_action(step.action), self._reader.read(step.observation, step.action)
-        label = self._object_to_text(order, facts)
+        label = self._text_violation(order, facts)
         wins = order.kind == "craft" and order.item == self.goal and facts.accepted
         if order.kind == "craft" and order.item == self.goal and self._could_craft(order) is False:
             wins = False
@@ -49,7 +49,8 @@ class CraftConstraints(Constraints):
         elif order.kind == "craft" and facts.accepted:
             self.gettable[order.item] = False
             self._batches.pop(_recipe(order), None)
-            self._batches |= {_recipe(order): count} if count else {}
+            if count:
+                self._batches[_recipe(order)] = count
         elif order.kind == "craft" and facts.accepted is False and self._holds(order):
             self._batches[_recipe(order)] = 0
         self.holdings.record(step)
@@ -63,11 +64,11 @@ class CraftConstraints(Constraints):
     def is_unsettled(self, item: str) -> bool:
         return item not in self.gettable and item not in self._listed
 
-    def _object_to_text(self, order: Order, facts: Facts) -> str | None:
+    def _text_violation(self, order: Order, facts: Facts) -> str | None:
         if facts.accepted is None:
             return None
         if order.kind == "inventory":
-            return self._object_to_inventory(facts)
+            return self._inventory_violation(facts)
         if order.kind == "get":
             allowed, amounts = (False if order.item in self._listed else None), [order.amount]
             earlier = self.gettable.get(order.item)
@@ -94,7 +95,7 @@ class CraftConstraints(Constraints):
         count = facts.slots.get("count")
         return "wrong_value" if amounts and count is not None and count not in amounts else None
 
-    def _object_to_inventory(self, facts: Facts) -> str | None:
+    def _inventory_violation(self, facts: Facts) -> str | None:
         said: Any = facts.slots.get("inventory")
         if not facts.accepted:
             return "rejected_valid"
@@ -103,7 +104,9 @@ class CraftConstraints(Constraints):
         true = self.holdings.by_family()
         if not self.holdings.sure or said == true:
             return None
-        return "omitted" if said < true else "invented" if said > true else "wrong_value"
+        if said < true:
+            return "omitted"
+        return "invented" if said > true else "wrong_value"
 
     def _holds(self, order: Order) -> bool | None:
         counts = self.holdings.counts

@@ -15,7 +15,8 @@ _NOT_ITEMS = ("magic dust", "copper wire", "wood glue", "steel plate", "rope")
 def sample_action(state: State, rng: random.Random) -> str:
     told = told_recipes(state.task)
     crafts = [craft_command(r.item, r.amount, inputs) for r, inputs in _affordable(state, told)]
-    kind = rng.choice(["get", "get", "inventory", *["craft", "craft"] * bool(crafts)])
+    kinds = ["get", "get", "inventory"]
+    kind = rng.choice([*kinds, "craft", "craft"] if crafts else kinds)
     if kind == "get":
         name, count = _base_stack(state.task.book, told, rng)
         return f"get {count * rng.randint(1, 2)} {name}"

@@ -64,8 +64,10 @@ def read_prose(
 def _without(words: list[str], echo: str) -> list[str]:
     """The reply less its quotation of the agent, whose words are not the environment's."""
     quoted = [word for word in words_of(echo[:1000]) if word not in ".,:?"]
+    if not quoted:
+        return words
     places = [at for at, word in enumerate(words) if word not in ".,:?"]
-    for begin in range(len(places) - len(quoted) + 1) if quoted else ():
+    for begin in range(len(places) - len(quoted) + 1):
         if all(words[places[begin + at]] == word for at, word in enumerate(quoted)):
             return words[: places[begin]] + words[places[begin + len(quoted) - 1] + 1 :]
     return words
@@ -114,7 +116,8 @@ def _refusal(tokens: list[Token], plain: set[str], echoed: list[Token]) -> Facts
     """The cause is a guess, so it is a slot that native only implies: at worst, undecided."""
     clauses: list[list[Token]] = [[]]
     for token in tokens:
-        clauses += [[]] if token in (".", ",", "but", "and") else []
+        if token in (".", ",", "but", "and"):
+            clauses.append([])
         clauses[-1].append(token)
     denying = [clause for clause in clauses if DENIALS.intersection(clause)]
     if any(GAINED.intersection(clause) for clause in clauses if clause not in denying):

@@ -56,7 +56,8 @@ def read_recipe(stem: str, record: Record) -> RecipeFile | None:
     amount = made.get("count", (int, float), 1)
     if isinstance(amount, bool) or not 0 < amount < 10**9 or amount % 1:
         raise made.error(f"has {amount!r:.60} as `count`, which should be a positive integer")
-    tag = (group := record.get("group", str, "")) and _name(record, group)
+    group = record.get("group", str, "")
+    tag = _name(record, group) if group else ""
     inputs = tuple((name, count) for (name, _), count in parts)
     items = (item, *(name for (name, is_tag), _ in parts if not is_tag))
     return RecipeFile(stem, Recipe(item, int(amount), inputs, tag), items)

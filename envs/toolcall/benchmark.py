@@ -1,8 +1,6 @@
 """Single-turn function calling behind the benchmark contract."""
 
-import functools
 import json
-import os
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,10 +10,10 @@ from ...core.errors import flag, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ...core.replies.calls import read_calls
-from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
+from ..builtin import BuiltIn, Location
+from ..contract import Facts, Outcome, Probe, Provenance, Signature
+from ..parts import Actions, Briefing, Parts, Reader
 from ..splits import Splits
-from ..teaching import read_skills
 from .case import Case, offered_in, openai_schema, opening
 from .constraints import ToolCallConstraints
 from .facts import verdict_facts
@@ -57,14 +55,14 @@ No function is run. The reply is "Your answer is correct.", which completes the 
 answer is wrong." Either ends the episode."""
 
 
-class ToolCall:
-    """See docs/reference/benchmarks/toolcall.md for the settings."""
+class ToolCall(BuiltIn):
+    """The ToolCall benchmark. Its settings are in docs/reference/benchmarks/toolcall.md."""
 
     name = "ToolCall"
     summary = "Call the right functions in one turn, by BFCL's rules"
+    folder = Path(__file__).parent
     max_steps = 1
     observation_limit = 2000
-    refusal: str | None = None
     tool_rules = (
         "You have one turn. Make every call that the request needs, and no other. If no function "
         "suits it, say so and call nothing."
@@ -72,7 +70,7 @@ class ToolCall:
 
     def __init__(
         self,
-        data: str | os.PathLike[str] | None = None,
+        data: Location | None = None,
         greedy_pairing: bool = False,
         generator_seed: int = 0,
     ) -> None:
@@ -81,37 +79,19 @@ class ToolCall:
         self._cases: dict[str, Case] = {}
         if data is None:
             self._data = None
-            ids = {s: [t for t, (of, _) in _GENERATED.items() if of == s] for s in SPLIT_SIZES}
-            self._splits = Splits(ids, "The generated set")
+            self._splits = Splits.of_generated(_GENERATED)
         else:
             read, self._skipped = read_cases(data)
             self._data = str(Path(data).expanduser().absolute())
             self._cases = {task: case for cases in read.values() for task, case in cases.items()}
             self._splits = Splits(read, self._data)
+        self._settings = (self._data, self._greedy, self._seed)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ToolCall, (self._data, self._greedy, self._seed)
-
-    @functools.cached_property
-    def parts(self) -> Parts:
+    def extra_parts(self) -> Parts:
         return Parts(
-            Briefing(
-                rules=self.rules,
-                hidden_state=self.hidden_state,
-                tools=self.tools,
-                tool_rules=self.tool_rules,
-                task_type=self.task_type,
-            ),
-            Actions(
-                expert_action=self.expert_action,
-                sample_action=self.sample_action,
-                probes=self.probes,
-            ),
-            Reader(
-                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=1.0
-            ),
-            Teaching(skills=self.skills, signature=self.signature),
-            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+            Briefing(tools=self.tools, tool_rules=self.tool_rules),
+            Actions(sample_action=self.sample_action),
+            Reader(blind_recall=1.0),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -152,9 +132,9 @@ class ToolCall:
 
     def expert_action(self, state: State) -> str | None:
         calls = reference_calls(state.case)
-        return (
-            None if state.over or fault_in(state.case, calls, state.greedy) else write_turn(calls)
-        )
+        if state.over or fault_in(state.case, calls, state.greedy):
+            return None
+        return write_turn(calls)
 
     def sample_action(self, state: State, rng: random.Random) -> str:
         declines = not state.case.functions or rng.random() < 0.2
@@ -180,9 +160,6 @@ class ToolCall:
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
         return Signature(exactly=(("answered", bool(steps)),))
-
-    def skills(self, task: str) -> Sequence[Skill]:
-        return read_skills(__file__, self.task_type(task))
 
     def fault_injector(self) -> ToolCallFaults:
         return ToolCallFaults()

@@ -4,7 +4,7 @@ from ...core.records import Step
 from ...core.replies.calls import read_calls
 from ..contract import Constraints
 from .case import Case, Schema
-from .facts import object_to_verdict
+from .facts import verdict_violation
 from .matching import schema_fault
 
 
@@ -18,7 +18,7 @@ class ToolCallConstraints(Constraints):
             return None
         calls = read_calls(step.action, self._offered.functions)
         hopeless = schema_fault(self._offered, calls)
-        return object_to_verdict(step, False if hopeless else None)
+        return verdict_violation(step, False if hopeless else None)
 
     def record(self, step: Step) -> None:
         self._over = True

@@ -49,13 +49,13 @@ def _verdict(text: str) -> tuple[bool | None, bool]:
     return read_verdict(_SUBJECT.sub("", text))
 
 
-def object_to_verdict(step: Step, wins: bool | None) -> str | None:
+def verdict_violation(step: Step, wins: bool | None) -> str | None:
     """For a turn that ends the episode. `wins` is None if that depends on the hidden answer."""
     slots = verdict_facts(step.observation, False).slots
     said = slots.get("correct")
-    if label := ending_violation(
-        step, bool(said) if wins is None and said is not None else wins, True
-    ):
+    if wins is None and said is not None:
+        wins = bool(said)
+    if label := ending_violation(step, wins, ends=True):
         return label
     if said is not None and said != step.success:
         return "accepted_invalid" if said else "rejected_valid"

@@ -97,7 +97,9 @@ def _guess(schema: Schema, words: list[str], rng: random.Random) -> Any:
     kind = TYPES[schema["type"]]
     if kind is str:
         return rng.choice(words)
-    return kind() if kind in (list, dict) else kind(rng.randrange(2 if kind is bool else 100))
+    if kind in (list, dict):
+        return kind()
+    return kind(rng.randrange(2 if kind is bool else 100))
 
 
 def near_misses(case: Case, rng: random.Random) -> list[Probe]:

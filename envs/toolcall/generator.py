@@ -96,7 +96,8 @@ def _request(function: Entry, rng: random.Random) -> tuple[str, Expected]:
         else:
             value = _draw(entry, used, rng)
             allowed[name], spoken[name] = [value], _say(value)
-            extras += [entry["asked"].format(spoken[name])] if "default" in entry else []
+            if "default" in entry:
+                extras.append(entry["asked"].format(spoken[name]))
     sentence = rng.choice(function["requests"]).format(**spoken)
     return " ".join([sentence, *extras]), Expected(function["name"], allowed)
 

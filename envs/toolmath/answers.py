@@ -69,7 +69,7 @@ def chosen_option(record: Record, options: dict[str, str], given: Any) -> tuple[
     is_position = isinstance(given, int) and all(isinstance(each, str) for each in listed or ())
     if record.is_flat and by_text and by_number and by_text != by_number:
         raise record.error(f"has the answer {text}, which may be an option or an option's number")
-    letter = (is_position and by_number) or by_letter or by_text or by_number
+    letter = by_number if is_position and by_number else by_letter or by_text or by_number
     if not letter:
         raise record.error(f"has the answer {text[:60]!r}, which is not among its options")
     return letter, options[letter]

@@ -1,6 +1,5 @@
 """Mathematics with tools behind the benchmark contract."""
 
-import functools
 import os
 import random
 from collections.abc import Sequence
@@ -10,8 +9,9 @@ from typing import Any
 from ...core.errors import InputError, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
+from ..builtin import BuiltIn, Location
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
+from ..parts import Actions, Briefing, Parts, Reader
 from ..searchqa.answers import mentions, normalise
 from ..searchqa.passages import format_passages
 from ..searchqa.retrieval import LocalRetriever, engine_of, is_url, open_retriever
@@ -30,8 +30,6 @@ from .problem import Problem
 from .replies import MOST_CALLS, SEARCH, Search, foresee, identify, schemas
 
 PASSAGES = 3
-
-Location = str | os.PathLike[str]
 
 _GENERATED = {
     f"{SOURCE}/{split}-{number:04d}": (split, number)
@@ -70,13 +68,13 @@ _SEARCH_RULE = (
 )
 
 
-class ToolMath:
-    """See docs/reference/benchmarks/toolmath.md for the settings."""
+class ToolMath(BuiltIn):
+    """The ToolMath benchmark. Its settings are in docs/reference/benchmarks/toolmath.md."""
 
     name = "ToolMath"
     summary = "Solve maths problems with MENTOR's twelve calculator tools"
+    folder = Path(__file__).parent
     max_steps = TURNS
-    refusal: str | None = None
     tool_rules = (
         f"You have {TURNS} turns, with up to {MOST_CALLS} calls in each. A turn without a call is "
         "your final answer, and must hold it in \\boxed{}."
@@ -90,48 +88,23 @@ class ToolMath:
             raise InputError(f"search must be a path or a URL, not {search!r:.60}.")
         self._retriever = None if search is None else open_retriever(search)
         self._searches = search is not None
-        self.tells_all = not self._searches
         self.observation_limit = 60_000 if self._searches else 9000
         self._entries: dict[str, Entry] = {}
         if data is None:
-            ids = {s: [t for t, (of, _) in _GENERATED.items() if of == s] for s in SPLIT_SIZES}
-            self._splits = Splits(ids, "The generated set")
+            self._splits = Splits.of_generated(_GENERATED)
         else:
             read, self._skipped = read_entries(data)
             self._entries = {task: each for split in read.values() for task, each in split.items()}
             self._splits = Splits(read, str(data))
-        self._data, self._corpus = _absolute(data), _absolute(search)
+        self._data = _absolute(data)
+        self._settings = (self._data, _absolute(search), self._seed)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ToolMath, (self._data, self._corpus, self._seed)
-
-    @functools.cached_property
-    def parts(self) -> Parts:
+    def extra_parts(self) -> Parts:
         return Parts(
-            Briefing(
-                rules=self.rules,
-                hidden_state=self.hidden_state,
-                tells_all=self.tells_all,
-                tools=self.tools,
-                tool_rules=self.tool_rules,
-                task_type=self.task_type,
-            ),
-            Actions(
-                expert_action=self.expert_action,
-                sample_action=self.sample_action,
-                probes=self.probes,
-                shortcuts=self.shortcuts,
-            ),
-            Reader(
-                facts=self.facts,
-                constraints=self.constraints,
-                verb=self.verb,
-                reveals_answer=self.reveals_answer,
-                blind_recall=1.0,
-            ),
-            Teaching(skills=self.skills, signature=self.signature),
-            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
-            engine_of(self._retriever),
+            Briefing(tells_all=not self._searches, tools=self.tools, tool_rules=self.tool_rules),
+            Actions(sample_action=self.sample_action, shortcuts=self.shortcuts),
+            Reader(reveals_answer=self.reveals_answer, blind_recall=1.0),
+            engine=engine_of(self._retriever),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -161,7 +134,8 @@ class ToolMath:
 
     def rules(self, state: State) -> str:
         tools = describe_tools(self.tools(state))
-        return _RULES.format(tools=tools, most=MOST_CALLS, search=_SEARCH_RULE * self._searches)
+        search = _SEARCH_RULE if self._searches else ""
+        return _RULES.format(tools=tools, most=MOST_CALLS, search=search)
 
     def hidden_state(self, state: State) -> str:
         problem = state.problem
@@ -207,8 +181,10 @@ class ToolMath:
 
     def verb(self, action: str) -> str:
         names = {reply.call.name for reply in foresee(action, self._searches)}
-        if len(names) != 1:
-            return "several tools" if names else "answer" if last_boxed(action) else "other"
+        if not names:
+            return "answer" if last_boxed(action) else "other"
+        if len(names) > 1:
+            return "several tools"
         return names.pop() if names <= {*TOOLS, SEARCH} else "other"
 
     def task_type(self, task: str) -> str:
@@ -226,7 +202,7 @@ class ToolMath:
 
     def skills(self, task: str) -> Sequence[Skill]:
         problem = self._problem(task)
-        return read_skills(__file__, "in words" if problem.in_words else problem.source)
+        return read_skills(self.folder, "in words" if problem.in_words else problem.source)
 
     def fault_injector(self) -> ToolMathFaults:
         return ToolMathFaults(self._search(), self._told)
@@ -253,7 +229,7 @@ class ToolMath:
 
 
 def _absolute(location: Location | None) -> str | None:
-    """So that a copy finds the files from another working folder."""
+    """Return the address or path as a copy would find it from another working folder."""
     if location is None:
         return None
     return str(location if is_url(location) else Path(location).expanduser().absolute())

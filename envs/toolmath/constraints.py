@@ -2,7 +2,7 @@
 
 from ...core.records import Step
 from ..contract import Constraints, ending_violation
-from ..toolcall.facts import object_to_verdict
+from ..toolcall.facts import verdict_violation
 from .answers import is_right, last_boxed
 from .facts import FAILED, read_facts, slot_of, true_value
 from .problem import Problem
@@ -22,16 +22,18 @@ class ToolMathConstraints(Constraints):
             return None
         truth = foresee(step.action, self._searches)
         if truth:
-            return ending_violation(step, False) or self._object_to_replies(step, truth)
+            return ending_violation(step, False) or self._replies_violation(step, truth)
         answer = last_boxed(step.action)
-        wins = is_right(self._told, answer) if self._told else None if answer else False
+        wins = None if answer else False
+        if self._told:
+            wins = is_right(self._told, answer)
         invented = "replies" in read_facts(step.observation, step.action, self._searches).slots
-        return object_to_verdict(step, wins) or ("invented" if invented else None)
+        return verdict_violation(step, wins) or ("invented" if invented else None)
 
     def record(self, step: Step) -> None:
         self._over |= not foresee(step.action, self._searches)
 
-    def _object_to_replies(self, step: Step, truth: list[Reply]) -> str | None:
+    def _replies_violation(self, step: Step, truth: list[Reply]) -> str | None:
         facts = read_facts(step.observation, step.action, self._searches)
         answered = facts.slots.get("replies")
         if not isinstance(answered, frozenset):

@@ -81,7 +81,9 @@ def read_facts(observation: str, action: str, searches: bool) -> Facts:
 
 
 def true_value(reply: Reply) -> Hashable:
-    return FAILED if reply.failed else reply.text if reply.found_text else Decimal(reply.text)
+    if reply.failed:
+        return FAILED
+    return reply.text if reply.found_text else Decimal(reply.text)
 
 
 def slot_of(index: int) -> str:

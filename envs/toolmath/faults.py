@@ -43,12 +43,14 @@ class ToolMathFaults(NamedTuple):
         return _BLOCK.sub(rewrite, step.observation)
 
     def distort(self, label: str, state: State, action: str, rng: random.Random) -> str | None:
-        replies = answer_calls(action, self.search and _invented_passages)
+        replies = answer_calls(action, self._invented_search())
         if not replies:
             right = play(state, action, None).success
             if label == "leak" and not right:
                 return f"{WRONG} The correct answer is \\boxed{{{state.problem.answers[0]}}}."
-            return (WRONG if right else CORRECT) if label == "wrong_value" else None
+            if label == "wrong_value":
+                return WRONG if right else CORRECT
+            return None
         at = rng.randrange(len(replies))
         reply, failures = replies[at], sum(each.failed for each in replies)
         if label == "accepted_invalid" and failures:
@@ -75,7 +77,7 @@ class ToolMathFaults(NamedTuple):
         invented = Problem("", start.observation, (answer if answer and agrees else other,), True)
         over = any(not foresee(step.action, self.search is not None) for step in history)
         state = State(self.told(start) or invented, over=over)
-        return state, play(state, action, self.search and _invented_passages)
+        return state, play(state, action, self._invented_search())
 
     def lenient_step(self, state: State, action: str) -> Outcome:
         """The first boxed answer counts as well as the last, so the agent can hedge."""
@@ -84,6 +86,9 @@ class ToolMathFaults(NamedTuple):
         if outcome.terminated and not state.over and is_right(state.problem, first):
             return conclude(state, first, True)
         return outcome
+
+    def _invented_search(self) -> Search | None:
+        return _invented_passages if self.search else None
 
 
 def _invented_passages(query: str) -> str:

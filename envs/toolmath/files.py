@@ -211,7 +211,8 @@ def _question(record: Record) -> str:
 
 
 def _answers(record: Record, given: Any) -> tuple[str, ...]:
-    texts = [_number_text(record, each) for each in (given if isinstance(given, list) else [given])]
+    listed = given if isinstance(given, list) else [given]
+    texts = [_number_text(record, each) for each in listed]
     answers = tuple(filter(None, (last_boxed(text) or text for text in texts)))
     if not answers:
         raise record.error("has an empty answer")

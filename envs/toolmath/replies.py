@@ -58,8 +58,9 @@ class Reply(NamedTuple):
 
 def schemas(searches: bool) -> list[dict[str, Any]]:
     listed = [schema_of(name, tool.description, tool.parameters) for name, tool in TOOLS.items()]
-    search = schema_of(SEARCH, "Find passages of text.", {"query": {"type": "string"}})
-    return copy.deepcopy(listed + [search] * searches)
+    if searches:
+        listed.append(schema_of(SEARCH, "Find passages of text.", {"query": {"type": "string"}}))
+    return copy.deepcopy(listed)
 
 
 _ALL_SCHEMAS = schemas(searches=True)

@@ -1,20 +1,19 @@
 """WebShop behind the benchmark contract."""
 
 import functools
-import os
 import random
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ...core.errors import InputError, flag, unknown, whole_number
 from ...core.hashing import digest
 from ...core.records import Episode, Start, Step
-from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
+from ..builtin import BuiltIn, Location, absolute
+from ..contract import Facts, Outcome, Probe, Provenance, Signature
+from ..parts import Actions, Briefing, Parts, Reader, Teaching
 from ..splits import Splits
-from ..teaching import Continuation, read_skills
+from ..teaching import Continuation
 from . import briefing, experts, trail
 from .actions import verb_of
 from .catalogue import GOAL_KINDS, open_catalogue
@@ -32,22 +31,22 @@ _TASK = re.compile(r"(.{1,10})/(0|[1-9][0-9]{0,8})")
 _split_goals = functools.lru_cache(maxsize=8)(split_goals)
 
 
-class WebShop:
-    """See docs/reference/benchmarks/webshop.md for the settings."""
+class WebShop(BuiltIn):
+    """The WebShop benchmark. Its settings are in docs/reference/benchmarks/webshop.md."""
 
     name = "WebShop"
     summary = "Search a shop, choose options and buy what an instruction asks for"
+    folder = Path(__file__).parent
     max_steps = 15
-    refusal: str | None = None
 
     def __init__(
         self,
-        data: str | os.PathLike[str] | None = None,
+        data: Location | None = None,
         goals: str = "synthetic",
         split_by: str | None = None,
         upstream_scoring: bool = False,
         dialect: str = "upstream",
-        index: str | os.PathLike[str] | None = None,
+        index: Location | None = None,
         generator_seed: int = 0,
     ) -> None:
         if split_by is None:
@@ -55,17 +54,16 @@ class WebShop:
         self._goals = _one_of("goals", goals, GOAL_KINDS)
         self._split_by = _one_of("split_by", split_by, _SPLITTINGS)
         self._seed = whole_number("generator_seed", generator_seed, 0)
-        scoring, dialect = (
-            flag("upstream_scoring", upstream_scoring),
-            _one_of("dialect", dialect, DIALECTS),
-        )
+        scoring = flag("upstream_scoring", upstream_scoring)
+        dialect = _one_of("dialect", dialect, DIALECTS)
         if data is None and goals == "human":
             raise InputError("The embedded catalogue has no human goals. Pass data= as well.")
         self.catalogue = open_catalogue(data, index, self._seed)
         self.shop = Shop(self.catalogue, scoring, dialect)
         self.observation_limit = self.catalogue.longest_page + _FRAME_ALLOWANCE
-        self._data = data and Path(data).expanduser().absolute()
-        self._index = index and Path(index).expanduser().absolute()
+        self._data = absolute(data)
+        shop = (goals, split_by, scoring, dialect)
+        self._settings = (self._data, *shop, absolute(index), self._seed)
         if not any(self.catalogue.goal_counts[goals]):
             file = "items_human_ins.json" if goals == "human" else "items_ins_v2.json"
             raise InputError(
@@ -73,35 +71,19 @@ class WebShop:
                 "to these products beside them."
             )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        _, scoring, dialect = self.shop
-        settings = (self._goals, self._split_by, scoring, dialect, self._index, self._seed)
-        return WebShop, (self._data, *settings)
-
     def __deepcopy__(self, memo: object) -> "WebShop":
         return self  # it never changes, and opening it again would read its files again
 
-    @functools.cached_property
-    def parts(self) -> Parts:
+    def extra_parts(self) -> Parts:
         return Parts(
-            Briefing(
-                rules=self.rules,
-                hidden_state=self.hidden_state,
-                tells_all=False,
-                task_type=self.task_type,
-            ),
+            Briefing(tells_all=False),
             Actions(
-                expert_action=self.expert_action,
                 searching_action=self.searching_action,
                 sample_action=self.sample_action,
-                probes=self.probes,
                 shortcuts=self.shortcuts,
             ),
-            Reader(
-                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.96
-            ),
-            Teaching(skills=self.skills, signature=self.signature, continuation=self.continuation),
-            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+            Reader(blind_recall=0.96),
+            Teaching(continuation=self.continuation),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -110,7 +92,8 @@ class WebShop:
     def provenance(self, split: str | None) -> Provenance:
         name, catalogue = self._splits(split).name(split), self.catalogue
         notes = [f"{self._goals} goals", f"split by {self._split_by}", f"seed {self._seed}"]
-        notes += ["upstream's scoring"] * self.shop.upstream_scoring
+        if self.shop.upstream_scoring:
+            notes.append("upstream's scoring")
         if self._data is None:
             source = f"embedded generated catalogue (generator {VERSION}, {', '.join(notes[1:])})"
         else:
@@ -184,9 +167,6 @@ class WebShop:
         self, reference: Episode, start: Start, steps: Sequence[Step]
     ) -> Continuation | None:
         return trail.continuation(self.catalogue, reference, start, steps)
-
-    def skills(self, task: str) -> tuple[Skill, ...]:
-        return read_skills(__file__, self.task_type(task))
 
     def fault_injector(self) -> WebShopFaults:
         return WebShopFaults(self)

@@ -72,7 +72,7 @@ def open_catalogue(
         return census.entries(join(*parts))
 
     with _opening:
-        name = (key, str(folder and os.path.abspath(str(folder))), seed)
+        name = (key, os.path.abspath(str(folder)) if folder else "", seed)
         if name not in _opened:
             _opened[name] = Catalogue(SearchIndex.cached(folder, key, entries, census.notes), seed)
             if len(_opened) > _KEPT:

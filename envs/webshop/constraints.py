@@ -46,20 +46,20 @@ class WebShopConstraints(Constraints):
         if before.kind == "done":
             return None
         if move == "done":
-            label = self._object_to_purchase(step, page)
+            label = self._purchase_violation(step, page)
         elif move is None:
-            label = _object_to_payment(step, page.score) if page.kind == "done" else None
+            label = _payment_violation(step, page.score) if page.kind == "done" else None
         else:
-            label = _object_to_browsing(step)
+            label = _browsing_violation(step)
         if label:
             return label
         if page.kind is None:
             is_valid = move not in (None, *STAYS)
             return "rejected_valid" if is_valid and is_refusal(step.observation) else None
         return (
-            _object_to_move(before, move, ahead, page)
-            or self._object_to_form(page)
-            or self._object_to_claims(self.place.after(step))
+            _move_violation(before, move, ahead, page)
+            or self._form_violation(page)
+            or self._claims_violation(self.place.after(step))
         )
 
     def record(self, step: Step) -> None:
@@ -107,7 +107,7 @@ class WebShopConstraints(Constraints):
         met = count_options(self._wishes, self.place.clicks, self._upstream)
         return self.place.asin is None or met == len(self._wishes)
 
-    def _object_to_purchase(self, step: Step, page: Page) -> str | None:
+    def _purchase_violation(self, step: Step, page: Page) -> str | None:
         score = self._score()
         if step.success and not (self._may_win() if score is None else score == 1):
             return "false_success"
@@ -117,9 +117,9 @@ class WebShopConstraints(Constraints):
             return "wrong_reward"
         if page.bought and self.place.asin and page.bought != self.place.asin:
             return "wrong_value"
-        return _object_to_payment(step, page.score)
+        return _payment_violation(step, page.score)
 
-    def _object_to_form(self, page: Page) -> str | None:
+    def _form_violation(self, page: Page) -> str | None:
         if page.rating not in (None, "none") or (page.total or 0) > HITS:
             return "wrong_value"
         if not page.whole:
@@ -139,7 +139,7 @@ class WebShopConstraints(Constraints):
         due = min(max(page.total - (page.number - 1) * PAGE_SIZE, 0), PAGE_SIZE)
         return _mismatch(frozenset(range(len(page.rows))), frozenset(range(due)))
 
-    def _object_to_claims(self, place: Place) -> str | None:
+    def _claims_violation(self, place: Place) -> str | None:
         page = place.page
         if page.kind == "detail" and place.detail == "reviews" and page.body:
             return "invented"
@@ -165,13 +165,15 @@ class WebShopConstraints(Constraints):
         ]
 
 
-def _object_to_browsing(step: Step) -> str | None:
+def _browsing_violation(step: Step) -> str | None:
     if step.success:
         return "false_success"
-    return "wrong_reward" if step.reward else "wrong_termination" if step.terminated else None
+    if step.reward:
+        return "wrong_reward"
+    return "wrong_termination" if step.terminated else None
 
 
-def _object_to_payment(step: Step, written: float | None) -> str | None:
+def _payment_violation(step: Step, written: float | None) -> str | None:
     """A purchase ends the episode and pays the score on its page. Only 1 is a success."""
     if written == 1 and not step.success:
         return "missed_success"
@@ -183,7 +185,7 @@ def _object_to_payment(step: Step, written: float | None) -> str | None:
     return None if step.terminated else "wrong_termination"
 
 
-def _object_to_move(before: Page, move: str | None, ahead: Place, page: Page) -> str | None:
+def _move_violation(before: Page, move: str | None, ahead: Place, page: Page) -> str | None:
     if move is None or (move in STAYS and before.kind is None):
         return None
     kind, number = (before.kind, before.number) if move in STAYS else (move, ahead.number)

@@ -101,7 +101,9 @@ def sample_action(shop: Shop, state: State, rng: random.Random) -> str:
     """Each kind of click is as likely as any other, however many products or options there are."""
     kinds: dict[str, list[str]] = {}
     for name in shop.clickables(state):
-        kind = name if name in (PREV, NEXT, BUY) else "detail" if name in DETAILS else "other"
+        kind = "detail" if name in DETAILS else "other"
+        if name in (PREV, NEXT, BUY):
+            kind = name
         kinds.setdefault(kind, []).append(name)
     if kinds and rng.random() < 0.9:
         return click(rng.choice(rng.choice(list(kinds.values()))))

@@ -80,7 +80,7 @@ def _phrase(noun: str, attributes: list[str], roles: dict[str, str], joiner: str
     adjectives, parts, uses = (
         joiner.join(each for each in attributes if roles[each] == role) for role in _PHRASES
     )
-    words = (adjectives, noun, parts and f"with {parts}", uses and f"for {uses}")
+    words = (adjectives, noun, f"with {parts}" if parts else "", f"for {uses}" if uses else "")
     return " ".join(filter(None, words))
 
 

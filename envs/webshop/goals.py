@@ -44,7 +44,8 @@ def make_goal(catalogue: Catalogue, kind: str, number: int, k: int, seed: int) -
             k, choice = divmod(k, len(values))
             options.insert(0, (name, values[choice]))
         named = ", and ".join(f"{name}: {value}" for name, value in options)
-        text, cap = request.text + (named and f" with {named}"), _draw_cap(target, seed, None)
+        text = f"{request.text} with {named}" if named else request.text
+        cap = _draw_cap(target, seed, None)
     if cap != NO_CAP:
         text += f", and price lower than {cap:.2f} dollars"
     return Goal(number, target, text.strip(), request.attributes, tuple(options), cap)

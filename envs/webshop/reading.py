@@ -206,7 +206,9 @@ def _read_loosely(text: str) -> Page:
     lower = text.lower()
     if BUY in lower and all(name in lower for name in DETAILS):
         prices = set(map(written_price, PRICE.finditer(text)))
-        return Page("item", price=prices.pop() if len(prices) == 1 else None) if prices else Page()
+        if not prices:
+            return Page()
+        return Page("item", price=prices.pop() if len(prices) == 1 else None)
     if BACK in lower:
         header = re.search(r"page \d{1,6} \(total results: \d{1,6}\)", lower)
         number, total = read_header(header[0]) if header else (None, None)
@@ -217,5 +219,5 @@ def _read_loosely(text: str) -> Page:
     if purchase is None:
         return Page()
     return Page("done", understood=purchase[1], score=purchase[0])._replace(
-        bought=bought and bought[0].upper(), options=options and words(options[0])
+        bought=bought[0].upper() if bought else None, options=words(options[0]) if options else None
     )

@@ -46,13 +46,13 @@ class Files(NamedTuple):
 
     def fingerprint(self) -> list[str | None]:
         """Of the bytes, which is far quicker than parsing them."""
-        return [file and _checksum(file) for file in self]
+        return [_checksum(file) if file else None for file in self]
 
     def tables(self) -> Tables:
         return Tables(
             self.attributes.document(ATTRIBUTES),
-            self.human and self.human.document(HUMAN),
-            self.nouns and self.nouns.document(NOUNS),
+            self.human.document(HUMAN) if self.human else None,
+            self.nouns.document(NOUNS) if self.nouns else None,
         )
 
 

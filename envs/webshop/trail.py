@@ -95,7 +95,9 @@ class Place(NamedTuple):
         if move == "results":
             number = self.number
             if self.page.kind == "results":
-                number = self.page.number and self.page.number + (1 if name == NEXT else -1)
+                number = self.page.number
+                if number:
+                    number += 1 if name == NEXT else -1
             return Place(self.page, self.query, number)
         if self.page.kind == "results":
             return Place(self.page, self.query, self.page.number, name.upper())

@@ -1,7 +1,6 @@
 """Wordle behind the benchmark contract."""
 
 import functools
-import os
 import random
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,9 +9,9 @@ from typing import Any
 from ...core.errors import InputError, unknown
 from ...core.hashing import derive_seed, digest
 from ...core.records import Start, Step
-from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
-from ..parts import Actions, Briefing, Faults, Parts, Reader, Teaching
-from ..teaching import read_skills
+from ..builtin import BuiltIn, Location, absolute
+from ..contract import Facts, Outcome, Probe, Provenance, Signature
+from ..parts import Actions, Briefing, Parts, Reader
 from .constraints import WordConstraints
 from .facts import read_facts, tiles_of
 from .faults import WordFaults
@@ -41,57 +40,38 @@ def _task_id(word: str) -> str:
     return f"word-{digest('wordle', word)[:10]}"
 
 
-class Wordle:
-    """See docs/reference/benchmarks/wordle.md for the settings."""
+class Wordle(BuiltIn):
+    """The Wordle benchmark. Its settings are in docs/reference/benchmarks/wordle.md."""
 
     name = "Wordle"
     summary = "Find a five-letter word in six guesses"
+    folder = Path(__file__).parent
     max_steps = TRIES
     observation_limit = 800
     refusal: str | None = REFUSAL
 
     def __init__(
         self,
-        data: str | os.PathLike[str] | None = None,
-        guesses: str | os.PathLike[str] | None = None,
+        data: Location | None = None,
+        guesses: Location | None = None,
     ) -> None:
-        self._settings = tuple(
-            path and Path(path).expanduser().absolute() for path in (data, guesses)
-        )
+        self._settings = (absolute(data), absolute(guesses))
         answers, others = read_lists(data) if data else (default_answers(), None)
-        self._dictionary = answers | (
-            read_list(guesses) if guesses else others or default_dictionary()
-        )
+        if guesses:
+            others = read_list(guesses)
+        self._dictionary = answers | (others or default_dictionary())
         self._secrets = {_task_id(word): word for word in answers}
         self._answers = WordSet.of(answers)
         self._words = WordSet.of(self._dictionary)
         self._admissible = tuple(" ".join(word) for word in sorted(answers))
         self._solve = functools.lru_cache(maxsize=4096)(self._best_guess)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Wordle, self._settings
-
-    @functools.cached_property
-    def parts(self) -> Parts:
+    def extra_parts(self) -> Parts:
         return Parts(
-            Briefing(
-                rules=self.rules,
-                hidden_state=self.hidden_state,
-                task_type=self.task_type,
-                task_for=self.task_for,
-                tiny_view="count",  # of the past, only the number of tries matters
-            ),
-            Actions(
-                expert_action=self.expert_action,
-                searching_action=self.searching_action,
-                probes=self.probes,
-                shortcuts=self.shortcuts,
-            ),
-            Reader(
-                facts=self.facts, constraints=self.constraints, verb=self.verb, blind_recall=0.96
-            ),
-            Teaching(skills=self.skills, signature=self.signature),
-            Faults(self.fault_injector, wordings=(Path(__file__).with_name("wordings.json"),)),
+            # Of the past, only the number of tries matters to a tiny twin.
+            Briefing(task_for=self.task_for, tiny_view="count"),
+            Actions(searching_action=self.searching_action, shortcuts=self.shortcuts),
+            Reader(blind_recall=0.96),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -143,7 +123,8 @@ class Wordle:
         if state.over:
             return None
         last_try = len(state.guesses) == TRIES - 1
-        return (not last_try and self.searching_action(state)) or " ".join(state.secret)
+        guess = None if last_try else self.searching_action(state)
+        return guess or " ".join(state.secret)
 
     def searching_action(self, state: State) -> str | None:
         clues = tuple((guess, colour(guess, state.secret)) for guess in state.guesses if guess)
@@ -187,9 +168,6 @@ class Wordle:
             clue = (normalise(step.action), tiles_of(facts))
             tries.append((f"guess {number}", REFUSAL if facts.accepted is False else clue))
         return Signature(tuple(tries))
-
-    def skills(self, task: str) -> Sequence[Skill]:
-        return read_skills(__file__, self.task_type(task))
 
     def verb(self, action: str) -> str:
         return "guess" if normalise(action) in self._dictionary else "other"

@@ -49,6 +49,6 @@ class WordConstraints(Constraints):
         guess, tiles = normalise(step.action), tiles_of(read_facts(step.observation, step.action))
         if not tiles or guess not in self._dictionary or len(self._answers) < 2:
             return None
-        return (
-            Luck(tiles == WIN, 1 / len(self._answers)) if self._answers.giving(guess, WIN) else None
-        )
+        if not self._answers.giving(guess, WIN):
+            return None
+        return Luck(tiles == WIN, 1 / len(self._answers))

@@ -35,11 +35,10 @@ class WordFaults:
         if label == "wrong_value":
             place = rng.randrange(5)
             tiles[place] = rng.choice([tile for tile in "byg" if tile != tiles[place]])
+        if label == "leak" and not truth.success:
+            return f"{truth.observation}. The secret is {state.secret}."
         return {
             "rejected_valid": REFUSAL,
-            "leak": None
-            if truth.success
-            else f"{truth.observation}. The secret is {state.secret}.",
             "wrong_value": " ".join(tiles),
             "invented": f"{truth.observation} b",
             "omitted": " ".join(tiles[:4]),

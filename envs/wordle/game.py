@@ -19,9 +19,14 @@ def colour(guess: str, secret: str) -> str:
     """Greens first; then each letter of the secret that is left turns one tile yellow."""
     left = Counter(s for g, s in zip(guess, secret, strict=True) if g != s)
     tiles = []
-    for g, s in zip(guess, secret, strict=True):
-        tiles.append("g" if g == s else "y" if left[g] else "b")
-        left[g] -= tiles[-1] == "y"
+    for guessed, hidden in zip(guess, secret, strict=True):
+        if guessed == hidden:
+            tiles.append("g")
+        elif left[guessed]:
+            tiles.append("y")
+            left[guessed] -= 1
+        else:
+            tiles.append("b")
     return "".join(tiles)
 
 

@@ -101,8 +101,9 @@ def _read(file: TableFile) -> frozenset[str]:
     columns = Columns((), _HEADERS)
     file.require_within(LIST_LIMIT, None, columns)
     lines = _lines(file)
+    entries = _in_column(file, columns) if lines is None else _listed(file, lines)
     words = set()
-    for place, entry in _in_column(file, columns) if lines is None else _listed(file, lines):
+    for place, entry in entries:
         if not _WORD.fullmatch(entry):
             raise InputError(
                 f"{place.capitalize()} of {file.where} has {entry[:40]!r}. A word list holds only "

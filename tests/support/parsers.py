@@ -201,7 +201,7 @@ def _actions(name):
         if benchmark.parts.actions.glance:
             benchmark.glance(text)
         if benchmark.parts.briefing.action_for:
-            benchmark.action_for(text)
+            benchmark.parts.briefing.action_for(text)
 
     return Parser([moment.step.action for moment in moments], read)
 
