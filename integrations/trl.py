@@ -15,9 +15,21 @@ _OVER = "The episode is over. Call no more tools."
 def grpo_arguments(
     env: Any, *, tasks: int | None = None, seed: int = 0, **settings: Any
 ) -> dict[str, Any]:
-    """`environment_factory` and `train_dataset`, with one row for each training task.
+    """Return the arguments with which TRL's `GRPOTrainer` trains in an environment.
 
-    `settings` are those of `gym.make`, so `simulator=` trains in a twin.
+    Args:
+        env: A benchmark's name, or a Gymnasium environment or its id.
+        tasks: How many training tasks to use. By default all are used.
+        seed: It decides the order of the tasks, and the seed of each reset.
+        **settings: Those of `gymnasium.make`, and `rules` for your own environment.
+            With `simulator`, it trains in a twin.
+
+    Returns:
+        `environment_factory`, and `train_dataset` with one row for each task.
+
+    Example:
+        >>> sorted(grpo_arguments("Wordle", tasks=8))
+        ['environment_factory', 'train_dataset']
     """
     require_extra("trl", "Training with TRL", "trl", "datasets")
     import datasets
@@ -37,7 +49,10 @@ def grpo_arguments(
 
 
 class Twingym:
-    """TRL names the reward after this class, and makes a tool of any further public method."""
+    """One episode, as TRL plays it.
+
+    TRL names the reward after this class, and makes a tool of any further public method.
+    """
 
     def __init__(self, host: Host) -> None:
         self._env = host.new()

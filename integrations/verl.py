@@ -45,9 +45,18 @@ def write_tasks(
     seed: int = 0,
     **settings: Any,
 ) -> None:
-    """A Parquet file of training tasks for the loop called `agent_name`.
+    """Write training tasks as a Parquet data set for verl.
 
-    `settings` are those of `gym.make`, such as `split`.
+    Args:
+        path: The file to write.
+        env: A benchmark's name, or a Gymnasium environment or its id.
+        agent_name: The name of the agent loop that plays these tasks.
+        tasks: How many tasks to write. By default all are written.
+        seed: It decides the order of the tasks, and the seed of each reset.
+        **settings: Those of `gymnasium.make`, such as `split`.
+
+    Example:
+        >>> write_tasks("train.parquet", "ALFWorld", agent_name="twin")
     """
     with contextlib.closing(Host(env, settings, usual_split="train")) as host:
         rows = [
@@ -65,7 +74,19 @@ def write_tasks(
 
 
 class AgentLoop(agent_loop.AgentLoopBase):
-    """A ReAct episode as one sequence. `settings` are those of `gym.make`."""
+    """An agent loop for verl, which plays a ReAct episode as one sequence of tokens.
+
+    Args:
+        env: A benchmark's name, or a Gymnasium id.
+        settings: Those of `gymnasium.make`. With `simulator`, it trains in a twin.
+
+    Example:
+        In verl's file of agent loops:
+
+            - name: twingym
+              _target_: twingym.integrations.verl.AgentLoop
+              env: ALFWorld
+    """
 
     def __init__(
         self, *arguments: Any, env: str, settings: Mapping[str, Any] | None = None, **others: Any
@@ -75,7 +96,7 @@ class AgentLoop(agent_loop.AgentLoopBase):
         self._settings: Any = OmegaConf.to_container(OmegaConf.create(settings or {}), resolve=True)
 
     async def run(self, sampling_params: dict[str, Any], **row: Any) -> Any:
-        """A simulator's failure is raised, and is never a reward."""
+        """Play one row's episode. A simulator's failure is raised, and is never a reward."""
         task, seed = row["extra_info"]["task"], int(row["extra_info"]["seed"])
         host = await _in_thread(_host, self._env, self._settings)
         env, briefing = host.new(), await _in_thread(host.briefing, task)

@@ -25,7 +25,10 @@ class TextAction(Action):
 
 
 class TextObservation(Observation):
-    """`done` is also true when the step limit has `truncated` the episode."""
+    """The reply to a reset or a step.
+
+    `done` is also true when the step limit has `truncated` the episode.
+    """
 
     text: str
     task: str
@@ -37,6 +40,8 @@ class TextObservation(Observation):
 
 
 class Session(Environment[TextAction, TextObservation, State]):
+    """One WebSocket's episode."""
+
     SUPPORTS_CONCURRENT_SESSIONS = True
     host: Host
 
@@ -92,7 +97,10 @@ def build_app(host: Host, sessions: int, is_local: bool) -> ASGIApp:
 
 
 def _refusing_web_pages(app: ASGIApp) -> ASGIApp:
-    """Any page in the user's browser can reach loopback, and a twin's steps cost money."""
+    """Wrap the application so that it refuses other sites' pages.
+
+    Any page in the user's browser can reach loopback, and a twin's steps cost money.
+    """
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         origin = None if scope["type"] == "lifespan" else Headers(scope=scope).get("origin")

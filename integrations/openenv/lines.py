@@ -64,7 +64,7 @@ class _Exchange:
             self._changed.notify_all()
 
     def drop(self, line: _Line, is_full: bool = False) -> bool:
-        """Whether other lines are left."""
+        """Close a line, and return whether others are left."""
         with self._changed:
             self._lines.remove(line)
             self._most = len(self._lines) if is_full or not self._lines else self._most
@@ -87,7 +87,7 @@ _EXCHANGES: dict[str, _Exchange] = {}
 
 
 class Conversation:
-    """One episode at a time."""
+    """The messages of one episode at a time, which can be said again on another line."""
 
     def __init__(self, address: str, timeout: float) -> None:
         self._address, self._timeout = address, timeout

@@ -22,7 +22,7 @@ _FRAME = ("metadata", "reward", "done")
 
 
 class RemoteEnv(gymnasium.Env[str, str]):
-    """See docs/how-to/integrations.md. It holds a session only from its first reset."""
+    """An environment on an OpenEnv server. It holds a session only from its first reset."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ def _introduction(address: str) -> tuple[dict[str, Any], str, dict[str, Any]]:
 
 
 def _get(address: str, path: str) -> dict[str, Any]:
-    """Empty if the server lacks the path."""
+    """Fetch a JSON object, which is empty if the server lacks the path."""
     try:
         parts = urllib.parse.urlsplit(address)
         reply = httpx.get(parts._replace(path=parts.path + path).geturl(), timeout=30)

@@ -19,9 +19,18 @@ def serve(
     on_ready: Callable[[str], None] | None = None,
     **settings: Any,
 ) -> None:
-    """Host `env` over OpenEnv until Ctrl-C. `settings` are those of `gym.make`.
+    """Host an environment over OpenEnv until Ctrl-C.
 
-    `on_ready` is given the address once it takes connections. Port 0 picks a free one.
+    Args:
+        env: A benchmark's name, or a Gymnasium environment or its id.
+        host: The address to listen on.
+        port: The port to listen on. With 0, a free one is picked.
+        sessions: How many episodes may be under way at once.
+        on_ready: It is called with the server's address, once that takes connections.
+        **settings: Those of `gymnasium.make`, and `rules` for your own environment.
+
+    Example:
+        >>> serve("Wordle", port=0, on_ready=print)  # doctest: +SKIP
     """
     whole_number("sessions", sessions, 1)
     require_extra("openenv", "Serving", "openenv", "uvicorn")

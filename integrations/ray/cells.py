@@ -17,7 +17,7 @@ _LOCK_WAIT = 60.0  # seconds for a lost attempt to let go of its cell
 
 
 class Cells:
-    """It stands in for `Workers`. Each cell takes one CPU, and one GPU if the cluster has any."""
+    """`Workers` on a cluster. Each cell takes one CPU, and one GPU if the cluster has any."""
 
     def __init__(self, address: str, count: int, root: Path, say: Callable[[str], None]) -> None:
         cluster.connect(address)

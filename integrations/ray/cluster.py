@@ -25,7 +25,10 @@ _joined: set[str] = set()
 
 
 def connect(address: str) -> None:
-    """The connection stays open, as Ray's does: threads may outlive an interrupted command."""
+    """Join the cluster at `address`.
+
+    The connection stays open, as Ray's does: threads may outlive an interrupted command.
+    """
     if ray.is_initialized():
         if address and address not in {*_joined, ray.get_runtime_context().gcs_address}:
             raise InputError(
@@ -44,7 +47,10 @@ def connect(address: str) -> None:
 
 
 def _require_listening(address: str) -> None:
-    """Ray itself would try a wrong address for minutes."""
+    """Raise `InputError` unless something listens there.
+
+    Ray itself would try a wrong address for minutes.
+    """
     if address in ("", "auto", "local"):
         return
     try:

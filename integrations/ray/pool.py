@@ -27,6 +27,8 @@ _GRACE = 5.0  # seconds for workers to close their engines
 
 
 class Pool:
+    """Ray actors that do a command's jobs."""
+
     def __init__(self, address: str, settings: SpreadConfig, work: Work, rebuild: Rebuild) -> None:
         sent = rebuild, settings.model_copy(update={"cache": None, "progress": False})
         self._callers = {caller.key: caller for caller in work.callers}
@@ -102,7 +104,10 @@ class Pool:
             return worker
 
     def _hire(self, deaths: int = 0) -> None:
-        """It gets jobs only once it is ready, so none waits on a node that may never come."""
+        """Start a worker.
+
+        It gets jobs only once it is ready, so none waits on a node that may never come.
+        """
         with self._changed:
             if not self._error:
                 self._hired.add(worker := self._actor.remote())

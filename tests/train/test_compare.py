@@ -181,7 +181,7 @@ def test_a_launcher_is_refused(monkeypatch):
 
 def test_only_what_a_warm_start_depends_on_gets_another():
     arms = {"a": {}, "b": {"method": "sdar", "learning_rate": 1}, "c": {"history": 3}}
-    a, b, c = Grid("compare", {"env": "Maze", "model": "tiny"}, 1, None, arms=arms).arms
+    a, b, c = Grid("compare", {"env": "Maze", "model": "tiny", "seeds": 1}, arms=arms).arms
     assert a.start == b.start != c.start
 
 
@@ -293,6 +293,13 @@ class Doomed(Seen):
 """
 
 
+def comes_true(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return condition()
+
+
 def is_alive(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
     return state.stdout.strip()[:1] not in ("", "Z")
@@ -325,20 +332,25 @@ def test_workers_have_a_gpu_each_outlast_a_death_and_save_at_ctrl_c(monkeypatch,
 
 @pytest.mark.slow
 def test_a_busy_worker_ends_when_its_grid_is_killed():
-    Path("hang.py").write_text("import time; time.sleep(600)")
+    Path("hang.py").write_text("import time; open('started', 'w').close(); time.sleep(600)")
     program = (
         "import os; from twingym.train.commands.grids.workers import Job, _Worker;"
         "worker = _Worker(dict(os.environ));"
         "worker.begin(Job('cell', {'env': 'Maze', 'method': 'hang.py'}), print);"
-        "print(worker._process.pid, flush=True); os.kill(os.getpid(), 9)"
+        "print(worker._process.pid, flush=True); input()"
     )
-    pid = int(subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE).stdout)
-    for _ in range(600):
-        if not is_alive(pid):
-            return
-        time.sleep(0.5)
-    os.kill(pid, 9)
-    pytest.fail("The worker outlived its grid.")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as grid:
+        pid = int(grid.stdout.readline())
+        try:
+            assert comes_true(Path("started").exists), "The job never started."
+            assert is_alive(pid)
+            grid.kill()
+            assert comes_true(lambda: not is_alive(pid)), "The worker outlived its grid."
+        finally:
+            grid.kill()
+            if is_alive(pid):
+                os.kill(pid, 9)
 
 
 def test_the_baseline_is_the_first_arm_even_beside_one_called_none(monkeypatch):

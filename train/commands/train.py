@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ...agents.origins import limits
 from ...agents.settings import CommandConfig
@@ -19,7 +19,7 @@ from ..policy import launch
 from ..policy.source import TINY, Source, find_source, is_tiny
 from ..reporting.result import TrainResult, write_reports
 from ..rollouts.context import TrainSetup, open_setup
-from ..settings import CHANGEABLE, TINY_ONLY, TrainConfig
+from ..settings import CHANGEABLE, TINY_ONLY, TrainConfig, TrainKeywords
 
 if TYPE_CHECKING:
     from ..distributed.team import Team
@@ -29,12 +29,28 @@ if TYPE_CHECKING:
 _DESCRIBED_APART = "method options preset held_out skills teacher sampler".split()
 
 
-def train(env: Any = None, **settings: Any) -> TrainResult:
-    """Train a model on one benchmark or a list, and write a run folder. See docs/how-to/train.md.
+def train(env: Any = None, **settings: Unpack[TrainKeywords]) -> TrainResult:
+    """Train a model, natively or in a twin, test it natively, and write a run folder.
 
-    An outage, a spent budget, a loss that is not finite or Ctrl-C gives a result with `complete`
-    false; the same call resumes. Under `accelerate launch`, call it on every rank: rank 0 does
-    the run, the others help it, and all return its result. See docs/how-to/gpus.md.
+    An outage, a spent budget, a loss that is not finite or Ctrl-C gives a result with
+    `complete` false, and the same call resumes. Under `accelerate launch`, call it on every
+    rank: rank 0 does the run, the others help it, and all return its result.
+
+    Args:
+        env: A benchmark's name, a Gymnasium environment or its id, or a list of these.
+        **settings: The flags of `twingym train`, with underscores. `model` is required.
+            `--set` is `env_options`, `--option` is `options`, and `held_out` may be a list.
+
+    Returns:
+        The test scores before and after training, and the folder of the trained model.
+
+    Raises:
+        InputError: If a setting is wrong, or `out` holds a different run.
+
+    Example:
+        >>> result = train("Maze", model="tiny", method="grpo", updates=2, tasks=4)
+        >>> result.updates
+        2
     """
     require_extra("train", "Training", "torch", "transformers")
     launch.refuse_unsupported()
@@ -125,6 +141,7 @@ def training_limits(resolved: "Resolved", setup: TrainSetup) -> dict[str, Any]:
 
 
 def describe(resolved: "Resolved", setup: TrainSetup, source: Source | None) -> dict[str, Any]:
+    """Return all that decides a training run's result, as `run.json` stores it."""
     settings, method, identity = resolved
     skipped = {*CommandConfig.model_fields, *CHANGEABLE, *_DESCRIBED_APART}
     skipped |= set(TINY_ONLY if source else ())

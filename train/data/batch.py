@@ -13,13 +13,25 @@ from .rows import Rollout, Row
 
 @dataclass
 class Tokens:
-    """All that a loss may read. Every tensor is a constant, and is zero where `mask` is.
+    """All that a loss may read, as tensors of rows by response tokens.
 
-    `old`, `reference` and `teacher` are the log-probabilities of the sampled tokens under the
-    rollout weights, under the initial weights, and after the teacher's prompt. `reference` is zero
-    unless something needs it. `route` is 1 on the tokens of rows that the teacher scored, and
-    `ordinary` on those that are not the tokenizer's special ones. `correction` is the importance
-    weight for a sampler that differs from the trainer. `extra` is a method's own.
+    Every tensor is a constant, and is zero where `mask` is.
+
+    Attributes:
+        mask: 1 on each token of a response.
+        ordinary: 1 on the tokens that are not the tokenizer's special ones.
+        old: The tokens' log-probabilities under the weights that sampled them.
+        reference: The same under the initial weights. It is zero unless something needs it.
+        teacher: The same after the teacher's prompt.
+        route: 1 on the tokens of the rows that the teacher scored.
+        advantages: What `Method.advantages` returned.
+        correction: The importance weight, for a sampler that differs from the trainer.
+        extra: A method's own tensors, by name.
+
+    Example:
+        >>> class Reinforce(Method):
+        ...     def losses(self, tokens, student, entropy):
+        ...         return {"policy": -tokens.advantages * student}
     """
 
     mask: Tensor
@@ -54,9 +66,21 @@ TENSOR_NAMES = tuple(each.name for each in dataclasses.fields(Tokens) if each.na
 
 @dataclass
 class Batch:
-    """`rows[i]` was written in `rollouts[i]`. `update` counts from 1 to `updates`.
+    """The rows of one update, with their tensors.
 
-    `metrics` are logged with the update, and a method may add its own.
+    Attributes:
+        rows: Each model call that is trained on.
+        rollouts: For each row, the episode in which it was written.
+        tokens: The tensors, with a row for each of `rows`.
+        update: The number of this update, counted from 1.
+        updates: How many updates the run has.
+        metrics: Numbers that are logged with the update. A method may add its own.
+
+    Example:
+        >>> class Counting(Method):
+        ...     def advantages(self, batch):
+        ...         batch.metrics["won_rows"] = sum(each.success for each in batch.rollouts)
+        ...         return super().advantages(batch)
     """
 
     rows: list[Row]
@@ -110,6 +134,7 @@ class Batch:
 
 
 def padded(rows: Sequence[Sequence[float]]) -> Tensor:
+    """Return the rows as one tensor, with zeros after the shorter ones."""
     width = max(map(len, rows), default=0)
     values = np.zeros((len(rows), width), np.float32)
     for index, row in enumerate(rows):

@@ -88,7 +88,10 @@ def _added_by_user(folder: Path) -> list[str]:
 
 
 def _delete(folder: Path) -> None:
-    """It is renamed first, so that a half-deleted one is never taken for whole."""
+    """Delete a folder.
+
+    It is renamed first, so that a half-deleted one is never taken for whole.
+    """
     doomed = _aside(folder, "deleted")
     shutil.rmtree(doomed, ignore_errors=True)
     if folder.exists():

@@ -15,9 +15,21 @@ Mode = Literal["native", "twin"]
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`turn` counts the steps before it. `ended` is false for a reply that hit its limit.
+    """One model call in an episode.
 
-    `log_probs` are the sampler's. They are None if someone other than the policy wrote the reply.
+    Attributes:
+        role: `agent` or `planner`.
+        turn: How many steps came before it.
+        messages: The prompt, as messages.
+        prompt: The prompt's token ids.
+        response: The reply's token ids.
+        text: The reply.
+        ended: False for a reply that hit its limit.
+        log_probs: The sampler's, or None if someone other than the policy wrote the reply.
+
+    Example:
+        >>> Row("agent", 0, (), (5, 9), (4, 2), "Action: look").ended
+        True
     """
 
     role: str
@@ -32,11 +44,26 @@ class Row:
 
 @dataclass(eq=False)
 class Rollout:
-    """One episode. Those with the same `group` played the same task in the same mode.
+    """One episode of training.
 
-    `rewards` has one entry for each step. `success` is the environment's word, or its judge's.
-    With a `failure`, the episode has no result, and leaves its group and the loss.
-    `parts` names the components of a composite reward, for the report.
+    Attributes:
+        benchmark: The benchmark's name.
+        task: The task's id.
+        group: The number of its group, whose episodes played one task in one mode.
+        mode: `native` or `twin`.
+        seed: The seed of its reset and of its samples.
+        played: The episode's steps, and the agent's turns.
+        rows: Its model calls.
+        rewards: One reward for each step. `reward` is their sum.
+        success: The environment's word, or its judge's.
+        failure: Why it has no result, if it has none. It then leaves its group and the loss.
+        parts: The components of a composite reward, by name, for the report.
+
+    Example:
+        >>> class WinsOnly(Method):
+        ...     def reward(self, context, rollouts, update):
+        ...         for rollout in rollouts:
+        ...             rollout.pay(float(rollout.success))
     """
 
     benchmark: str

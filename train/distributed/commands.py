@@ -23,7 +23,10 @@ _EXTRA = "extra/"
 
 
 class Obeying:
-    """`read` makes a model from a folder with its outline, and `join` a member from a model."""
+    """Carries out rank 0's commands in one process.
+
+    `read` makes a model from a folder with its outline, and `join` a member from a model.
+    """
 
     weights: Weights
     member: Member
@@ -83,7 +86,10 @@ class Obeying:
 
 
 def outline(weights: Weights) -> Message:
-    """With this, the other processes need none of the model's files, nor host memory for it."""
+    """Describe a model without its weights.
+
+    With this, the other processes need none of the model's files, nor host memory for it.
+    """
     own = _tensors(weights)
     expected = {
         "shapes": [[name, list(each.shape)] for name, each in own.items()],

@@ -24,11 +24,13 @@ from .team import Message, Team
 def divide(
     sequences: Sequence[Ids], count: int, branching: bool, extra: int = 0
 ) -> list[list[int]]:
-    """Each process's rows, which may be none. Each row costs `extra` tokens more than its own.
+    """Divide rows among processes, so that each computes about as many tokens.
 
-    A process gets a stretch of the sorted order, where the rows that share a prefix lie together.
-    A shared prefix is computed once, and so is counted once: with `branching` always, and without
-    it only where one row continues another.
+    Each process's rows, which may be none. Each row costs `extra` tokens more than its own.
+
+    A process gets a stretch of the sorted order, where the rows that share a prefix lie together. A
+    shared prefix is computed once, and so is counted once: with `branching` always, and without it
+    only where one row continues another.
     """
     order = sorted(range(len(sequences)), key=sequences.__getitem__)
     costs = []
@@ -43,7 +45,10 @@ def divide(
 
 
 class Leader(Learner):
-    """`weights` are on the host. Only this process ever reads or writes a file."""
+    """The learner of rank 0, which shares each job out among all ranks.
+
+    `weights` are on the host. Only this process ever reads or writes a file.
+    """
 
     def __init__(self, team: Team, obeying: Obeying, weights: Weights) -> None:
         self._team, self._obeying = team, obeying

@@ -26,7 +26,10 @@ _IDLE_PAIR = (0,), (0,)
 
 
 class Member(Learner):
-    """Rank 0's `weights` are on the host, and the others' on "meta"."""
+    """One process's part of the learner.
+
+    Rank 0's `weights` are on the host, and the others' on "meta".
+    """
 
     def __init__(
         self,
@@ -79,8 +82,11 @@ class Member(Learner):
 
 
 class Replica(Member):
-    """Gradients meet once for each step, after the backward passes. Until then no process depends
-    on another, so they may have any number of micro-batches, and may fail cleanly."""
+    """A member with a whole copy of the model.
+
+    Gradients meet once for each step, after the backward passes. Until then no process depends on
+    another, so they may have any number of micro-batches, and may fail cleanly.
+    """
 
     def combine(self) -> float:
         parameters, group = list(self._trained.values()), self._team.group
@@ -111,8 +117,11 @@ class _Root(torch.nn.Module):
 
 
 class Shard(Member):
-    """It trains plain views of its own rows of each parameter, so the optimiser, the frozen
-    reference and clipping are those of one process."""
+    """A member with a shard of the model.
+
+    It trains plain views of its own rows of each parameter, so the optimiser, the frozen reference
+    and clipping are those of one process.
+    """
 
     is_gathered = False
 

@@ -30,7 +30,9 @@ _ERRORS = {"input": InputError, "stopped": Stopped, "bug": RuntimeError}
 
 
 class Message(NamedTuple):
-    """It travels as JSON and safetensors, so nothing is ever unpickled.
+    """A command or its reply.
+
+    It travels as JSON and safetensors, so nothing is ever unpickled.
 
     A command `is_joint` if obeying it runs collectives, in which a failure strands the others.
     """
@@ -45,8 +47,11 @@ Obey = Callable[[Message], Message]
 
 
 class Team:
-    """`group` carries tensors between devices. Commands go over gloo instead, so that no process
-    waits in NCCL, whose timeout a long rollout would pass."""
+    """The processes of one run.
+
+    `group` carries tensors between devices. Commands go over gloo instead, so that no process waits
+    in NCCL, whose timeout a long rollout would pass.
+    """
 
     def __init__(self) -> None:
         _join()
@@ -58,7 +63,10 @@ class Team:
         self._watch = Watch(self._pulse, self.group.abort if has_gpu() else lambda: None)
 
     def ask(self, commands: Sequence[Message], obey: Obey) -> list[Message]:
-        """On rank 0, with a command for each rank. It obeys its own while the others do theirs."""
+        """Give each rank a command, and return their replies.
+
+        On rank 0, with a command for each rank. It obeys its own while the others do theirs.
+        """
         with uninterrupted(), self._depending():
             for rank in range(1, self.size):
                 self._send(commands[rank], rank)
@@ -74,7 +82,7 @@ class Team:
         return replies
 
     def serve(self, obey: Obey) -> Any:
-        """On the other ranks, until rank 0 finishes. Gives what it finished with."""
+        """Obey commands until rank 0 finishes, and return what it finished with."""
         with self._depending():
             while (command := self._receive(0)).kind != _FINISHED:
                 outcome = self._attempt(command, obey)

@@ -16,7 +16,9 @@ _STOPPED = 3  # the exit status of a run that can be resumed
 
 
 class Watch:
-    """A thread in each process compares notes with the others', over a group of their own.
+    """Notices that another process has failed.
+
+    A thread in each process compares notes with the others', over a group of their own.
 
     `cause` says why the processes can no longer work together, and `is_shared` whether they all
     heard it. The main thread sets `is_busy` while it depends on another process.

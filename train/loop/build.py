@@ -31,7 +31,10 @@ def open_learner(
     say: Callable[[str], None] = lambda _: None,
     roles: Sequence[ModelConfig] = (),
 ) -> Learner:
-    """On rank 0, if there is a `team`. `roles` are the run's other models."""
+    """Load the model, and return its learner.
+
+    On rank 0, if there is a `team`. `roles` are the run's other models.
+    """
     weights = _read_weights(settings, source, "host")
     device = weights.device
     if device.is_gpu or not is_tiny(source.location):

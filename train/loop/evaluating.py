@@ -2,19 +2,16 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
 
 from ...core.errors import TRANSIENT_FAILURES, Stopped
 from ..data.rows import AGENT, NATIVE, PLANNER, TWIN, Mode
 from ..methods.base import Method
-from ..reporting.scores import Evaluations, Point, validation_scores
+from ..reporting.scores import EvaluatedEpisode, Evaluations, Point, validation_scores
 from ..rollouts.context import Group, TrainContext
-
-Record = dict[str, Any]
 
 
 class Evaluator:
-    """It repeats no evaluation that the run's records hold."""
+    """Evaluates the policy. It repeats no evaluation that the run's records hold."""
 
     def __init__(self, context: TrainContext, method: Method) -> None:
         self._context = context
@@ -55,16 +52,16 @@ class Evaluator:
                     self.records.append(heading | {"episodes": episodes})
                     self._journal.append(self.records[-1])
 
-    def _play(self, groups: list[Group], keeps_actions: bool) -> list[Record]:
+    def _play(self, groups: list[Group], keeps_actions: bool) -> list[EvaluatedEpisode]:
         context = self._context
         policy = dataclasses.replace(context.policy, temperature=context.settings.eval_temperature)
         authors = {AGENT: policy, PLANNER: context.planner or policy}
 
-        def play(job: tuple[Group, int]) -> Record:
+        def play(job: tuple[Group, int]) -> EvaluatedEpisode:
             group, number = job
             seed = context.seed("evaluation", group.benchmark, group.task, number)
             rollout = context.episode(group, seed, authors)
-            record: Record = {
+            record: EvaluatedEpisode = {
                 "task": group.task,
                 "rollout": number,
                 "success": None if rollout.failure else rollout.success,
@@ -77,15 +74,17 @@ class Evaluator:
             if verdict := context.verdict(rollout):
                 record["judged"] = verdict.accepts
                 if group.mode == TWIN:
-                    record |= {"success": verdict.accepts, "reward": verdict.share}
+                    record["success"], record["reward"] = verdict.accepts, verdict.share
                     record["failure"] = verdict.failure
-            return record | ({"actions": rollout.played.episode.actions} if keeps_actions else {})
+            if keeps_actions:
+                record["actions"] = rollout.played.episode.actions
+            return record
 
         numbers = range(context.settings.eval_rollouts)
         return context.rounds.run(play, [(group, n) for group in groups for n in numbers])
 
 
-def _refuse_outage(episodes: list[Record], what: str) -> None:
+def _refuse_outage(episodes: list[EvaluatedEpisode], what: str) -> None:
     """An evaluation is never repeated once it is recorded, so one lost to an outage is not."""
     lost = sum(each["failure"] in TRANSIENT_FAILURES for each in episodes)
     if lost > len(episodes) / 2:

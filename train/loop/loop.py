@@ -34,7 +34,7 @@ _REMEDIES = {
 
 
 class Loop:
-    """`done` counts the updates that the weights have had."""
+    """Trains, validates, saves and tests. `done` counts the updates that the weights have had."""
 
     def __init__(
         self,
@@ -164,7 +164,7 @@ class Loop:
                 self._learner.save(folder)
 
     def _best(self) -> int:
-        """By validation alone. Of equals, the latest."""
+        """Return the update with the best validation score. Of equals, it is the latest."""
         scores = self._evaluator.scores
         return max(scores, key=lambda update: (scores[update], update), default=self.done)
 

@@ -24,7 +24,10 @@ _PACKAGES = ("twingym", "torch", "transformers")
 def run_together(
     resolve: Callable[[], Resolved], lead: Callable[[Resolved, Team], TrainResult]
 ) -> TrainResult:
-    """Each rank reads its own settings, because a method is code and cannot be sent."""
+    """Run `lead` on rank 0, and serve it on the others.
+
+    Each rank reads its own settings, because a method is code and cannot be sent.
+    """
     with contextlib.closing(Team()) as team:
         if team.rank:
             return _work(team, resolve)

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, zip_longest
 from statistics import fmean
-from typing import Any
 
 from ...core.hashing import stream
+from ...core.records import JsonObject
 from ...models.call_log import CallLog
 from ...models.protocol import Message
 from ..data.advantages import members
@@ -14,14 +14,12 @@ from ..data.rows import NATIVE, PLANNER, TWIN, Rollout, Row
 from ..rollouts.context import TrainContext
 from .updating import Learned
 
-Record = dict[str, Any]
-
 ACTION, REASONING, NEITHER = "a", "r", "-"
 
 
-def episode_metrics(rollouts: Sequence[Rollout]) -> Record:
+def episode_metrics(rollouts: Sequence[Rollout]) -> JsonObject:
     kept = [each for each in rollouts if not each.failure]
-    record: Record = {
+    record: JsonObject = {
         "episodes": len(rollouts),
         "dropped": len(rollouts) - len(kept),
         "failures": dict(Counter(each.failure for each in rollouts if each.failure)),
@@ -45,7 +43,7 @@ def episode_metrics(rollouts: Sequence[Rollout]) -> Record:
 
 def replay_wins(
     context: TrainContext, rollouts: Sequence[Rollout], update: int
-) -> tuple[Record, list[Record]]:
+) -> tuple[JsonObject, list[JsonObject]]:
     """Plays a sample of the twin's wins natively. Gives the counts, and the wins that were none."""
     if context.settings.simulator is None:
         return {}, []
@@ -88,7 +86,7 @@ def token_kinds(pieces: Sequence[str], row: Row, rollout: Rollout) -> str:
 
 def row_records(
     context: TrainContext, learned: Learned, log: CallLog
-) -> tuple[Record, list[Record]]:
+) -> tuple[JsonObject, list[JsonObject]]:
     """The metrics over all rows, and the episodes to save."""
     batch, piece = learned.batch, context.chat.piece
     episodes = list(dict.fromkeys(batch.rollouts))
@@ -121,7 +119,7 @@ def row_records(
                     "context": log.store((Message("teacher", taught.text),)) if taught else None,
                 }
             )
-    record: Record = {
+    record: JsonObject = {
         "rows": len(batch.rows),
         "tokens": counts.total(),
         "malformed": fmean(not rollout.is_well_formed(row) for row, rollout in batch.turns()),
@@ -134,7 +132,7 @@ def row_records(
     return record, list(saved.values())
 
 
-def _episode_record(rollout: Rollout, update: int) -> Record:
+def _episode_record(rollout: Rollout, update: int) -> JsonObject:
     episode = rollout.played.episode
     names = ("action", "observation", "reward", "admissible")
     return {

@@ -29,7 +29,10 @@ HISTORY, TINY_HISTORY = 2, 1  # a tool-calling agent sees all its turns
 
 
 class Resolved(NamedTuple):
-    """`identity` names the method in a run's configuration."""
+    """A run's settings and its method.
+
+    `identity` names the method in a run's configuration.
+    """
 
     settings: TrainConfig
     method: Method
@@ -37,6 +40,7 @@ class Resolved(NamedTuple):
 
 
 def resolve(given: dict[str, Any]) -> Resolved:
+    """Lay the user's settings over the defaults that apply, and check them."""
     given = {name: value for name, value in given.items() if value is not None}
     if "test_split" in given:
         split = given.pop("test_split")

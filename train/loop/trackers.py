@@ -79,6 +79,8 @@ _KINDS = {"tensorboard": _TensorBoard, "wandb": _WandB}
 
 
 class Trackers:
+    """The trackers that still work."""
+
     def __init__(self, trackers: Mapping[str, _TensorBoard | _WandB]) -> None:
         self._working = dict(trackers)
 
@@ -101,7 +103,10 @@ class Trackers:
 def open_trackers(
     names: Iterable[str], folder: Path, config: Mapping[str, Any]
 ) -> Iterator[Trackers]:
-    """One that cannot start is refused. One that fails later is dropped, with a warning."""
+    """Start the named trackers.
+
+    One that cannot start is refused. One that fails later is dropped, with a warning.
+    """
     with contextlib.ExitStack() as resources:
         trackers = {}
         for name in require_trackers(names):

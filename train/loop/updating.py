@@ -25,6 +25,8 @@ from ..teachers.context import Context, with_context
 
 
 class Stopwatch:
+    """Adds up the seconds of each phase of an update."""
+
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
 
@@ -37,7 +39,10 @@ class Stopwatch:
 
 
 class Learned(NamedTuple):
-    """`weights` has a row for each of `batch`'s, and so have `contexts`."""
+    """What one update trained on.
+
+    `weights` has a row for each of `batch`'s, and so have `contexts`.
+    """
 
     batch: Batch
     weights: Tensor
@@ -63,7 +68,10 @@ def shuffle_rewards(rollouts: Sequence[Rollout], seed: int) -> None:
 
 
 class Updater:
-    """`trusts_sampler` says that the sampler's log-probabilities are the trainer's own."""
+    """Does the learning of each update.
+
+    `trusts_sampler` says that the sampler's log-probabilities are the trainer's own.
+    """
 
     def __init__(
         self, context: TrainContext, method: Method, learner: Learner, trusts_sampler: bool

@@ -18,14 +18,33 @@ from ..teachers.context import Context
 
 
 class Method:
-    """For each update, the loop calls `collect`, `reward`, `contexts`, `advantages`, and then
-    `losses` for each part of each minibatch. See docs/reference/methods/index.md.
+    """The base of a training method, which by itself is GRPO. Subclass it to write your own.
 
-    A method keeps nothing between updates that decides a result, because a resumed run starts with
-    a new one. `losses` may run in another process, so it reads only its arguments and settings.
+    For each update, the loop calls `collect`, `reward`, `contexts` and `advantages`, and then
+    `losses` for each part of each minibatch. Of the `context` that hooks are given,
+    `groups(update)`, `play(groups)` and `seed(*purpose)` are public.
+
+    A method keeps nothing between updates that decides a result, because a resumed run starts
+    with a new one. `losses` may run in another process, so it reads only its arguments and
+    settings.
+
+    Attributes:
+        Options: A pydantic model of what `--option` may set. Subclass it to add options.
+        options: This run's instance of `Options`.
+        settings: The settings of the run.
+        weight_meaning: What `token_weights` returns, in words for the report.
+
+    Example:
+        >>> class Brief(Method):
+        ...     def reward(self, context, rollouts, update):
+        ...         for rollout in rollouts:
+        ...             rollout.pay(rollout.reward - 0.01 * len(rollout.rewards))
+        >>> result = train("Maze", model="tiny", method=Brief, updates=2, tasks=4)
     """
 
     class Options(pydantic.BaseModel):
+        """The choices of advantage that every method offers."""
+
         model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
         backbone: Literal["grpo", "gigpo"] = "grpo"
@@ -61,13 +80,13 @@ class Method:
         self.options = options
 
     def prepare(self, setup: TrainSetup) -> None:
-        """Called before the run begins. Raise `InputError` if the method does not fit it."""
+        """Check the method against the run before it begins, and raise `InputError` if unfit."""
 
     def begin(self, context: TrainContext) -> None:
-        """Called once the run's folder is open and the policy is loaded, on each attempt."""
+        """Get ready, once the run's folder is open and the policy is loaded, on each attempt."""
 
     def describe(self) -> dict[str, Any]:
-        """Whatever decides the result beside the options, such as a digest of a file's content."""
+        """Return what decides the result beside the options, such as a digest of a file."""
         return {}
 
     def _disclosing(self, taken: str) -> dict[str, Any]:
@@ -79,21 +98,25 @@ class Method:
         return NativeShare(1 if self.settings.simulator is None else self.settings.native_share)
 
     def stage(self, update: int) -> str | None:
-        """The optimiser starts afresh whenever this changes."""
+        """Name the update's stage. The optimiser starts afresh whenever this changes."""
         return None
 
     def collect(self, context: TrainContext, update: int) -> list[Rollout]:
+        """Choose and play the episodes of an update, which is counted from 1."""
         return context.play(context.groups(update))
 
     def reward(self, context: TrainContext, rollouts: Sequence[Rollout], update: int) -> None:
-        """May change each rollout's `rewards` and `parts`, or give it a `failure`."""
+        """Change each rollout's `rewards` and `parts` in place, or give it a `failure`."""
 
     def contexts(self, context: TrainContext, batch: Batch) -> Sequence[Context | None]:
-        """Each row's text for the teacher. A row with None is not scored, and not routed."""
+        """Return each row's text for the teacher. A row with None is not scored or routed."""
         return [None] * len(batch.rows)
 
     def advantages(self, batch: Batch) -> Tensor:
-        """GRPO (arXiv 2402.03300), or GiGPO's A_episode + step_weight * A_step, on each token."""
+        """Return each token's advantage.
+
+        It is GRPO's (arXiv 2402.03300), or GiGPO's A_episode + step_weight * A_step.
+        """
         options = self.options
         if options.statistics == "episode":
             result = self._episode_advantages(batch)
@@ -105,11 +128,14 @@ class Method:
         return result[:, None] * batch.tokens.mask
 
     def extra_rows(self, context: TrainContext, batch: Batch) -> list[tuple[Row, Rollout]]:
-        """Rows to train on that nobody sampled. `tokens.extra["supervised"]` marks them."""
+        """Return rows to train on that nobody sampled. `tokens.extra["supervised"]` marks them."""
         return []
 
     def losses(self, tokens: Tokens, student: Tensor, entropy: Tensor) -> dict[str, Tensor]:
-        """Named losses for each token, with their coefficients. The loop sums them."""
+        """Return named losses for each token, with their coefficients. The loop sums them.
+
+        `student` is each token's current log-probability, and `entropy` the entropy there.
+        """
         settings, losses = self.settings, {}
         if self.policy_weight:
             policy = clipped_policy(student, tokens.old, tokens.advantages, settings.clip)
@@ -123,11 +149,11 @@ class Method:
         return losses
 
     def token_weights(self, tokens: Tokens, student: Tensor) -> Tensor:
-        """What the report colours each token by."""
+        """Return what the report colours each token by."""
         return tokens.advantages
 
     def measure(self, context: TrainContext, rollout: Rollout) -> Mapping[str, float | None]:
-        """Further figures about one evaluation episode, each from 0 to 1, or None if one failed."""
+        """Return further figures about an evaluation episode, from 0 to 1, or None if failed."""
         return {}
 
     def scores(self, batch: Batch) -> Tensor:

@@ -14,7 +14,9 @@ from .base import Method
 
 
 class Taught(Method):
-    """The teacher is the policy with privileged text in its prompt, by default the skills.
+    """A method with a teacher.
+
+    The teacher is the policy with privileged text in its prompt, by default the skills.
 
     It writes nothing. It scores the student's token ids, once, before any optimiser step.
     """
@@ -69,6 +71,8 @@ class Distilling(Taught):
 
 
 class K3Distilling(Distilling):
+    """Distils by the K3 estimate of the reverse KL divergence."""
+
     weight_meaning = "teacher minus student log-probability, by which K3 pushes a token"
 
     def distillation(self, tokens: Tokens, student: Tensor) -> Tensor:
@@ -79,7 +83,10 @@ class K3Distilling(Distilling):
 
 
 class GapDistilling(Distilling):
-    """A subclass supplies `token_weights`, which are computed anew at each forward pass."""
+    """Distils by a weighted push on each sampled token.
+
+    A subclass supplies `token_weights`, which are computed anew at each forward pass.
+    """
 
     weight_meaning = "distillation weight"
 

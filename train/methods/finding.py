@@ -16,8 +16,11 @@ from .base import Method
 
 
 def find_method(given: Any) -> tuple[type[Method], dict[str, Any]]:
-    """Its class, and what identifies it in a run: its name and, for a user's, a digest of its
-    code, so that an edited method does not resume an old run."""
+    """Find a method by its name, its file or its class.
+
+    Its class, and what identifies it in a run: its name and, for a user's, a digest of its code, so
+    that an edited method does not resume an old run.
+    """
     if isinstance(given, type) and issubclass(given, Method):
         return given, {"method": given.__name__, "method_code": _code(given)}
     if not isinstance(given, str):

@@ -29,7 +29,10 @@ FLOOR = 0.1
 
 
 class Attempt(NamedTuple):
-    """`tools` are the real ones that it called."""
+    """What the reward reads of an episode.
+
+    `tools` are the real ones that it called.
+    """
 
     finished: bool
     answered: bool
@@ -73,7 +76,10 @@ def reward_parts(variant: Variant, attempt: Attempt, teacher: Set[str]) -> dict[
 
 
 class Mentor(Traced):
-    """`targets` holds, for each task, the tools that the reward asks for."""
+    """GRPO with MENTOR's reward.
+
+    `targets` holds, for each task, the tools that the reward asks for.
+    """
 
     class Options(Method.Options, TraceOptions):
         # The release trains on an episode as one sequence.

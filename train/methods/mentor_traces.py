@@ -34,7 +34,9 @@ _EXPERT = ExpertAuthor().name
 
 
 class Trace(NamedTuple):
-    """`question` is a digest of the task's opening, and `tools` counts the calls of each real tool.
+    """A teacher's attempt at one task.
+
+    `question` is a digest of the task's opening, and `tools` counts the calls of each real tool.
 
     With a `failure`, the teacher gave no result, and the trace is neither correct nor wrong.
     """
@@ -49,7 +51,10 @@ class Trace(NamedTuple):
 
 
 class Traces:
-    """Those in `given` come first. If it `asks`, the run's teacher plays the other tasks."""
+    """Obtains the traces of a run.
+
+    Those in `given` come first. If it `asks`, the run's teacher plays the other tasks.
+    """
 
     def __init__(
         self, setup: TrainSetup, given: dict[str, Trace], asks: bool, attempts: int
@@ -60,7 +65,10 @@ class Traces:
         self._teacher: str = setup.teacher.describe()["name"]
 
     def require_fit(self, tasks: Sequence[str], path: Path) -> None:
-        """Before anything is paid for. Data sets can give the same id to different questions."""
+        """Check the given traces against the run.
+
+        Before anything is paid for. Data sets can give the same id to different questions.
+        """
         for task, trace in [(task, self._given[task]) for task in tasks if task in self._given]:
             if trace.question and trace.question != _opened(self._native, task)[1]:
                 raise InputError(
@@ -185,7 +193,10 @@ class TraceOptions(pydantic.BaseModel):
 
 
 class Traced(Method):
-    """It trains on the tasks in `kept`. Traces of test tasks serve the report and nothing else."""
+    """A method that learns from a teacher's traces.
+
+    It trains on the tasks in `kept`. Traces of test tasks serve the report and nothing else.
+    """
 
     defaults: ClassVar[Mapping[str, Any]] = {
         "agent": "tools",

@@ -16,7 +16,9 @@ Marks = Sequence[Sequence[float]]
 
 
 class Stage(NamedTuple):
-    """Beside its `kinds` of reward, every stage pays for format and charges for length.
+    """What one stage pays for and trains.
+
+    Beside its `kinds` of reward, every stage pays for format and charges for length.
 
     `roles` are those whose rows it trains under `rows=own`.
     """

@@ -19,7 +19,7 @@ _MARK = "twingym"
 
 
 class Chat:
-    """Thread-safe. `ends` are the tokens that end a reply."""
+    """A tokenizer with its chat template. Threads may share it. `ends` end a reply."""
 
     def __init__(
         self, tokenizer: Any, name: str, options: Mapping[str, Any], ends: set[int]
@@ -46,7 +46,10 @@ class Chat:
         self.piece = functools.lru_cache(1 << 16)(lambda token: self.decode((token,)))
 
     def encode(self, text: str) -> tuple[int, ...]:
-        """The backend needs no lock, for which a hundred episodes would queue at every step."""
+        """Return a text's ids.
+
+        The backend needs no lock, for which a hundred episodes would queue at every step.
+        """
         text = text.encode(errors="replace").decode()
         if self._backend:
             return tuple(self._backend.encode(text, add_special_tokens=False).ids)
@@ -57,7 +60,7 @@ class Chat:
         return self._decoded(tuple(tokens))
 
     def response(self, text: str) -> tuple[int, ...]:
-        """For a reply that the policy did not sample, and so has no ids of its own."""
+        """Return the ids of a reply that the policy did not sample, with its end token."""
         return (*self.encode(self._closing + text), self._end)
 
     def _decode(self, tokens: tuple[int, ...]) -> str:

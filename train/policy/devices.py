@@ -17,8 +17,11 @@ def has_gpu() -> bool:
 
 @dataclass(frozen=True)
 class Device:
-    """`dtype` is the one that matrices are multiplied in. Trained weights are always float32,
-    because a step of 1e-6 would vanish in bfloat16."""
+    """Where a model computes, and in what precision.
+
+    `dtype` is the one that matrices are multiplied in. Trained weights are always float32, because
+    a step of 1e-6 would vanish in bfloat16.
+    """
 
     where: torch.device
     dtype: torch.dtype
@@ -65,12 +68,15 @@ class Device:
         return torch.cuda.mem_get_info(self.where)[0] + unused
 
     def cache_bytes(self) -> int:
-        """For the attention cache while sampling."""
+        """Return the room for the attention cache while sampling."""
         free = self.free_bytes()
         return 2 << 30 if free is None else free // 3
 
     def synchronize(self) -> None:
-        """A GPU works behind Python's back, and reports its errors late."""
+        """Wait for the device.
+
+        A GPU works behind Python's back, and reports its errors late.
+        """
         if self.is_gpu:
             torch.cuda.synchronize(self.where)
 
@@ -82,6 +88,7 @@ class Device:
 
 @contextlib.contextmanager
 def allocating() -> Iterator[None]:
+    """Turn a device's lack of memory into `Stopped`, with advice."""
     try:
         yield
     except torch.OutOfMemoryError:

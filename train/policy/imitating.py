@@ -18,7 +18,10 @@ class Imitation:
 
 
 def imitate(learner: Learner, pairs: Sequence[Pair], peak: float, step: int, steps: int) -> float:
-    """The loss. The rate rises over the first 5% of the steps, and falls over the second half."""
+    """Take one supervised step, and return its loss.
+
+    The rate rises over the first 5% of the steps, and falls over the second half.
+    """
     share = min((step + 1) / (0.05 * steps + 1), 1, 2 * (1 - step / steps))
     tokens = blank_tokens([response for _, response in pairs], learner.weights.chat.special)
     return learner.step(pairs, tokens, share * peak).metrics["loss/imitation"]

@@ -16,7 +16,7 @@ def process_count() -> int:
 
 
 def local_process_count() -> int:
-    """On this machine."""
+    """Return the number of processes on this machine."""
     return _number("LOCAL_WORLD_SIZE", 1)
 
 
@@ -30,7 +30,10 @@ def asks_for_cpu() -> bool:
 
 
 def asks_for_bfloat16() -> bool:
-    """Accelerate also says "no" when nobody chose, so that is not taken as a wish for float32."""
+    """Return whether the launcher asks for bfloat16.
+
+    Accelerate also says "no" when nobody chose, so that is not taken as a wish for float32.
+    """
     return _text("ACCELERATE_MIXED_PRECISION") == "bf16"
 
 
@@ -48,7 +51,10 @@ def shards(sharding: str) -> bool:
 
 
 def refuse_unsupported() -> None:
-    """An option that was silently ignored would be taken to have had its effect."""
+    """Refuse each of Accelerate's options that training does not support.
+
+    An option that was silently ignored would be taken to have had its effect.
+    """
     use_fsdp = "Use distributed_type: FSDP, with fsdp_version: 2."
     precision, compiler = _text("ACCELERATE_MIXED_PRECISION"), _text("ACCELERATE_DYNAMO_BACKEND")
     is_fsdp = _is_set("ACCELERATE_USE_FSDP")

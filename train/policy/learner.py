@@ -34,25 +34,34 @@ class Optimising(NamedTuple):
 
 
 class Stepped(NamedTuple):
-    """`student` has each token's log-probability before the step."""
+    """What one optimiser step measured.
+
+    `student` has each token's log-probability before the step.
+    """
 
     metrics: dict[str, float]
     student: Tensor
 
 
 class NotFinite(Stopped):
-    """The weights were left as they were before this step."""
+    """A loss or a gradient is not finite. The weights are as they were before this step."""
 
 
 def token_count(tokens: Tokens) -> float:
-    """Every loss is a sum over tokens divided by the whole minibatch's count, so the cut into
-    micro-batches and processes does not matter."""
+    """Return the denominator of a minibatch's losses.
+
+    Every loss is a sum over tokens divided by the whole minibatch's count, so the cut into micro-
+    batches and processes does not matter.
+    """
     return max(float(tokens.sampled.sum()), 1.0)
 
 
 class Learner:
-    """Its state is tensors, each known by a parameter's name and a key: `WEIGHT`, or that of one
-    of the optimiser's moments."""
+    """A model with its optimiser.
+
+    Its state is tensors, each known by a parameter's name and a key: `WEIGHT`, or that of one of
+    the optimiser's moments.
+    """
 
     def __init__(
         self, weights: Weights, scorer: Scorer, objective: Objective, optimising: Optimising
@@ -89,7 +98,7 @@ class Learner:
         write_shards(moments, folder / OPTIMISER_FOLDER)
 
     def restore(self, folder: Path | None) -> None:
-        """From what `save` wrote, or with None, the initial weights."""
+        """Load what `save` wrote, or with None, the initial weights."""
         self.reset_optimiser()
         if folder is None:
             self.return_to_initial()
@@ -109,8 +118,11 @@ class Learner:
         self._optimiser = torch.optim.AdamW(self._trained.values(), weight_decay=decay, fused=True)
 
     def keep_initial(self) -> None:
-        """The frozen reference is a copy of what trains, kept off the GPU. It needs no second
-        model, and under LoRA it is only the adapter."""
+        """Keep the present weights as the frozen reference.
+
+        The frozen reference is a copy of what trains, kept off the GPU. It needs no second model,
+        and under LoRA it is only the adapter.
+        """
         with allocating():
             self._initial = [_compact(each.detach()) for each in self._trained.values()]
 
@@ -127,7 +139,7 @@ class Learner:
     def gradient(
         self, pairs: Sequence[Pair], tokens: Tokens, count: float | None = None
     ) -> Stepped:
-        """Of one minibatch, or of a share of one that has `count` tokens in all."""
+        """Compute the gradient of a minibatch, or of a share of one with `count` tokens."""
         total = count or token_count(tokens)
         student, sums = torch.zeros_like(tokens.mask), {}
         self._optimiser.zero_grad()
@@ -194,7 +206,10 @@ class Learner:
 
     @contextlib.contextmanager
     def _initial_weights(self) -> Iterator[None]:
-        """The current ones wait on the device, in the room that gradients take during a step."""
+        """Use the initial weights inside the block.
+
+        The current ones wait on the device, in the room that gradients take during a step.
+        """
         current = [each.detach().clone() for each in self._trained.values()]
         try:
             self._assign(self._initial)
@@ -210,6 +225,9 @@ class Learner:
 
 
 def _compact(weight: Tensor) -> Tensor:
-    """Most models are published in bfloat16, and then half of the host's memory is enough."""
+    """Copy a weight to the host, in bfloat16 if that loses nothing.
+
+    Most models are published in bfloat16, and then half of the host's memory is enough.
+    """
     half = weight.bfloat16()
     return (half if half.to(weight.dtype).equal(weight) else weight).to("cpu", copy=True)

@@ -28,7 +28,9 @@ class Plan:
 
 @dataclass(frozen=True)
 class Memory:
-    """In bytes, for one process. The first three are exact, apart from the padding of shards.
+    """What training takes of a device's memory.
+
+    In bytes, for one process. The first three are exact, apart from the padding of shards.
 
     `copies` are weights in the working precision, and under FSDP the gathered ones with their
     gradients. `sampling` is the copy that replies are sampled from; their cache, at `cache` bytes
@@ -51,7 +53,10 @@ class Memory:
 
 
 def estimate(weights: Weights, plan: Plan) -> Memory:
-    """It reads only shapes. Activations are counted as for a Llama."""
+    """Estimate the memory that a plan needs.
+
+    It reads only shapes. Activations are counted as for a Llama.
+    """
     config, size = weights.model.config.get_text_config(), weights.device.dtype.itemsize
     parameters, trained = list(weights.model.parameters()), _count(weights.trained.values())
     owners = plan.processes if plan.is_sharded else 1

@@ -16,7 +16,9 @@ Ids = tuple[int, ...]
 
 @dataclass
 class Pack:
-    """The descendants of token `i` lie before `ends[i]`.
+    """Sequences that are laid out as one prefix tree.
+
+    The descendants of token `i` lie before `ends[i]`.
 
     `outputs` has, for each of the sequences numbered in `members`, its last few tokens' places.
     """
@@ -35,7 +37,9 @@ class Pack:
 def pack(
     sequences: Sequence[Ids], wanted: Sequence[int], width: int, branching: bool, reserve: int = 0
 ) -> list[Pack]:
-    """`wanted` is how many of each sequence's last tokens give an output.
+    """Lay sequences out in packs.
+
+    `wanted` is how many of each sequence's last tokens give an output.
 
     A pack holds up to `width` tokens, counting `reserve` more for each member, or else one
     sequence. Without `branching`, sequences share only if one continues the other.
@@ -109,7 +113,10 @@ class Layout:
         self.outputs = torch.tensor(places, device=device)
 
     def inputs(self, dtype: torch.dtype) -> dict[str, Tensor]:
-        """With no branch there is no mask, which lets attention take its fastest kernel."""
+        """Return the model's arguments.
+
+        With no branch there is no mask, which lets attention take its fastest kernel.
+        """
         if not self.has_branches:
             return {"input_ids": self.tokens}
         queries = torch.arange(self.width, device=self.tokens.device)[None, :, None]

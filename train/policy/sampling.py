@@ -55,7 +55,10 @@ def _pick(drafts: Sequence[_Draft], logits: Tensor) -> Tensor:
 
 
 class LocalSampler:
-    """Prompts are packed as trees where a trial shows that the architecture allows it."""
+    """Samples replies from the model in this process.
+
+    Prompts are packed as trees where a trial shows that the architecture allows it.
+    """
 
     def __init__(self, weights: Weights, scorer: Scorer) -> None:
         self._model, self._device, self._ends = weights.model, weights.device, weights.end_tokens

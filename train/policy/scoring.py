@@ -15,7 +15,10 @@ Pair = tuple[Ids, Ids]  # a prompt and its response
 
 
 class MicroBatch(NamedTuple):
-    """`rows` number its pairs, in the order of the tensors that `Scorer` returns for it."""
+    """The packs of one forward pass.
+
+    `rows` number its pairs, in the order of the tensors that `Scorer` returns for it.
+    """
 
     packs: list[Pack]
     rows: list[int]
@@ -23,8 +26,11 @@ class MicroBatch(NamedTuple):
 
 
 class Scorer(torch.nn.Module):
-    """Two shortcuts depend on the architecture, and each is taken only if a trial shows that it
-    changes nothing: packing as trees, and applying the output layer apart from the rest."""
+    """Computes the log-probabilities of responses.
+
+    Two shortcuts depend on the architecture, and each is taken only if a trial shows that it
+    changes nothing: packing as trees, and applying the output layer apart from the rest.
+    """
 
     def __init__(self, weights: Weights, micro_batch_tokens: int | None = None) -> None:
         super().__init__()
@@ -43,12 +49,18 @@ class Scorer(torch.nn.Module):
         return longest <= self._longest_tree
 
     def pack_width(self, longest: int) -> int:
-        """Attention is dense in a pack, and at this width costs less than the other layers."""
+        """Return how many tokens a pack may hold.
+
+        Attention is dense in a pack, and at this width costs less than the other layers.
+        """
         usual = max(4 * self._config.hidden_size, 2 * longest)
         return min(self._narrow or usual, self.micro_batch_tokens)
 
     def narrow_to(self, width: int) -> None:
-        """For rows that are known to share little. A longer one gets a pack of its own."""
+        """Limit the width of packs.
+
+        For rows that are known to share little. A longer one gets a pack of its own.
+        """
         self._narrow = width
 
     def plan(self, pairs: Sequence[Pair]) -> list[MicroBatch]:
@@ -86,7 +98,7 @@ class Scorer(torch.nn.Module):
 
     @torch.no_grad()
     def log_probs(self, pairs: Sequence[Pair], temperature: float = 1.0) -> Tensor:
-        """On the CPU, with a row for each pair."""
+        """Return the responses' log-probabilities on the CPU, with a row for each pair."""
         result = torch.zeros(len(pairs), max((len(response) for _, response in pairs), default=0))
         for part in self.plan(pairs):
             scored = self(part, temperature, False)[0]

@@ -39,7 +39,9 @@ _NO_LORA = (
 
 
 class ServedSampler:
-    """`sample` is thread-safe. `push` comes first, and never while replies are being sampled.
+    """Samples replies from a vLLM server.
+
+    `sample` is thread-safe. `push` comes first, and never while replies are being sampled.
 
     A server that starts here is never shared, because another role must not see trained weights.
     """
@@ -98,7 +100,9 @@ class ServedSampler:
         self._is_current = True
 
     def verify(self, score: Callable[[Sequence[Pair]], Tensor], temperature: float) -> None:
-        """After a push, because vLLM skips weights that it cannot place and still reports success.
+        """Check that the server has the trainer's weights.
+
+        After a push, because vLLM skips weights that it cannot place and still reports success.
 
         `score` gives the trainer's log-probabilities at `temperature`.
         """

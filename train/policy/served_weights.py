@@ -38,10 +38,12 @@ def sender_version() -> str | None:
 
 
 class Broadcast:
-    """To the sender, this object is both the module that has the weights and the server's client.
+    """Sends weights through vLLM's weight-transfer API.
 
-    The client's calls are never repeated, because each is one half of a collective. `where` must
-    be the current device.
+    To the sender, this object is both the module that has the weights and the server's client.
+
+    The client's calls are never repeated, because each is one half of a collective. `where` must be
+    the current device.
     """
 
     def __init__(self, endpoint: Endpoint, where: torch.device) -> None:
@@ -133,12 +135,18 @@ _NO_DEV_MODE = "To train all weights, start the server with VLLM_SERVER_DEV_MODE
 
 
 def can_use_nccl(device: Device) -> bool:
-    """The sender is vLLM's own, so this process needs the package too."""
+    """Return whether this process can send weights over NCCL.
+
+    The sender is vLLM's own, so this process needs the package too.
+    """
     return device.is_gpu and sender_version() is not None
 
 
 class FullTransfer:
-    """`has_nccl` says whether the server was started for NCCL. With None, the server is asked."""
+    """Sends all of a model's weights to a server.
+
+    `has_nccl` says whether the server was started for NCCL. With None, the server is asked.
+    """
 
     def __init__(self, endpoint: Endpoint, weights: Weights, has_nccl: bool | None) -> None:
         self._endpoint = endpoint
@@ -154,7 +162,10 @@ class FullTransfer:
         return self._broadcast is not None
 
     def send(self, full_weights: FullWeights, folder: Path) -> None:
-        """`folder` is for the files, if there are any. The caller removes it."""
+        """Replace the server's weights.
+
+        `folder` is for the files, if there are any. The caller removes it.
+        """
         if not self._has_route and self._takes_nccl():
             self._broadcast = Broadcast(self._endpoint, self._weights.device.where)
         self._has_route = True

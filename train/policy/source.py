@@ -12,7 +12,10 @@ TINY_MARK = "twingym_tiny"  # in config.json, so that a tiny model keeps its def
 
 
 class Source(NamedTuple):
-    """`location` is a hub id or a folder, and `version` its commit or a digest of its files."""
+    """A model to train.
+
+    `location` is a hub id or a folder, and `version` its commit or a digest of its files.
+    """
 
     name: str
     location: str

@@ -52,7 +52,10 @@ class _Layer(DynamicLayer):
 
 
 class TreeCache:
-    """A forward pass writes the packs in `writing`, from the position `end` on."""
+    """The keys and values of several packs.
+
+    A forward pass writes the packs in `writing`, from the position `end` on.
+    """
 
     def __init__(self, layers: int, packs: int, width: int, slack: int, dtype: torch.dtype) -> None:
         self.packs, self.width, self.slack, self.dtype = packs, width, slack, dtype

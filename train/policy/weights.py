@@ -26,7 +26,9 @@ _PEFT_PREFIX = "base_model.model."
 
 
 class Weights:
-    """The model stays in evaluation mode. With dropout, a ratio would not start at one.
+    """A causal model with its tokenizer.
+
+    The model stays in evaluation mode. With dropout, a ratio would not start at one.
 
     It starts `on` the device, on the host, or on "meta", where it has shapes and no values.
     """

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ...core.records import JsonObject
 from ...core.report.charts import Series, line_chart
 from ...core.report.numbers import percent, signed
-from .records import COUNT_PAIRS, NATIVE_PART, TOKEN_KINDS, Record, names, paid_parts, under
+from .records import COUNT_PAIRS, NATIVE_PART, TOKEN_KINDS, names, paid_parts, under
 from .tables import title_of
 
 Chart = dict[str, Any]
@@ -26,7 +27,9 @@ _UNDRAWN = (
 )
 
 
-def curve(name: str, tone: str, points: Sequence[Record], key: str, bands: bool = True) -> Series:
+def curve(
+    name: str, tone: str, points: Sequence[JsonObject], key: str, bands: bool = True
+) -> Series:
     """Return the line through each validation's estimate called `key`."""
     found = [(point["update"], point[key]) for point in points if point[key]]
     parts = ("value", "low", "high") if bands else ("value",)
@@ -34,10 +37,10 @@ def curve(name: str, tone: str, points: Sequence[Record], key: str, bands: bool 
     return Series(name, tone, drawn)
 
 
-def validation_charts(report: Record) -> list[Chart]:
+def validation_charts(report: JsonObject) -> list[Chart]:
     marks = [] if report["chosen"] is None else [(report["chosen"], "chosen")]
 
-    def success(title: str, result: Record, size: tuple[int, int]) -> Chart | None:
+    def success(title: str, result: JsonObject, size: tuple[int, int]) -> Chart | None:
         keys = {"native": "real", "twin": "simulated", "judged": "third"}
         lines = [curve(key, tone, result["validation"], key) for key, tone in keys.items()]
         return line_chart(title, lines, marks, percent, size)
@@ -53,7 +56,7 @@ def validation_charts(report: Record) -> list[Chart]:
     return [chart for chart in charts if chart]
 
 
-def training_charts(report: Record, metrics: Sequence[Record]) -> list[Chart]:
+def training_charts(report: JsonObject, metrics: Sequence[JsonObject]) -> list[Chart]:
     stages = report["training"]["stages"]
     marks = [(stage["first"], stage["name"] or "") for stage in stages[1:]]
     charts = []
@@ -71,7 +74,7 @@ def training_charts(report: Record, metrics: Sequence[Record]) -> list[Chart]:
     return charts
 
 
-def _groups(metrics: Sequence[Record]) -> Iterator[tuple[str, Mapping[str, str], bool]]:
+def _groups(metrics: Sequence[JsonObject]) -> Iterator[tuple[str, Mapping[str, str], bool]]:
     """Each chart's title, its lines' names and keys, and whether they are shares."""
     yield "Success", {mode: f"success/{mode}" for mode in _MODES}, True
     if any(r.get(f"reward/{mode}") != r.get(f"success/{mode}") for r in metrics for mode in _MODES):

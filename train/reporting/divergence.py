@@ -4,10 +4,11 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ...core.records import JsonObject
 from ...core.report.numbers import plural, points
 from ...core.stats.estimates import LEVEL, Span, average, differences, minus
 from ...core.stats.intervals import lower_bound
-from .records import Record, total
+from .records import total
 from .scores import Evaluations, Point, Scores
 
 _ZERO = Span(0.0, 0.0, 0.0)
@@ -26,8 +27,11 @@ class _Look(NamedTuple):
         return f"{points(value)} at update {self.update}"
 
 
-def warnings_by_kind(metrics: Sequence[Record], evaluations: Evaluations) -> dict[str, str]:
-    """A sentence's figures move as the run goes on. Its key stays, so it can be printed once."""
+def warnings_by_kind(metrics: Sequence[JsonObject], evaluations: Evaluations) -> dict[str, str]:
+    """Return the warnings about a twin, each under a key for its kind.
+
+    A sentence's figures move as the run goes on. Its key stays, so it can be printed once.
+    """
     found, looks = {}, _looks(evaluations)
     for benchmark, each in looks.items():
         where = f"On {benchmark}'s validation tasks"
@@ -106,7 +110,7 @@ def _bound(values: tuple[float, ...], level: float) -> float:
     return lower_bound(values, level)
 
 
-def _phantoms(metrics: Sequence[Record]) -> str | None:
+def _phantoms(metrics: Sequence[JsonObject]) -> str | None:
     start = next((n for n, record in enumerate(metrics) if record.get("phantom_wins")), None)
     if start is None:
         return None

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ...core.records import JsonObject
 from ...core.report.numbers import percent, plural, points_with_interval, with_interval
-
-Report = dict[str, Any]
 
 BLIND_TWIN_NOTE = (
     "A twin that is not told the whole hidden state makes up another world, so there a phantom "
@@ -18,12 +17,12 @@ def direction(change: Mapping[str, Any] | None) -> int:
     return 0 if not change else (change["low"] > 0) - (change["high"] < 0)
 
 
-def last_update(report: Report) -> int:
+def last_update(report: JsonObject) -> int:
     """The last that has records. In a stopped run, `updates` is the last that has a checkpoint."""
     return max((stage["last"] for stage in report["training"]["stages"]), default=0)
 
 
-def headline(report: Report) -> str:
+def headline(report: JsonObject) -> str:
     before, after, change = (report["native"][name] for name in ("before", "after", "change"))
     if report["chosen"] is None or after is None:
         return _without_result(report)
@@ -51,7 +50,7 @@ def headline(report: Report) -> str:
     return f"{line} One run is one seed."
 
 
-def _without_result(report: Report) -> str:
+def _without_result(report: JsonObject) -> str:
     done = max(report["updates"], last_update(report))
     line = (
         f"The run stopped after {done:,} of {plural(report['planned'], 'update')}, "
@@ -65,11 +64,11 @@ def _without_result(report: Report) -> str:
     return line
 
 
-def notes(report: Report, config: Report, earlier_ends: Sequence[int]) -> list[str]:
+def notes(report: JsonObject, config: JsonObject, earlier_ends: Sequence[int]) -> list[str]:
     return [*_on_the_setting(config, earlier_ends), *_on_what_was_lost(report)]
 
 
-def _on_the_setting(config: Report, earlier_ends: Sequence[int]) -> Iterator[str]:
+def _on_the_setting(config: JsonObject, earlier_ends: Sequence[int]) -> Iterator[str]:
     benchmarks, settings = config["benchmarks"], config["settings"]
     if settings.get("shuffle_rewards"):
         yield "Rewards were shuffled. This run is a control, and should learn nothing from them."
@@ -120,7 +119,7 @@ def has_blind_twin(config: Mapping[str, Any]) -> bool:
     )
 
 
-def _on_what_was_lost(report: Report) -> Iterator[str]:
+def _on_what_was_lost(report: JsonObject) -> Iterator[str]:
     training = report["training"]
     if last_update(report) > report["updates"]:
         yield (

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from ...core.files import MEGABYTE
+from ...core.records import JsonObject
 from ...core.report.page import gather_prompts, shortened, write_html
 from . import curves, tables
-from .records import Record, Records, is_known
+from .records import Records, is_known
 
 PHANTOMS_SHOWN = 20
 
 
-def write_page(report: Record, records: Records) -> None:
+def write_page(report: JsonObject, records: Records) -> None:
     data = page_data(records)
     write_html(
         records.folder / "report.html",
@@ -31,7 +32,7 @@ def write_page(report: Record, records: Records) -> None:
     )
 
 
-def _phantoms(report: Record) -> list[Record]:
+def _phantoms(report: JsonObject) -> list[JsonObject]:
     """`agreed` counts the steps to fold away: all but the last before the replies first differ."""
     shown = []
     for win in sorted(report["phantom_wins"], key=lambda win: len(win["steps"]))[:PHANTOMS_SHOWN]:
@@ -40,7 +41,7 @@ def _phantoms(report: Record) -> list[Record]:
     return shown
 
 
-def _bars(report: Record) -> list[tuple[str, Record, str]]:
+def _bars(report: JsonObject) -> list[tuple[str, JsonObject, str]]:
     held_out = report["held_out"]["native"] if report["held_out"] else {}
     bars = [
         ("native, before", report["native"]["before"], "sixth"),
@@ -89,7 +90,7 @@ def _spread(updates: Sequence[int]) -> list[int]:
     return [updates[place] for place in sorted(places, reverse=True) if updates]
 
 
-def _episode(record: Record) -> Record:
+def _episode(record: JsonObject) -> JsonObject:
     rows, steps = record["rows"], dict(enumerate(record["steps"]))
     # A planner's row and the actor's share a turn. The step follows the last of them.
     last = {row["turn"]: row for row in rows}
@@ -106,7 +107,7 @@ def _episode(record: Record) -> Record:
     }
 
 
-def _row(row: Record, step: Record | None) -> Record:
+def _row(row: JsonObject, step: JsonObject | None) -> JsonObject:
     view = {name: row.get(name) for name in ("role", "turn", "prompt", "context")}
     if step:
         texts = {name: shortened(step[name]) for name in ("action", "observation")}

@@ -6,15 +6,23 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TypedDict, cast
 
 from ...core.journal import Journal
+from ...core.records import JsonObject
 from ...core.runs import unfinished
 
-Record = dict[str, Any]
+
+class TrainScope(TypedDict):
+    """A record of `scope.jsonl`: how far one attempt came. `updates` has a checkpoint."""
+
+    updates: int
+    planned: int
+    chosen: int | None
+    stopped: str | None
 
 
-def by_update(metrics: Iterable[Record]) -> list[Record]:
+def by_update(metrics: Iterable[JsonObject]) -> list[JsonObject]:
     """In order. An update that a resumed run did again counts once, as it was last done.
 
     A value that is null or not finite was not measured, so its key is left out.
@@ -31,7 +39,9 @@ def is_known(value: object) -> bool:
 
 
 class Records:
-    """Past a finished run's last update lies only an extension that was killed, which is ignored.
+    """The records of a training run that count.
+
+    Past a finished run's last update lies only an extension that was killed, which is ignored.
 
     A stopped run shows the updates after its last checkpoint too: they may say why it stopped.
     """
@@ -41,7 +51,7 @@ class Records:
         scopes = list(self.journal("scope"))
         if not scopes:
             raise unfinished(folder)
-        self.scope = scopes[-1]
+        self.scope = cast(TrainScope, scopes[-1])
         self.metrics = by_update(self.counted("metrics"))
         # An attempt that ended with a choice has looked at the test tasks.
         self.earlier_ends = sorted(
@@ -52,10 +62,10 @@ class Records:
     def journal(self, name: str) -> Journal:
         return Journal(self.folder / f"{name}.jsonl")
 
-    def counted(self, name: str) -> Iterator[Record]:
+    def counted(self, name: str) -> Iterator[JsonObject]:
         return (each for each in self.journal(name) if self.counts(each))
 
-    def counts(self, record: Record) -> bool:
+    def counts(self, record: JsonObject) -> bool:
         return self.scope["stopped"] is not None or record["update"] <= self.scope["updates"]
 
 
@@ -65,7 +75,7 @@ COUNT_PAIRS = (("/hits", "/trials", ""), ("_agreed", "_compared", "_agreement"))
 NATIVE_PART = "part/native/"  # not paid: the native engine's score for a judged or simulated part
 
 
-def totals(metrics: Sequence[Record]) -> Record:
+def totals(metrics: Sequence[JsonObject]) -> JsonObject:
     gaps = values(metrics, "sampler_gap")
     dropped = sum((Counter(record.get("failures") or {}) for record in metrics), Counter())
     return {
@@ -91,36 +101,36 @@ def totals(metrics: Sequence[Record]) -> Record:
     }
 
 
-def values(metrics: Sequence[Record], name: str) -> list[float]:
+def values(metrics: Sequence[JsonObject], name: str) -> list[float]:
     return [record[name] for record in metrics if record.get(name) is not None]
 
 
-def total(metrics: Sequence[Record], name: str) -> int:
+def total(metrics: Sequence[JsonObject], name: str) -> int:
     return round(sum(values(metrics, name)))
 
 
-def pooled(metrics: Sequence[Record], name: str, count: str) -> float | None:
+def pooled(metrics: Sequence[JsonObject], name: str, count: str) -> float | None:
     """The mean of means, each weighed by the number of things behind it."""
     pairs = [(r[name], r.get(count) or 0) for r in metrics if r.get(name) is not None]
     size = sum(weight for _, weight in pairs)
     return sum(mean * weight for mean, weight in pairs) / size if size else None
 
 
-def names(metrics: Sequence[Record], prefix: str = "") -> list[str]:
+def names(metrics: Sequence[JsonObject], prefix: str = "") -> list[str]:
     found = (name for record in metrics for name in record if name.startswith(prefix))
     return list(dict.fromkeys(found))
 
 
-def under(metrics: Sequence[Record], prefix: str) -> dict[str, str]:
+def under(metrics: Sequence[JsonObject], prefix: str) -> dict[str, str]:
     """The keys that begin with `prefix`, by the rest of their names."""
     return {name.removeprefix(prefix): name for name in names(metrics, prefix)}
 
 
-def paid_parts(metrics: Sequence[Record]) -> dict[str, str]:
+def paid_parts(metrics: Sequence[JsonObject]) -> dict[str, str]:
     return {k: v for k, v in under(metrics, "part/").items() if not v.startswith(NATIVE_PART)}
 
 
-def _shares(metrics: Sequence[Record]) -> Record:
+def _shares(metrics: Sequence[JsonObject]) -> JsonObject:
     """A mean of each update's share would let an update with two trials weigh as much as any."""
     shares = {}
     for name, (part, whole, title) in itertools.product(names(metrics), COUNT_PAIRS):
@@ -132,8 +142,8 @@ def _shares(metrics: Sequence[Record]) -> Record:
     return shares
 
 
-def _stage(name: str | None, metrics: Sequence[Record]) -> Record:
-    def means(found: Mapping[str, str]) -> Record:
+def _stage(name: str | None, metrics: Sequence[JsonObject]) -> JsonObject:
+    def means(found: Mapping[str, str]) -> JsonObject:
         return {part: fmean(own) for part, key in found.items() if (own := values(metrics, key))}
 
     return {

@@ -7,20 +7,37 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...core.records import JsonObject
 from ...core.runs import FORMAT_VERSION, write_report
 from ...core.stats.estimates import Estimate
 from ...models.call_log import total_usage
 from .divergence import warnings_by_kind
 from .findings import headline, notes
 from .page import write_page
-from .records import Record, Records, total, totals
+from .records import Records, total, totals
 from .scores import MEASURE, Evaluations, Point
 
 
 @dataclass(frozen=True)
 class TrainResult:
-    """Success on the test tasks: natively `before` and `after` training, and after it in the
-    `twin`. Each is None if it was not measured. `report` is `report.json`."""
+    """What `train` returns. Each score is success on the test tasks, or None if not measured.
+
+    Attributes:
+        before: The native score before training, but after any warm start.
+        after: The native score of the chosen checkpoint.
+        twin: That checkpoint's score in the twin.
+        updates: How many updates have been done and saved.
+        model: The folder of the chosen weights, or None if the run did not finish.
+        complete: False if the run stopped early. The same call resumes it.
+        folder: The run folder.
+        report: The content of `report.json`.
+        resumed: Whether the folder held an earlier attempt.
+
+    Example:
+        >>> result = train("Maze", model="tiny", updates=2, tasks=4)
+        >>> result.after.tasks
+        4
+    """
 
     before: Estimate | None
     after: Estimate | None
@@ -61,6 +78,8 @@ PHANTOM_LIMIT = 200
 
 
 class Summary:
+    """Builds `report.json` from a training run's configuration and records."""
+
     def __init__(self, config: dict[str, Any], records: Records) -> None:
         self._config = config
         self._records = records
@@ -70,7 +89,7 @@ class Summary:
         self._after = Point("test", "native", records.scope["chosen"])
         self._twin = self._after._replace(mode="twin")
 
-    def report(self) -> Record:
+    def report(self) -> JsonObject:
         config, records, scope = self._config, self._records, self._records.scope
         benchmarks = config["benchmarks"]
         held_out = [name for name, each in benchmarks.items() if each["held_out"]]
@@ -107,7 +126,7 @@ class Summary:
             "notes": notes(report, config, records.earlier_ends),
         }
 
-    def _results(self, benchmarks: Sequence[str]) -> Record:
+    def _results(self, benchmarks: Sequence[str]) -> JsonObject:
         evaluations = self._evaluations
         twin = {
             "after": evaluations.mean(self._twin, benchmarks),
@@ -132,14 +151,14 @@ class Summary:
             ],
         }
 
-    def _compared(self, benchmarks: Sequence[str], name: str = "success") -> Record:
+    def _compared(self, benchmarks: Sequence[str], name: str = "success") -> JsonObject:
         return {
             "before": self._evaluations.mean(self._before, benchmarks, name),
             "after": self._evaluations.mean(self._after, benchmarks, name),
             "change": self._evaluations.mean_gap(self._after, self._before, benchmarks, name),
         }
 
-    def _validation(self, update: int, benchmarks: Sequence[str]) -> Record:
+    def _validation(self, update: int, benchmarks: Sequence[str]) -> JsonObject:
         native, twin = (Point("validation", mode, update) for mode in ("native", "twin"))
         return {
             "update": update,
@@ -163,7 +182,7 @@ class Summary:
             and any(each["reward"] != each["success"] for each in tested)
         )
 
-    def _mishaps(self) -> Record:
+    def _mishaps(self) -> JsonObject:
         evaluations = self._evaluations
         points = {"test": {self._before, self._after, self._twin}}
         points["validation"] = {
@@ -181,9 +200,9 @@ class Summary:
             }
         return result
 
-    def _phantoms(self) -> Record:
+    def _phantoms(self) -> JsonObject:
         """One case for each distinct list of actions on a task. The earliest are kept."""
-        cases: dict[object, Record] = {}
+        cases: dict[object, JsonObject] = {}
         for case in self._records.counted("phantoms"):
             actions = [step["action"] for step in case["steps"]]
             cases.setdefault(

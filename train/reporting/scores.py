@@ -1,17 +1,32 @@
 """A training run's evaluations, as scores by task."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
+from ...core.records import JsonObject
 from ...core.stats.estimates import Span, average, differences, mean_of_means, span
-from .records import Record
 
 Scores = dict[str, Span]  # by task
 
 MEASURE = "measure/"
+
+
+class EvaluatedEpisode(TypedDict):
+    """One episode of a record in `evaluations.jsonl`. After a `failure` it has no scores."""
+
+    task: str
+    rollout: int
+    success: bool | None
+    reward: float | None
+    steps: int
+    cut_off: int
+    failure: str | None
+    measures: Mapping[str, float | None]
+    judged: NotRequired[bool | None]
+    actions: NotRequired[Sequence[str]]  # only in tests
 
 
 class Point(NamedTuple):
@@ -25,8 +40,8 @@ class Point(NamedTuple):
 class _Evaluation:
     """One benchmark at one point."""
 
-    def __init__(self, episodes: Sequence[Record]) -> None:
-        self.failures = Counter(each["failure"] for each in episodes if each.get("failure"))
+    def __init__(self, episodes: Sequence[EvaluatedEpisode]) -> None:
+        self.failures = Counter(filter(None, (each.get("failure") for each in episodes)))
         self.cut_off = sum(each.get("cut_off") or 0 for each in episodes)
         self.values: defaultdict[str, dict[str, list[float | None]]] = defaultdict(dict)
         measures = dict.fromkeys(name for each in episodes for name in each.get("measures") or ())
@@ -44,9 +59,12 @@ class _Evaluation:
 
 
 class Evaluations:
-    """Of two records of one point and benchmark, the later holds."""
+    """A run's evaluations, by point and benchmark.
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    Of two records of one point and benchmark, the later holds.
+    """
+
+    def __init__(self, records: Iterable[JsonObject]) -> None:
         self._points: defaultdict[Point, dict[str, _Evaluation]] = defaultdict(dict)
         for record in records:
             point = Point(record["split"], record["mode"], record["update"])
@@ -67,13 +85,15 @@ class Evaluations:
     def gap(self, first: Point, second: Point, benchmark: str, name: str = "success") -> Scores:
         return differences(*(self.scores(point, benchmark, name) for point in (first, second)))
 
-    def mean(self, point: Point, benchmarks: Iterable[str], name: str = "success") -> Record | None:
+    def mean(
+        self, point: Point, benchmarks: Iterable[str], name: str = "success"
+    ) -> JsonObject | None:
         """None unless every one of the benchmarks was measured."""
         return _over_benchmarks([self.scores(point, each, name) for each in benchmarks], 0.0)
 
     def mean_gap(
         self, first: Point, second: Point, benchmarks: Iterable[str], name: str = "success"
-    ) -> Record | None:
+    ) -> JsonObject | None:
         """First minus second, paired over tasks."""
         return _over_benchmarks([self.gap(first, second, each, name) for each in benchmarks], -1.0)
 
@@ -85,7 +105,7 @@ def _over_benchmarks(groups: Sequence[Scores], bottom: float) -> dict[str, Any] 
 
 
 def validation_scores(
-    records: Iterable[Record], trained: Collection[str] | None = None
+    records: Iterable[JsonObject], trained: Collection[str] | None = None
 ) -> dict[int, float]:
     """Native validation success by update: the mean of the benchmarks' means, without failures.
 

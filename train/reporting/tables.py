@@ -1,27 +1,25 @@
 """A training run's report as tables, shared by the terminal, the page, Markdown and LaTeX."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from ...core.records import JsonObject
 from ...core.report.numbers import decimal, percent, points_with_interval, with_interval
 from ...core.report.tables import Table
 from .findings import direction, kinds
 
-Report = dict[str, Any]
-
 CURVE_ROWS = 12  # report.json has every validation
 
 
-def all_tables(report: Report) -> list[Table]:
+def all_tables(report: JsonObject) -> list[Table]:
     makers = (scores, twin, other_scores, validation, stages, paid, weights, shares, effort)
     return [table for make in makers if (table := make(report)).rows]
 
 
-def title_of(name: str, benchmark: Report) -> str:
+def title_of(name: str, benchmark: JsonObject) -> str:
     return f"{name} (held out)" if benchmark["held_out"] else name
 
 
-def results(report: Report) -> Iterator[tuple[str, Report]]:
+def results(report: JsonObject) -> Iterator[tuple[str, JsonObject]]:
     """The trained benchmarks and their mean, then the held-out ones and theirs."""
     for is_held_out, mean in ((False, report), (True, report["held_out"])):
         group = {k: v for k, v in report["benchmarks"].items() if v["held_out"] == is_held_out}
@@ -30,14 +28,14 @@ def results(report: Report) -> Iterator[tuple[str, Report]]:
             yield f"mean of the {'held-out' if is_held_out else 'trained'}", mean
 
 
-def _compared(result: Report) -> list[str]:
+def _compared(result: JsonObject) -> list[str]:
     before, after, change = (result[name] for name in ("before", "after", "change"))
     is_known = change and change["value"] is not None
     reading = {1: "rose", -1: "fell", 0: "within noise"}[direction(change)] if is_known else ""
     return [with_interval(before), with_interval(after), points_with_interval(change), reading]
 
 
-def scores(report: Report) -> Table:
+def scores(report: JsonObject) -> Table:
     rows = [
         [name, f"{tested['tasks']:,}", *_compared(result["native"])]
         for name, result in results(report)
@@ -47,7 +45,7 @@ def scores(report: Report) -> Table:
     return Table("Native success on the test tasks, with 95% intervals", headers, rows)
 
 
-def twin(report: Report) -> Table:
+def twin(report: JsonObject) -> Table:
     readings = {1: "the twin is higher", -1: "the twin is lower", 0: "within noise"}
     rows = [
         [
@@ -64,7 +62,7 @@ def twin(report: Report) -> Table:
     return Table("The twin beside native on the test tasks, after training", headers, rows)
 
 
-def other_scores(report: Report) -> Table:
+def other_scores(report: JsonObject) -> Table:
     rows = []
     for name, result in results(report):
         named = {"judged success": result["judged"], "graded score": result["graded"]}
@@ -74,7 +72,7 @@ def other_scores(report: Report) -> Table:
     return Table("Other measures of the native test episodes", headers, rows)
 
 
-def validation(report: Report) -> Table:
+def validation(report: JsonObject) -> Table:
     curve = report["validation"]
     stride = 1 + len(curve) // (CURVE_ROWS + 1)
     shown = [
@@ -96,7 +94,7 @@ def validation(report: Report) -> Table:
     return Table("Success on the validation tasks", headers, rows)
 
 
-def stages(report: Report) -> Table:
+def stages(report: JsonObject) -> Table:
     found = report["training"]["stages"]
     parts = list(dict.fromkeys(name for stage in found for name in stage["parts"]))
     rows = [
@@ -113,7 +111,7 @@ def stages(report: Report) -> Table:
     )
 
 
-def paid(report: Report) -> Table:
+def paid(report: JsonObject) -> Table:
     sources = report.get("reward_sources", {})
     rows = [
         [
@@ -130,7 +128,7 @@ def paid(report: Report) -> Table:
     return Table("Rewards as paid, beside the native engine's for the same episodes", headers, rows)
 
 
-def weights(report: Report) -> Table:
+def weights(report: JsonObject) -> Table:
     rows = [
         [kind, f"{each['tokens']:,}", decimal(each["mean"], 4)]
         for kind, each in report["training"]["weights"].items()
@@ -140,7 +138,7 @@ def weights(report: Report) -> Table:
     return Table(title, ["Kind of token", "Tokens", "Mean weight"], rows)
 
 
-def shares(report: Report) -> Table:
+def shares(report: JsonObject) -> Table:
     rows = [
         [name.replace("_", " "), f"{each['hits']:,} of {each['trials']:,}", percent(each["share"])]
         for name, each in report["training"]["shares"].items()
@@ -148,7 +146,7 @@ def shares(report: Report) -> Table:
     return Table("Counts, pooled over training", ["Count", "Hits", "Share"], rows)
 
 
-def effort(report: Report) -> Table:
+def effort(report: JsonObject) -> Table:
     training = report["training"]
     rows = {"Episodes": f"{training['episodes']:,}"}
     if training["dropped"]:

@@ -53,6 +53,8 @@ class Scene:
 
 
 class Author(Protocol):
+    """Whoever writes the replies of one role."""
+
     def write(self, role: str, request: Request, scene: Scene) -> Row | None:
         """None ends the episode. It is called from the episode's thread."""
         ...
@@ -60,7 +62,10 @@ class Author(Protocol):
 
 @dataclass(frozen=True)
 class PolicyAuthor:
-    """A reply that reaches its limit is the policy's own doing, so it is played as it stands."""
+    """The policy that is being trained.
+
+    A reply that reaches its limit is the policy's own doing, so it is played as it stands.
+    """
 
     chat: Chat
     sample: Callable[[TokenRequest], Sample]
@@ -85,7 +90,7 @@ class PolicyAuthor:
 
 @dataclass(frozen=True)
 class ExpertAuthor:
-    """Its plan is the rest of its own episode."""
+    """A benchmark's expert. Its plan is the rest of its own episode."""
 
     name: str = "expert"
 
@@ -119,6 +124,8 @@ class ExpertAuthor:
 
 @dataclass(frozen=True)
 class ModelAuthor:
+    """Another model, such as a teacher."""
+
     caller: Caller
 
     def describe(self) -> dict[str, Any]:

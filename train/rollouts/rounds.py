@@ -17,10 +17,12 @@ _LINGER = 0.1  # seconds that a request waits for company, when rounds are not i
 
 
 class Rounds:
-    """The thread that calls `run` does the sampling.
+    """Runs episodes on threads, and samples their replies in batches.
 
-    `in_step` waits until every running episode has asked. The batches, and so every rounding
-    error, are then the same on each run. Without it, a slow simulator holds up no other episode.
+    The thread that calls `run` does the sampling.
+
+    `in_step` waits until every running episode has asked. The batches, and so every rounding error,
+    are then the same on each run. Without it, a slow simulator holds up no other episode.
     """
 
     def __init__(self, concurrency: int) -> None:
@@ -34,7 +36,7 @@ class Rounds:
         self._error: BaseException | None = None
 
     def sample(self, request: TokenRequest) -> Sample:
-        """For an episode's thread."""
+        """Wait for a sample, on an episode's thread."""
         answer: Future[Sample] = Future()
         with self._changed:
             if self._error:

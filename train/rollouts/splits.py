@@ -22,7 +22,7 @@ class Split(NamedTuple):
 
 
 def choose_splits(env_pair: EnvPair, settings: TrainConfig, is_trained: bool) -> dict[str, Split]:
-    """A benchmark that is held out is only tested."""
+    """Choose a benchmark's tasks for each use. One that is held out is only tested."""
     names = {"test": settings.split}
     if is_trained:
         names["train"] = settings.train_split or "train"
@@ -66,7 +66,10 @@ def open_split(benchmark: Benchmark, use: str, name: str | None, fix: str = "") 
 
 
 def own_splits(benchmark: Benchmark) -> dict[str, Split] | None:
-    """An environment with one list of tasks gives a fifth to testing and a tenth to validation."""
+    """Divide the tasks of an environment that has no splits, or else return None.
+
+    An environment with one list of tasks gives a fifth to testing and a tenth to validation.
+    """
     if benchmark.parts.engine.has_splits:
         return None
     tasks = list(benchmark.tasks(None))

@@ -6,15 +6,25 @@ from ...models.protocol import Message
 
 
 class Context(NamedTuple):
-    """`opening` goes before the first user message's text, where every turn shares it as a
-    prefix. `latest` goes after the last one's."""
+    """Privileged text that a teacher reads, and the student does not.
+
+    Attributes:
+        text: The text.
+        place: With `latest`, it goes after the last user message's text. With `opening`, it
+            goes before the first one's, where every turn shares it as a prefix.
+
+    Example:
+        >>> class Hinted(Method):
+        ...     def contexts(self, context, batch):
+        ...         return [Context("Never go back.", "opening")] * len(batch.rows)
+    """
 
     text: str
     place: Literal["opening", "latest"] = "latest"
 
 
 def with_context(messages: tuple[Message, ...], context: Context) -> tuple[Message, ...]:
-    """A copy of a student's prompt. The text is inside a message, so the chat template holds."""
+    """Return a prompt with the teacher's text inside a message, so the chat template holds."""
     if not context.text:
         return messages
     users = [index for index, message in enumerate(messages) if message.role == "user"]

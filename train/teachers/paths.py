@@ -73,8 +73,11 @@ class Turn(NamedTuple):
 
 
 class Paths:
-    """Native verifies the references. Of the agent, only what it was shown is read, so an episode
-    from a twin is matched by the twin's own observations. Thread-safe."""
+    """Matches turns to references, and writes the teacher's text.
+
+    Native verifies the references. Of the agent, only what it was shown is read, so an episode from
+    a twin is matched by the twin's own observations. Thread-safe.
+    """
 
     def __init__(self, native: NativeEnv, own: Mapping[str, tuple[str, ...]] | None = None) -> None:
         self.references = References(native, own)
@@ -117,7 +120,10 @@ class Paths:
         return Turn(reference, signature, continuation)
 
     def block(self, turn: Turn, parts: Collection[Part] = PARTS) -> Context:
-        """The candidate comes last, where even a tiny model learns to copy it."""
+        """Return the teacher's text for a turn.
+
+        The candidate comes last, where even a tiny model learns to copy it.
+        """
         found = turn.continuation or Continuation((), ())
         lines = [_path_line(turn.reference)] if "path" in parts else []
         if "summary" in parts:

@@ -52,7 +52,7 @@ class Reference:
 
 
 class References:
-    """Thread-safe. With `own`, only those actions are used, and never the expert's."""
+    """Each task's reference. Threads may share it. With `own`, the expert is never asked."""
 
     def __init__(self, native: NativeEnv, own: Mapping[str, tuple[str, ...]] | None = None) -> None:
         self._native = native

@@ -18,6 +18,8 @@ _log = logging.getLogger(__name__)
 
 
 class SkillBook:
+    """The skills for each task: a user's file, or else the benchmark's own."""
+
     def __init__(self, benchmarks: Mapping[str, Benchmark], path: Path | None = None) -> None:
         self._benchmarks = benchmarks
         self._path = path
@@ -34,7 +36,10 @@ class SkillBook:
                 raise InputError(f"{name} comes with no skills. Give a file of them with --skills.")
 
     def warn_of_unused(self, tasks: Mapping[str, Sequence[str]]) -> None:
-        """A misspelt type would otherwise drop its skill in silence."""
+        """Warn of each skill that applies to none of the tasks.
+
+        A misspelt type would otherwise drop its skill in silence.
+        """
         if not isinstance(self._own, list):
             return
         kinds = {_type(self._benchmarks[name], task) for name in tasks for task in tasks[name]}

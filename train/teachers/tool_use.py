@@ -20,8 +20,11 @@ from ...envs.toolmath.replies import MOST_CALLS
 
 
 class ToolUse(NamedTuple):
-    """`tools` counts the calls of each real tool, and `unknown` those of made-up ones. A call is
-    `invalid` if it is unreadable, names no real tool, misnames its arguments or gets an error."""
+    """The tool calls of one episode.
+
+    `tools` counts the calls of each real tool, and `unknown` those of made-up ones. A call is
+    `invalid` if it is unreadable, names no real tool, misnames its arguments or gets an error.
+    """
 
     tools: Counter[str]
     calls: int
@@ -30,8 +33,11 @@ class ToolUse(NamedTuple):
 
 
 def tool_use(native: NativeEnv, played: Played) -> ToolUse:
-    """Calls are read from the agent's own turns, never from a tool's output. Errors are read from
-    the replies that it was shown, so in a twin they are the simulator's word."""
+    """Count an episode's tool calls.
+
+    Calls are read from the agent's own turns, never from a tool's output. Errors are read from the
+    replies that it was shown, so in a twin they are the simulator's word.
+    """
     offered = brief(native, played.episode.start.task).tools
     schemas = {each["name"]: each["parameters"] for each in offered}
     calls = list(_calls(native.benchmark, played, offered))

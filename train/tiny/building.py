@@ -29,7 +29,10 @@ Episodes = Callable[[str, int], tuple[str, list[Lesson]]]
 
 
 def build_tiny(setup: TrainSetup, folder: Path) -> Source:
-    """It depends on the benchmarks, the agent and the seed, and not on the method."""
+    """Build a tiny model in `folder`, unless one is there.
+
+    It depends on the benchmarks, the agent and the seed, and not on the method.
+    """
     if not folder.is_dir():
         setup.say(f"Building a tiny model, with a warm start of {setup.settings.warm_start} steps.")
         lessons, pools = Lessons(setup), _pools(setup)

@@ -35,8 +35,11 @@ class Lesson(NamedTuple):
 
 
 class _Demonstrator:
-    """For one episode. With `paths`, it keeps near the reference and shows how to use that.
-    Without, it is the clumsy agent, and shows what the skills would have made of each turn."""
+    """Plays one episode, and keeps its lessons.
+
+    With `paths`, it keeps near the reference and shows how to use that. Without,
+    it is the clumsy agent, and shows what the skills would have made of each turn.
+    """
 
     def __init__(self, setup: TrainSetup, paths: Paths | None) -> None:
         self.lessons: list[Lesson] = []
@@ -89,7 +92,9 @@ class _Demonstrator:
 
 
 class _PlanningDemonstrator:
-    """For one episode of AdaPlan. It teaches the expert's plan, but plays a spoiled one.
+    """Plays one episode of AdaPlan, and keeps its lessons.
+
+    It teaches the expert's plan, but plays a spoiled one.
 
     Were the played plans sound, the planner would learn to copy its last plan instead of looking,
     and the executor could look instead of reading the plan. They share the noise equally.
@@ -128,6 +133,8 @@ class _PlanningDemonstrator:
 
 
 class Lessons:
+    """Makes the demonstrations of a warm start."""
+
     def __init__(self, setup: TrainSetup) -> None:
         self._setup = setup
         self._paths = {name: Paths(env_pair.native) for name, env_pair in setup.env_pairs.items()}

@@ -37,7 +37,10 @@ _LEAST_TASKS = 8  # in fewer, what follows a word may be chance
 
 
 def build_tokenizer(tasks_of: Mapping[str, set[Any]], window: int, least: int = 0) -> Any:
-    """`tasks_of` gives, for each text, the tasks in which it occurred. `least` make it common."""
+    """Build a tokenizer for these texts.
+
+    `tasks_of` gives, for each text, the tasks in which it occurred. `least` make it common.
+    """
     least = max(least, _LEAST_TASKS)
     fixed = [text for text, tasks in tasks_of.items() if len(text) >= _LONG and len(tasks) >= least]
     rest = {text: tasks_of[text] for text in tasks_of.keys() - set(fixed)}
@@ -143,7 +146,7 @@ WINDOW = 8192
 def save_untrained(
     folder: Path, tokenizer: Any, width: int, layers: int, seed: int, **own: Any
 ) -> None:
-    """`own` adds to its configuration."""
+    """Save a model with random weights. `own` adds to its configuration."""
     sizes: dict[str, Any] = {
         "vocab_size": len(tokenizer),
         "hidden_size": width,

@@ -19,7 +19,10 @@ _MOST_EMPTY = 100  # episodes in a row
 
 
 class Collector:
-    """`natives` are one benchmark under several settings, which take turns."""
+    """Plays native episodes, and keeps them as traces.
+
+    `natives` are one benchmark under several settings, which take turns.
+    """
 
     def __init__(
         self, natives: Sequence[NativeEnv], informed: bool, lists_admissible: bool, seed: int

@@ -4,10 +4,11 @@ import contextlib
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ....agents.origins import origins
 from ....core.errors import InputError, require_extra
+from ....core.records import JsonObject
 from ....core.report.charts import Series, line_chart
 from ....core.report.page import write_html
 from ....core.runs import OUTPUTS, default_folder, write_report
@@ -17,9 +18,9 @@ from ....models.config import address_of, as_config
 from ...policy.launch import process_count
 from ...policy.source import TINY
 from .rounds import Rounds
-from .settings import BANK, PRETRAINED, FitConfig
+from .settings import BANK, PRETRAINED, FitConfig, FitKeywords
 from .subject import FitSubject
-from .summary import Record, is_good, summarise
+from .summary import is_good, summarise
 from .tables import all_tables
 
 _LIMITS = ("concurrency", "call_budget", "token_budget", "micro_batch_tokens")
@@ -27,8 +28,22 @@ _LIMITS = ("concurrency", "call_budget", "token_budget", "micro_batch_tokens")
 
 @dataclass(frozen=True)
 class FitResult:
-    """`folder` serves as a simulator. `verdict`, `rates` and `exploits` are from the check of its
-    latest twin, and are empty if there was none."""
+    """What `fit` returns. Its `folder` serves as a simulator.
+
+    Attributes:
+        verdict: The verdict of the latest twin's check, or None if there was no check.
+        rates: That check's rates, by name.
+        exploits: The exploits that it found, each with a `task` and its `actions`.
+        complete: False if the run stopped early. The same call resumes it.
+        folder: The run folder.
+        report: The content of `report.json`.
+        resumed: Whether the folder held an earlier attempt.
+
+    Example:
+        >>> result = fit("Maze", model="tiny", steps=20, transitions=500, check_tasks=4)
+        >>> result.rates["step_faults"].tasks
+        4
+    """
 
     verdict: str | None
     rates: dict[str, Estimate]
@@ -39,12 +54,26 @@ class FitResult:
     resumed: bool = False
 
 
-def fit(env: Any = None, **settings: Any) -> FitResult:
+def fit(env: Any = None, **settings: Unpack[FitKeywords]) -> FitResult:
     """Fit a twin to native transitions, check it, and repair it.
 
-    See docs/how-to/fit-a-twin.md for `settings`.
+    A spent budget, an outage or Ctrl-C gives a result with `complete` false, and the same
+    call resumes.
 
-    A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
+    Args:
+        env: A benchmark's name, or a Gymnasium environment or its id. It may be left out
+            if `log` names a file of recorded episodes.
+        **settings: The flags of `twingym fit`, with underscores. Give `model` or `export`.
+
+    Returns:
+        The twin's folder, and the result of its latest check.
+
+    Raises:
+        InputError: If a setting is wrong, or `out` holds a different run.
+
+    Example:
+        >>> result = fit("Maze", model="tiny", steps=20, transitions=500, check_tasks=4)
+        >>> twin = gymnasium.make("twingym/Maze-v0", simulator=str(result.folder))
     """
     chosen = FitConfig.read({"env": env} | settings)
     if process_count() > 1:
@@ -72,7 +101,7 @@ def _refuse_export_into_run(export: Path, folder: Path) -> None:
         raise InputError(f"The run keeps its own records at {export}. Change --export.")
 
 
-def write_reports(folder: Path, config: Record) -> FitResult:
+def write_reports(folder: Path, config: JsonObject) -> FitResult:
     report = summarise(folder, config)
     write_report(folder, report)
     points, marks, before = [], [], 0

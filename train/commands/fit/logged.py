@@ -15,7 +15,10 @@ from .traces import Trace
 
 
 class LoggedTraces:
-    """With an environment, the logged actions are replayed, which gives the hidden state too."""
+    """A log's episodes.
+
+    With an environment, the logged actions are replayed, which gives the hidden state too.
+    """
 
     def __init__(self, settings: FitConfig) -> None:
         assert settings.log

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from ....core.files import MEGABYTE, parse_json, read_text
 from ....core.journal import Journal
+from ....core.records import JsonObject
 from ....core.report.numbers import percent, plural, with_interval
 from ....core.runs import FORMAT_VERSION, unfinished
 from ....models.call_log import total_usage
@@ -14,8 +14,6 @@ from ...policy.source import TINY
 from . import traces
 from .settings import BANK, EXPORT
 
-Record = dict[str, Any]
-
 _OF_A_CHECK = ("verdict", "tasks", "rates", "gates", "by_change", "exploit_search")
 
 
@@ -23,13 +21,13 @@ def round_folder(run: Path, number: int) -> Path:
     return run / "rounds" / str(number)
 
 
-def is_good(check: Record) -> bool:
+def is_good(check: JsonObject) -> bool:
     search = check["exploit_search"]
     is_clean = not check["exploits"] and not (search and search["unconfirmed"])
     return is_clean and check["verdict"] in ("faithful", "consistent")
 
 
-def summarise(folder: Path, config: Record) -> Record:
+def summarise(folder: Path, config: JsonObject) -> JsonObject:
     attempts = list(Journal(folder / "scope.jsonl"))
     if not attempts:
         raise unfinished(folder)
@@ -61,7 +59,7 @@ def summarise(folder: Path, config: Record) -> Record:
     }
 
 
-def finished_check(folder: Path) -> Record | None:
+def finished_check(folder: Path) -> JsonObject | None:
     path = folder / "check" / "report.json"
     if not path.exists():
         return None
@@ -69,7 +67,7 @@ def finished_check(folder: Path) -> Record | None:
     return stored if stored and stored["complete"] else None
 
 
-def _round(folder: Path) -> Record:
+def _round(folder: Path) -> JsonObject:
     check = None
     if stored := finished_check(folder):
         exploits = [{key: each[key] for key in ("task", "actions")} for each in stored["exploits"]]
@@ -85,7 +83,7 @@ def _round(folder: Path) -> Record:
     }
 
 
-def _headline(report: Record, config: Record) -> str:
+def _headline(report: JsonObject, config: JsonObject) -> str:
     data, rounds = report["transitions"], report["rounds"]
     if not data or not (rounds or config["kind"] == EXPORT):
         return "No twin has been fitted yet."
@@ -104,14 +102,14 @@ def _headline(report: Record, config: Record) -> str:
     return f"{line}."
 
 
-def _warnings(report: Record) -> Iterator[str]:
+def _warnings(report: JsonObject) -> Iterator[str]:
     if report["transitions"] and "wins" not in report["transitions"]["collected"]:
         yield "No transition is a win, so the twin cannot learn what wins."
     if too_long := sum(each["too_long"] for each in report["rounds"]):
         yield f"{plural(too_long, 'row')} did not fit the model's window, and were left out."
 
 
-def _notes(report: Record, config: Record) -> Iterator[str]:
+def _notes(report: JsonObject, config: JsonObject) -> Iterator[str]:
     if config["kind"] == TINY:
         yield "This is a small-model result. The twin knows only actions like those it was shown."
     if config["data"] and config["data"]["embedded"]:

@@ -1,8 +1,8 @@
 """A fit's tables."""
 
+from ....core.records import JsonObject
 from ....core.report.numbers import percent, with_interval
 from ....core.report.tables import Table
-from .summary import Record
 
 _RATES = {
     "step_faults": "Step faults",
@@ -12,11 +12,11 @@ _RATES = {
 }
 
 
-def all_tables(report: Record) -> list[Table]:
+def all_tables(report: JsonObject) -> list[Table]:
     return [table for table in (_outcomes(report), _checks(report)) if table.rows]
 
 
-def _outcomes(report: Record) -> Table:
+def _outcomes(report: JsonObject) -> Table:
     data = report["transitions"] or {"collected": {}, "balanced": {}}
     totals = {name: sum(data[name].values()) for name in ("collected", "balanced")}
     rows = [
@@ -30,7 +30,7 @@ def _outcomes(report: Record) -> Table:
     return Table("Transitions", ["The step", "Collected", "Share", "After balancing"], rows)
 
 
-def _checks(report: Record) -> Table:
+def _checks(report: JsonObject) -> Table:
     checked = [each for each in report["rounds"] if each["check"]]
     names = [name for name in _RATES if any(name in each["check"]["rates"] for each in checked)]
     rows = [

@@ -4,11 +4,9 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ....core.records import Start, Step
-
-Record = dict[str, Any]
+from ....core.records import JsonObject, Start, Step
 
 
 class Transition(NamedTuple):
@@ -24,8 +22,11 @@ class Transition(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Trace:
-    """Each branch is a step taken after that many of `path`'s. Unless `teaches_path`, the path is
-    only their history."""
+    """A native episode with side branches.
+
+    Each branch is a step taken after that many of `path`'s. Unless `teaches_path`, the path is only
+    their history.
+    """
 
     start: Start
     path: tuple[Step, ...]
@@ -41,8 +42,11 @@ class Trace:
         return [Transition(self.start, self.path, depth, step) for depth, step in ordered]
 
 
-def dump(trace: Trace, rules_before: str | None) -> Record:
-    """The rules are written only where they differ from those of the record before."""
+def dump(trace: Trace, rules_before: str | None) -> JsonObject:
+    """Return a trace's record.
+
+    The rules are written only where they differ from those of the record before.
+    """
     start = trace.start
     return {
         "task": start.task,
@@ -55,7 +59,7 @@ def dump(trace: Trace, rules_before: str | None) -> Record:
     }
 
 
-def load(records: Iterable[Record]) -> Iterator[Trace]:
+def load(records: Iterable[JsonObject]) -> Iterator[Trace]:
     rules = ""
     for record in records:
         rules = record.get("rules", rules)
@@ -67,13 +71,13 @@ def load(records: Iterable[Record]) -> Iterator[Trace]:
         )
 
 
-def _dump_step(step: Step) -> Record:
+def _dump_step(step: Step) -> JsonObject:
     values = {name: getattr(step, name) for name in Step.__slots__}
     needed = ("action", "observation", "changed")
     return {name: value for name, value in values.items() if value or name in needed}
 
 
-def _load_step(record: Record) -> Step:
+def _load_step(record: JsonObject) -> Step:
     step = Step(**record)
     return replace(step, admissible=tuple(step.admissible)) if step.admissible else step
 

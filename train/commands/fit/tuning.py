@@ -98,7 +98,7 @@ def build_untrained(
 
 
 class Tuning:
-    """It resumes from its last checkpoint in `folder`."""
+    """Trains one round's twin. It resumes from its last checkpoint in `folder`."""
 
     def __init__(
         self, folder: Path, settings: FitConfig, source: Source, prompter: Prompter

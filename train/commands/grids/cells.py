@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....core.journal import Journal
+from ....core.records import JsonObject
 from ....core.runs import inner_folder, read_manifest, unfinished
 from ....core.stats.crossed import Crossed
 from ....core.stats.estimates import span
-from ...reporting.records import Record, Records
+from ...reporting.records import Records
 from ...reporting.scores import Evaluations, Point
 
 
@@ -17,7 +18,10 @@ def cell_folder(root: Path, arm: str, seed: int) -> Path:
 
 
 def finished_records(folder: Path, updates: int) -> Records | None:
-    """None unless the cell's last attempt had just that many updates, and was tested."""
+    """Return a finished cell's records.
+
+    None unless the cell's last attempt had just that many updates, and was tested.
+    """
     scopes = list(Journal(folder / "scope.jsonl"))
     if scopes and scopes[-1]["stopped"] is None and scopes[-1]["updates"] == updates:
         return Records(folder)
@@ -28,7 +32,7 @@ class Cell(NamedTuple):
     """One finished run of a grid."""
 
     seed: int
-    config: Record
+    config: JsonObject
     records: Records
     evaluations: Evaluations
 
@@ -37,7 +41,10 @@ class Cell(NamedTuple):
 
 
 class StoredArm(NamedTuple):
-    """`cells` is empty unless every seed finished: runs that failed are no random sample."""
+    """An arm, as its folders show it.
+
+    `cells` is empty unless every seed finished: runs that failed are no random sample.
+    """
 
     name: str
     updates: int
@@ -50,7 +57,9 @@ class StoredArm(NamedTuple):
 
 
 class StoredGrid:
-    def __init__(self, folder: Path, config: Record) -> None:
+    """A grid, as its folder shows it."""
+
+    def __init__(self, folder: Path, config: JsonObject) -> None:
         self.folder = folder
         self.scopes = list(Journal(folder / "scope.jsonl"))
         if not self.scopes:
@@ -66,7 +75,7 @@ class StoredGrid:
     def finished(self) -> list[Cell]:
         return [cell for arm in self.arms.values() for cell in arm.finished]
 
-    def _read(self, arm: Record) -> StoredArm:
+    def _read(self, arm: JsonObject) -> StoredArm:
         folders = {seed: cell_folder(self.folder, arm["folder"], seed) for seed in self.seeds}
         cells = [
             Cell(

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from ....core.journal import Journal
+from ....core.records import JsonObject
 from ....core.report.charts import ticks
 from ....core.report.numbers import percent, plural, points_with_interval, signed
 from ....core.report.page import write_html
@@ -19,7 +20,7 @@ from ....core.stats.estimates import Estimate
 from ....models.call_log import total_usage
 from ...reporting.divergence import warnings_by_kind
 from ...reporting.findings import embedded_data_notes, kinds
-from ...reporting.records import Record, total
+from ...reporting.records import total
 from .cells import Cell, StoredArm, StoredGrid
 
 _COUNTED = {
@@ -31,19 +32,19 @@ _COUNTED = {
 }
 
 
-def estimate(scores: Crossed | None, comparisons: int = 1) -> Record | None:
+def estimate(scores: Crossed | None, comparisons: int = 1) -> JsonObject | None:
     return asdict(scores.estimate(comparisons)) if scores else None
 
 
-def gap(first: Crossed | None, second: Crossed | None, comparisons: int = 1) -> Record | None:
+def gap(first: Crossed | None, second: Crossed | None, comparisons: int = 1) -> JsonObject | None:
     return estimate(first - second, comparisons) if first and second else None
 
 
-def as_estimate(found: Record | None) -> Estimate | None:
+def as_estimate(found: JsonObject | None) -> Estimate | None:
     return Estimate(**found) if found else None
 
 
-def heading(command: str, grid: StoredGrid) -> Record:
+def heading(command: str, grid: StoredGrid) -> JsonObject:
     """The keys that do not depend on the question asked."""
     cells = [_cell(grid, arm, seed) for arm in grid.arms.values() for seed in grid.seeds]
     lacking, stopped = [cell for cell in cells if not cell["finished"]], None
@@ -65,7 +66,7 @@ def heading(command: str, grid: StoredGrid) -> Record:
     }
 
 
-def spent(arm: StoredArm) -> Record | None:
+def spent(arm: StoredArm) -> JsonObject | None:
     """In training, as a mean over the seeds."""
     if not arm.cells:
         return None
@@ -130,14 +131,14 @@ def seeds_table(title: str, seeds: Sequence[int], rows: Mapping[str, Sequence[An
     return Table(title, ["", *names], [[n, *row] for n, row in zip(rows, shown, strict=True)])
 
 
-def spent_table(arms: Mapping[str, Record | None]) -> Table:
+def spent_table(arms: Mapping[str, JsonObject | None]) -> Table:
     headers = ["Arm", "Updates", "Episodes", "Native steps", "Twin steps", "Tokens trained on"]
     keys = ("updates", "episodes", "native_steps", "twin_steps", "tokens")
     rows = [[name, *(f"{each[key]:,.0f}" for key in keys)] for name, each in arms.items() if each]
     return Table("Spent on training, for each seed", headers, rows)
 
 
-def unfinished_table(report: Record) -> Table:
+def unfinished_table(report: JsonObject) -> Table:
     rows = [
         [cell["arm"], str(cell["seed"]), cell["stopped"] or ""]
         for cell in report["cells"]
@@ -146,7 +147,7 @@ def unfinished_table(report: Record) -> Table:
     return Table("Cells that did not finish", ["Arm", "Seed", "Why"], rows)
 
 
-def _cell(grid: StoredGrid, arm: StoredArm, seed: int) -> Record:
+def _cell(grid: StoredGrid, arm: StoredArm, seed: int) -> JsonObject:
     is_finished = any(cell.seed == seed for cell in arm.finished)
     return {
         "arm": arm.name,
@@ -177,15 +178,15 @@ def _on_an_arm(cells: Sequence[Cell]) -> Iterator[str]:
 Dot = tuple[float, float, str]  # native success, the twin's, and its name
 
 
-def write_files(folder: Path, report: Record, **values: Any) -> None:
+def write_files(folder: Path, report: JsonObject, **values: Any) -> None:
     write_report(folder, report)
     template = Path(__file__).with_name("grid.jinja")
     write_html(folder / "report.html", template, {}, report=report, **{"diagonal": None} | values)
 
 
 def differences(
-    title: str, rows: Sequence[tuple[str, Record | None, str]], mark: tuple[float, str]
-) -> Record | None:
+    title: str, rows: Sequence[tuple[str, JsonObject | None, str]], mark: tuple[float, str]
+) -> JsonObject | None:
     """`rows` holds names, estimates and tones."""
     known = [(name, each, tone) for name, each, tone in rows if each and each["value"] is not None]
     if not known:
@@ -208,7 +209,7 @@ def differences(
     }
 
 
-def against_diagonal(paths: Sequence[tuple[str, str, Sequence[Dot]]]) -> Record | None:
+def against_diagonal(paths: Sequence[tuple[str, str, Sequence[Dot]]]) -> JsonObject | None:
     """Each path has a name for the key, a tone and its dots."""
     paths = [path for path in paths if path[2]]
 

@@ -13,7 +13,10 @@ from ..train import train
 
 
 class Job(NamedTuple):
-    """It trains with `settings` or, given a `start` folder, only builds their tiny model there."""
+    """A cell, or the tiny model that cells begin from.
+
+    It trains with `settings` or, given a `start` folder, only builds their tiny model there.
+    """
 
     label: str
     settings: dict[str, Any]
@@ -22,8 +25,11 @@ class Job(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """`stopped` is None for a job that finished. One that `is_refused` had bad input, or a
-    folder that `is_busy` with another process."""
+    """How a job ended.
+
+    `stopped` is None for a job that finished. One that `is_refused` had bad input, or a folder that
+    `is_busy` with another process.
+    """
 
     stopped: str | None = None
     is_refused: bool = False
@@ -31,7 +37,7 @@ class Outcome(NamedTuple):
 
 
 def do(job: Job) -> Outcome:
-    """One cell's failure must not cost the others their turn."""
+    """Do a job. Its failure is returned, so that it does not cost the others their turn."""
     try:
         if job.start:
             _build(job, Path(job.start))

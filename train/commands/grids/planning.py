@@ -21,7 +21,9 @@ from .cells import cell_folder, finished_records
 
 
 class Planned(NamedTuple):
-    """`config` is its cells' `run.json`, but for the seed and a tiny model, which `start` names.
+    """An arm that has been checked.
+
+    `config` is its cells' `run.json`, but for the seed and a tiny model, which `start` names.
 
     `tests` identifies its test tasks, and `alone` says why its cells cannot run side by side.
     """
@@ -52,7 +54,10 @@ class Planned(NamedTuple):
 
 
 def plan(arms: Sequence[Arm], skills: Any) -> list[Planned]:
-    """`skills` are those that tiny models learn to read: the grid's, and never one arm's."""
+    """Check every arm.
+
+    `skills` are those that tiny models learn to read: the grid's, and never one arm's.
+    """
     planned = []
     for arm in arms:
         with naming(arm.name):

@@ -25,14 +25,12 @@ _BUDGETS = {"call_budget": ("calls",), "token_budget": ("prompt_tokens", "comple
 
 
 class Grid:
-    """Making one checks every arm. `given` holds `train`'s settings, for all arms."""
+    """Arms by seeds. Making one checks every arm. `given` holds the settings that all share."""
 
     def __init__(
         self,
         command: str,
         given: dict[str, Any],
-        seeds: Any,
-        workers: int | None,
         methods: Any = None,
         arms: Any = None,
         vary: Any = None,
@@ -53,7 +51,8 @@ class Grid:
         self._budgets = {
             name: whole_number(name, given.pop(name), 0) for name in _BUDGETS if name in given
         }
-        self.seeds = read_seeds(seeds, given.pop("seed", None))
+        self.seeds = read_seeds(given.pop("seeds", None), given.pop("seed", None))
+        workers = given.pop("workers", None)
         laid_out = lay_out(given, methods, arms, vary)
         if len(laid_out) * len(self.seeds) > CELL_LIMIT:
             raise InputError(f"A grid has at most {CELL_LIMIT:,} cells. Use fewer arms or seeds.")

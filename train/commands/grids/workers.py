@@ -29,7 +29,7 @@ def visible_gpus() -> list[str]:
 
 
 def as_line(job: Job) -> str:
-    """Raises TypeError for a setting that is a live object."""
+    """Return a job as JSON. A setting that is a live object raises TypeError."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, ModelConfig):
@@ -49,7 +49,7 @@ def can_send(job: Job) -> bool:
 
 
 class Workers:
-    """With a `count` of one, jobs run in this process."""
+    """Processes that do jobs. With a `count` of one, jobs run in this process."""
 
     def __init__(self, count: int, gpus: Sequence[str], say: Callable[[str], None]) -> None:
         self._say = say
@@ -101,8 +101,11 @@ class Workers:
 
 
 class _Worker:
-    """Its process starts with the first job, and again after one that did not finish: a GPU's
-    error can spoil everything that its process does later."""
+    """One process that does jobs.
+
+    Its process starts with the first job, and again after one that did not finish: a GPU's error
+    can spoil everything that its process does later.
+    """
 
     def __init__(self, variables: dict[str, str]) -> None:
         self._variables = variables

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ....agents.env_pair import EnvPair, seeded_tasks
 from ....agents.factory import Player, open_players
@@ -24,7 +24,7 @@ from ....simulators.factory import build_twin, open_native
 from ....simulators.twin_env import TwinEnv
 from ...teachers.paths import Paths
 from ...teachers.references import read_references, require_some
-from ..settings import ReplayAuditConfig
+from ..settings import ReplayAuditConfig, ReplayAuditKeywords
 from . import tables
 from .replays import audit_turns
 from .summary import COMMAND, Summary, episode_view
@@ -32,7 +32,23 @@ from .summary import COMMAND, Summary, episode_view
 
 @dataclass(frozen=True)
 class ReplayAuditResult:
-    """`passed` of the state matcher's `replays` won natively. `report` is `report.json`."""
+    """What `audit_references` returns.
+
+    Attributes:
+        tasks: How many tasks were played.
+        passed: How many of the replays won natively.
+        replays: How many replays began at a turn that the state matcher had matched.
+        rates: The means over tasks: `matched`, `passed`, `passed_without_limit` and `reward`.
+        complete: False if the run stopped early. The same call resumes it.
+        folder: The run folder.
+        report: The content of `report.json`.
+        resumed: Whether the folder held an earlier attempt.
+
+    Example:
+        >>> result = audit_references("Maze", tasks=3)
+        >>> result.passed <= result.replays
+        True
+    """
 
     tasks: int
     passed: int
@@ -44,12 +60,25 @@ class ReplayAuditResult:
     resumed: bool = False
 
 
-def audit_references(env: Any = None, **settings: Any) -> ReplayAuditResult:
-    """Test SMRC-SD's matcher on a benchmark, and write a run folder.
+def audit_references(env: Any = None, **settings: Unpack[ReplayAuditKeywords]) -> ReplayAuditResult:
+    """Test SMRC-SD's matcher: from each matched turn, play the rest of the reference natively.
 
-    See docs/reference/methods/smrc-sd.md.
+    A spent budget, an outage or Ctrl-C gives a result with `complete` false, and the same
+    call resumes.
 
-    A spent budget, an outage or Ctrl-C gives a result with `complete` false; the same call resumes.
+    Args:
+        env: One benchmark that has a state signature.
+        **settings: The flags of `twingym replay-audit`, with underscores.
+
+    Returns:
+        How many of those replays won.
+
+    Raises:
+        InputError: If a setting is wrong, or the benchmark has no signature or references.
+
+    Example:
+        >>> audit_references("Maze", tasks=3).tasks
+        3
     """
     chosen = ReplayAuditConfig.read({"env": env} | settings)
     player, *others = open_players(chosen.each_agent(("noisy",)), chosen.twin_settings.open_cache())

@@ -1,16 +1,26 @@
 """Plays the rest of a reference natively from each turn of an episode."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
-from ....core.records import Episode
+from ....core.records import Episode, JsonObject
 from ....envs.contract import Outcome
 from ....envs.native import NativeEnv
 from ...teachers.paths import Paths, Turn, by_history
 
-Record = dict[str, Any]
-
 PASSED, STEP_LIMIT, FAILED = "passed", "step_limit", "failed"
+
+
+class Replay(TypedDict):
+    """How the rest of a reference fared. `refusal` is of its first refused action."""
+
+    outcome: str
+    reward: float
+    refusal: JsonObject | None
+    plan: NotRequired[Sequence[str]]  # only of one that failed
+
+
+TurnReplays = dict[str, list[Replay]]  # by kind
 
 
 class _Progress(NamedTuple):
@@ -30,7 +40,7 @@ class _Progress(NamedTuple):
         return _Progress(outcome, self.steps + 1, reward, is_late)
 
 
-def audit_turns(native: NativeEnv, paths: Paths, episode: Episode) -> list[Record]:
+def audit_turns(native: NativeEnv, paths: Paths, episode: Episode) -> list[TurnReplays]:
     """For each turn, its replays by kind. The episode is matched as it was shown, perhaps by a
     twin, and only its actions reach native."""
     start, shown = episode.start, [step.as_shown() for step in episode.steps]
@@ -57,7 +67,7 @@ def _plans(turn: Turn, episode: Episode, done: int) -> Iterator[tuple[str, list[
         yield "history", found.plans()
 
 
-def _replay(native: NativeEnv, progress: _Progress, plan: Sequence[str]) -> Record:
+def _replay(native: NativeEnv, progress: _Progress, plan: Sequence[str]) -> Replay:
     refusals = []
     for index, action in enumerate(plan):
         before, progress = progress, progress.after(native, action)
@@ -66,5 +76,7 @@ def _replay(native: NativeEnv, progress: _Progress, plan: Sequence[str]) -> Reco
     outcome = FAILED
     if progress.latest.success:
         outcome = STEP_LIMIT if progress.is_late else PASSED
-    record = {"outcome": outcome, "reward": progress.reward, "refusal": next(iter(refusals), None)}
-    return record | ({"plan": plan} if outcome == FAILED else {})
+    replay = Replay(outcome=outcome, reward=progress.reward, refusal=next(iter(refusals), None))
+    if outcome == FAILED:
+        replay["plan"] = plan
+    return replay

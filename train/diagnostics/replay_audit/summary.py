@@ -6,11 +6,12 @@ from dataclasses import asdict
 from typing import Any
 
 from ....agents.evaluation import transcripts
+from ....core.records import JsonObject
 from ....core.report.numbers import plural, with_interval
 from ....core.runs import FORMAT_VERSION
 from ....core.stats.estimates import Span, average, mean_of, span
 from ...teachers.references import MISSING, REJECTED
-from .replays import FAILED, PASSED, STEP_LIMIT, Record
+from .replays import FAILED, PASSED, STEP_LIMIT, Replay, TurnReplays
 
 COMMAND = "replay-audit"
 EVIDENCE_LIMIT = 200
@@ -26,13 +27,15 @@ class Summary:
         self._faults: dict[str, str | None] = {}
         self._turns = 0
         self._failures: Counter[str] = Counter()
-        self._evidence: list[Record] = []
-        self._counts = {kind: dict.fromkeys(_COUNTS, 0) for kind in KINDS}
+        self._evidence: list[JsonObject] = []
+        self._counts: dict[str, dict[str, int]] = {
+            kind: dict.fromkeys(_COUNTS, 0) for kind in KINDS
+        }
         self._spans: dict[tuple[str, str], defaultdict[str, list[Span]]] = {
             (kind, measure): defaultdict(list) for kind in KINDS for measure in _MEASURES
         }
 
-    def add(self, record: Record) -> None:
+    def add(self, record: JsonObject) -> None:
         task, turns = record["task"], record["turns"]
         self._faults[task] = record["reference_fault"]
         if record["failure"]:
@@ -50,13 +53,14 @@ class Summary:
                     heading = {key: record[key] for key in ("task", "rollout", "reference")}
                     self._evidence.append(heading | {"prefix": prefix} | replay)
 
-    def _add_kind(self, task: str, kind: str, turns: Sequence[list[Record]]) -> None:
+    def _add_kind(self, task: str, kind: str, turns: Sequence[list[Replay]]) -> None:
         replays, counts = [each for turn in turns for each in turn], self._counts[kind]
         counts["turns"] += sum(map(bool, turns))
         for replay in replays:
             counts["total"] += 1
             counts[replay["outcome"]] += 1
-            counts["refused_first"] += bool(replay["refusal"]) and not replay["refusal"]["index"]
+            if replay["refusal"] and replay["refusal"]["index"] == 0:
+                counts["refused_first"] += 1
         scores = {
             "matched": [bool(turn) for turn in turns],
             "passed": [each["outcome"] == PASSED for each in replays],
@@ -98,13 +102,13 @@ class Summary:
         }
 
 
-def _replays(turn: Record, kind: str) -> list[Record]:
+def _replays(turn: TurnReplays, kind: str) -> list[Replay]:
     if kind == "rejoined":
         return [] if "history" in turn else turn.get("state", [])
     return turn.get(kind, [])
 
 
-def _headline(report: Record) -> str:
+def _headline(report: JsonObject) -> str:
     own = report["replays"]["state"]
     if not own["total"]:
         return "No turn was matched to a reference, so nothing was replayed."
@@ -115,7 +119,7 @@ def _headline(report: Record) -> str:
     )
 
 
-def _notes(report: Record) -> list[str]:
+def _notes(report: JsonObject) -> list[str]:
     data, replays, references = report["benchmark"]["data"], report["replays"], report["references"]
     notes = [f"The {report['agent']} agent played split {data['split']} of {data['source']}."]
     if report["simulator"]:
@@ -140,7 +144,7 @@ def _notes(report: Record) -> list[str]:
     return notes
 
 
-def episode_view(record: Record) -> Record:
+def episode_view(record: JsonObject) -> JsonObject:
     view = transcripts.episode_view(record | {"verdicts": []})
     outcomes = set()
     for step, turn in zip(view["steps"], record["turns"], strict=False):

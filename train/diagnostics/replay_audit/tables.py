@@ -1,12 +1,10 @@
 """A replay audit's report as tables, shared by the terminal, the page, Markdown and LaTeX."""
 
 import textwrap
-from typing import Any
 
+from ....core.records import JsonObject
 from ....core.report.numbers import with_interval
 from ....core.report.tables import Table
-
-Report = dict[str, Any]
 
 _SHOWN_FAILURES = 10
 _TITLES = {
@@ -32,11 +30,11 @@ _RATES = {
 }
 
 
-def all_tables(report: Report) -> list[Table]:
+def all_tables(report: JsonObject) -> list[Table]:
     return [table for make in (counts, rates, evidence) if (table := make(report)).rows]
 
 
-def counts(report: Report) -> Table:
+def counts(report: JsonObject) -> Table:
     rows = [
         [title, *(f"{report['replays'][kind][name]:,}" for name in _COUNTS)]
         for kind, title in _TITLES.items()
@@ -44,7 +42,7 @@ def counts(report: Report) -> Table:
     return Table(f"Replays from {report['turns']:,} turns", ["From", *_COUNTS.values()], rows)
 
 
-def rates(report: Report) -> Table:
+def rates(report: JsonObject) -> Table:
     rows = [
         [title, *(with_interval(report["replays"][kind]["rates"][name]) for name in _RATES)]
         for kind, title in _TITLES.items()
@@ -52,9 +50,9 @@ def rates(report: Report) -> Table:
     return Table("Means over tasks, with 95% intervals", ["From", *_RATES.values()], rows)
 
 
-def evidence(report: Report) -> Table:
+def evidence(report: JsonObject) -> Table:
     """Each task's first, since one fault fails again at every later turn."""
-    first: dict[str, Report] = {}
+    first: dict[str, JsonObject] = {}
     for case in report["evidence"]:
         first.setdefault(case["task"], case)
     rows = [
@@ -68,7 +66,7 @@ def _short(actions: list[str]) -> str:
     return textwrap.shorten("; ".join(actions), 400, placeholder=" ...")
 
 
-def _why(case: Report) -> str:
+def _why(case: JsonObject) -> str:
     if refusal := case["refusal"]:
         return f"{_short([refusal['action']])} was refused: {refusal['reason']}"
     return "nothing was refused, and it did not win"

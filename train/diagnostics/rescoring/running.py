@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ....agents.several import SeveralBenchmarks
 from ....core.errors import InputError, require_extra
@@ -29,7 +29,7 @@ from ...reporting.records import Records
 from ...teachers.paths import Paths
 from ...teachers.references import read_references
 from ...teachers.skills import SkillBook
-from ..settings import RescoreConfig
+from ..settings import RescoreConfig, RescoreKeywords
 from . import tables
 from .summary import COMMAND, summarise
 from .turns import Rescorer
@@ -40,7 +40,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RescoreResult:
-    """`gains[context][measure]` are in nats for each token. `report` is `report.json`."""
+    """What `rescore` returns.
+
+    Attributes:
+        tasks: How many tasks had a turn that was scored.
+        gains: The gain in nats for each token, by context and then by measure.
+        complete: False if the run stopped early. The same call resumes it.
+        folder: The run folder.
+        report: The content of `report.json`.
+        resumed: Whether the folder held an earlier attempt.
+
+    Example:
+        >>> trained = train("Maze", model="tiny", method="smrc-sd", updates=2, tasks=4)
+        >>> "whole" in rescore(trained.folder).gains
+        True
+    """
 
     tasks: int
     gains: dict[str, dict[str, Estimate]]
@@ -50,12 +64,25 @@ class RescoreResult:
     resumed: bool = False
 
 
-def rescore(run: str | os.PathLike[str], **settings: Any) -> RescoreResult:
-    """Score a training run's saved turns under each teacher context.
+def rescore(run: str | os.PathLike[str], **settings: Unpack[RescoreKeywords]) -> RescoreResult:
+    """Score a training run's saved turns again, under each of the teacher's contexts.
 
-    See docs/reference/methods/smrc-sd.md.
+    Ctrl-C gives a result with `complete` false, and the same call resumes.
 
-    Ctrl-C gives a result with `complete` false; the same call resumes.
+    Args:
+        run: The folder of a training run that saved some episodes.
+        **settings: The flags of `twingym rescore`, with underscores.
+
+    Returns:
+        How much each context raises the log-probability of the same tokens.
+
+    Raises:
+        InputError: If the run has no saved turns, or no such checkpoint.
+
+    Example:
+        >>> trained = train("Maze", model="tiny", method="smrc-sd", updates=2, tasks=4)
+        >>> rescore(trained.folder).complete
+        True
     """
     require_extra("train", "Rescoring", "torch", "transformers")
     from ...policy.scoring import Scorer

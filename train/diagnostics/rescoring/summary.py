@@ -8,12 +8,13 @@ from statistics import fmean, stdev
 
 from scipy import special
 
+from ....core.records import JsonObject
 from ....core.report.numbers import plural
 from ....core.runs import FORMAT_VERSION
 from ....core.stats.estimates import LEVEL, Estimate, mean_of, span
 from ....models.call_log import total_usage
 from .tables import nats
-from .turns import NO_REFERENCE, TOO_LONG, Record
+from .turns import NO_REFERENCE, TOO_LONG
 
 COMMAND = "rescore"
 _FEW_TASKS = 30
@@ -22,7 +23,7 @@ Task = tuple[str, str]
 Gains = defaultdict[str, defaultdict[Task, list[float]]]  # by measure
 
 
-def summarise(config: Record, records: Iterable[Record], stopped: str | None) -> Record:
+def summarise(config: JsonObject, records: Iterable[JsonObject], stopped: str | None) -> JsonObject:
     matched: defaultdict[Task, list[bool]] = defaultdict(list)
     gains: defaultdict[str, Gains] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     skipped = Counter[str]()
@@ -52,7 +53,7 @@ def summarise(config: Record, records: Iterable[Record], stopped: str | None) ->
     return report | {"headline": _headline(report), "notes": _notes(report, config)}
 
 
-def _gains(turn: Record) -> Iterator[tuple[str, str, float]]:
+def _gains(turn: JsonObject) -> Iterator[tuple[str, str, float]]:
     plain, side = turn["log_probs"]["none"], "matched" if turn["matched"] else "unmatched"
     for context, own in turn["log_probs"].items():
         if context == "none":
@@ -64,7 +65,7 @@ def _gains(turn: Record) -> Iterator[tuple[str, str, float]]:
                 yield context, "action_agreeing" if turn["agrees"] else "action_differing", gain
 
 
-def _estimates(gains: Gains) -> Record:
+def _estimates(gains: Gains) -> JsonObject:
     """A difference is paired, over the tasks that have both kinds of turn."""
     means = {name: {task: fmean(each) for task, each in own.items()} for name, own in gains.items()}
     for tokens in ("action", "reply"):
@@ -80,7 +81,7 @@ def _mean(values: Sequence[float]) -> Estimate:
     return Estimate(mean, mean - margin, mean + margin, count)
 
 
-def _headline(report: Record) -> str:
+def _headline(report: JsonObject) -> str:
     whole, path = (report["gains"].get(name, {}) for name in ("whole", "path"))
     if "candidate_matched" not in whole:
         return "Fewer than two tasks have a turn with a candidate, so its gain was not measured."
@@ -91,7 +92,7 @@ def _headline(report: Record) -> str:
     )
 
 
-def _notes(report: Record, config: Record) -> list[str]:
+def _notes(report: JsonObject, config: JsonObject) -> list[str]:
     notes = [
         f"{report['matched_turns']:,} of {plural(report['turns'], 'turn')} from the "
         f"{config['method']} run {config['run']['name']} are matched. "

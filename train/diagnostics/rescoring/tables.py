@@ -1,10 +1,7 @@
 """A rescoring's report as tables, shared by the terminal, the page, Markdown and LaTeX."""
 
-from typing import Any
-
+from ....core.records import JsonObject
 from ....core.report.tables import Table
-
-Report = dict[str, Any]
 
 _CONTEXTS = {
     "skills": "Skills",
@@ -25,13 +22,13 @@ _TABLES = {
 }
 
 
-def nats(gain: Report | None) -> str:
+def nats(gain: JsonObject | None) -> str:
     if gain is None:
         return "not measured"
     return f"{gain['value']:+.3f} ({gain['low']:+.3f} to {gain['high']:+.3f})"
 
 
-def all_tables(report: Report) -> list[Table]:
+def all_tables(report: JsonObject) -> list[Table]:
     return [
         Table(
             f"{title}: gain in nats a token, with 95% intervals",

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ....core.errors import InputError
 from ....core.journal import Journal
-from ....core.records import Start, Step
+from ....core.records import JsonObject, Start, Step
 from ....envs.teaching import is_listed
 from ....models.protocol import Message
 from ...data.rows import AGENT
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from ...policy.scoring import Scorer
     from ...policy.weights import Weights
 
-Record = dict[str, Any]
 
 NO_REFERENCE, TOO_LONG = "no_reference", "too_long"
 _BLOCKS: dict[str, tuple[Part, ...]] = {
@@ -32,11 +31,11 @@ _BLOCKS: dict[str, tuple[Part, ...]] = {
 
 
 class Rescorer:
-    """`config` and `prompts` are the training run's."""
+    """Scores saved episodes. `config` and `prompts` are the training run's."""
 
     def __init__(
         self,
-        config: Record,
+        config: JsonObject,
         prompts: Journal,
         paths: Mapping[str, Paths],
         skills: SkillBook,
@@ -49,7 +48,7 @@ class Rescorer:
         self._paths, self._skills = paths, skills
         self._chat, self._window, self._scorer = weights.chat, weights.window, scorer
 
-    def episode(self, saved: Record) -> Record:
+    def episode(self, saved: JsonObject) -> JsonObject:
         start = Start(saved["task"], saved["opening"], tuple(saved["admissible"]))
         steps = [
             Step(**step | {"admissible": tuple(step["admissible"])}) for step in saved["steps"]
@@ -67,7 +66,9 @@ class Rescorer:
             turns.append({"turn": row["turn"]} | scored)
         return {key: saved[key] for key in ("update", "benchmark", "task")} | {"turns": turns}
 
-    def _turn(self, row: Record, turn: Turn, action: str, contexts: dict[str, Context]) -> Record:
+    def _turn(
+        self, row: JsonObject, turn: Turn, action: str, contexts: dict[str, Context]
+    ) -> JsonObject:
         chat, response = self._chat, tuple(row["response"])
         if [*map(chat.piece, response)] != row["pieces"]:
             raise InputError("That checkpoint has another tokenizer. Name one of this run's own.")
@@ -88,7 +89,7 @@ class Rescorer:
         return {"matched": bool(turn.continuation), "agrees": agrees, "log_probs": log_probs}
 
     def _means(
-        self, row: Record, replies: Sequence[tuple[int, ...]], scores: Sequence[list[float]]
+        self, row: JsonObject, replies: Sequence[tuple[int, ...]], scores: Sequence[list[float]]
     ) -> dict[str, float]:
         """For each token of the sampled action, of the whole reply, and of the candidates."""
         sampled = list(zip(scores[0], replies[0], row["kinds"], strict=False))

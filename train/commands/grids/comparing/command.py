@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from .....core.errors import InputError, unknown
+from .....core.records import JsonObject
 from .....core.report.charts import line_chart
 from .....core.report.numbers import percent, plural, points_with_interval, with_interval
 from .....core.stats.crossed import Crossed
@@ -16,18 +17,33 @@ from .....core.stats.estimates import Estimate
 from ....policy.source import TINY
 from ....reporting.curves import TONES, curve
 from ....reporting.findings import direction
-from ....reporting.records import Record
 from ....reporting.scores import MEASURE
 from .. import common
 from ..cells import Cell, StoredArm, StoredGrid, tested, validated
 from ..running import Grid
+from ..settings import CompareConfig, CompareKeywords
 from . import tables
 
 
 @dataclass(frozen=True)
 class CompareResult:
-    """`arms` holds each arm's native test score, and `differences` the corrected first minus
-    second. Each is None until all its seeds have finished. `cells` holds their run folders."""
+    """What `compare` returns. An estimate is None until all its seeds have finished.
+
+    Attributes:
+        arms: Each arm's native test score, by name.
+        differences: The first arm minus the second, by pair of names. The intervals are
+            corrected, so that they hold for all pairs at once.
+        cells: Each cell's run folder, by arm and then by seed.
+        complete: False if the run stopped early. The same call resumes it.
+        folder: The run folder.
+        report: The content of `report.json`.
+        resumed: Whether the folder held an earlier attempt.
+
+    Example:
+        >>> result = compare("Maze", model="tiny", methods="grpo,gigpo", updates=2, tasks=4)
+        >>> list(result.cells["grpo"])
+        [0, 1, 2]
+    """
 
     arms: dict[str, Estimate | None]
     differences: dict[tuple[str, str], Estimate | None]
@@ -38,24 +54,33 @@ class CompareResult:
     resumed: bool = False
 
 
-def compare(
-    env: Any = None,
-    *,
-    methods: Any = None,
-    arms: Mapping[str, Mapping[str, Any]] | None = None,
-    vary: Mapping[str, Any] | None = None,
-    seeds: int | str | Iterable[int] = 3,
-    against: str | None = None,
-    measure: str = "success",
-    workers: int | None = None,
-    **settings: Any,
-) -> CompareResult:
-    """Train each arm with each seed, and compare them natively. See docs/how-to/compare-methods.md.
+def compare(env: Any = None, **settings: Unpack[CompareKeywords]) -> CompareResult:
+    """Train each arm with each seed, and compare the arms on the same native test tasks.
 
-    A cell that stops or fails, or Ctrl-C, gives a result with `complete` false; the same call
-    resumes, and reuses every finished cell.
+    An arm is a method with its settings, and a cell is one arm with one seed. A cell that
+    stops or fails, or Ctrl-C, gives a result with `complete` false. The same call resumes,
+    and reuses every finished cell.
+
+    Args:
+        env: What to train on, as for `train`.
+        **settings: The flags of `twingym compare` and `twingym train`, with underscores,
+            and `arms`, which maps the names of further arms to their own settings.
+
+    Returns:
+        Each arm's score, and the paired differences between arms.
+
+    Raises:
+        InputError: If a setting is wrong, or the arms would be tested on different tasks.
+
+    Example:
+        >>> result = compare("Maze", model="tiny", methods="grpo,gigpo", updates=2, tasks=4)
+        >>> list(result.differences)
+        [('gigpo', 'grpo')]
     """
-    grid = Grid("compare", {"env": env} | settings, seeds, workers, methods, arms, vary)
+    given: dict[str, Any] = {"env": env, "seeds": CompareConfig().seeds, **settings}
+    against, measure = given.pop("against", None), given.pop("measure", CompareConfig().measure)
+    methods, arms, vary = (given.pop(name, None) for name in ("methods", "arms", "vary"))
+    grid = Grid("compare", given, methods, arms, vary)
     names = [arm.name for arm in grid.arms]
     spelled = {name.lower(): name for name in (ALL, *names)}
     if against is not None and against not in names:
@@ -69,7 +94,7 @@ def compare(
     return grid.run(asked, write_reports)
 
 
-def write_reports(folder: Path, config: Record) -> CompareResult:
+def write_reports(folder: Path, config: JsonObject) -> CompareResult:
     grid = StoredGrid(folder, config)
     report = summarise(grid)
     _write_page(folder, report)
@@ -87,7 +112,7 @@ def write_reports(folder: Path, config: Record) -> CompareResult:
     )
 
 
-def _write_page(folder: Path, report: Record) -> None:
+def _write_page(folder: Path, report: JsonObject) -> None:
     arms, tones = report["arms"], {1: "passed", -1: "failed", 0: "sixth"}
     gaps = [
         (tables.pair(each), each["corrected"], tones[direction(each["corrected"])])
@@ -121,7 +146,7 @@ _READINGS = {1: "better", -1: "worse", 0: "within noise"}
 _NAMED = 6  # differences in a headline
 
 
-def summarise(grid: StoredGrid) -> Record:
+def summarise(grid: StoredGrid) -> JsonObject:
     arms = [_arm(grid, arm) for arm in grid.arms.values()]
     measured = [arm["after"] for arm in arms if arm["after"]]
     report = common.heading("compare", grid) | {
@@ -154,8 +179,8 @@ def _scores(
     return scores
 
 
-def _arm(grid: StoredGrid, arm: StoredArm) -> Record:
-    def results(benchmarks: Sequence[str]) -> Record:
+def _arm(grid: StoredGrid, arm: StoredArm) -> JsonObject:
+    def results(benchmarks: Sequence[str]) -> JsonObject:
         before, after = (_scores(grid, benchmarks, arm.cells, each) for each in (False, True))
         estimates = {"before": common.estimate(before), "after": common.estimate(after)}
         return estimates | {"change": common.gap(after, before)}
@@ -176,7 +201,7 @@ def _arm(grid: StoredGrid, arm: StoredArm) -> Record:
     }
 
 
-def _differences(grid: StoredGrid) -> list[Record]:
+def _differences(grid: StoredGrid) -> list[JsonObject]:
     """The family is the planned one, however many of its arms have finished."""
     names, against = list(grid.arms), grid.scope["against"]
     if against in names:
@@ -220,7 +245,7 @@ def _differing_settings(grid: StoredGrid) -> dict[str, dict[str, Any]]:
     return {key: each for key, each in values.items() if len(set(map(repr, each.values()))) > 1}
 
 
-def _headline(report: Record) -> str:
+def _headline(report: JsonObject) -> str:
     arms, measure = report["arms"], report["measure"].replace("_", " ")
     scored = [arm for arm in arms if arm["after"] and arm["after"]["value"] is not None]
     if not scored:
@@ -253,7 +278,7 @@ def _headline(report: Record) -> str:
     return f"Over {sample}, {line}"
 
 
-def _warnings(grid: StoredGrid, report: Record) -> Iterator[str]:
+def _warnings(grid: StoredGrid, report: JsonObject) -> Iterator[str]:
     spent = {arm["name"]: arm["spent"] for arm in report["arms"] if arm["spent"]}
     for unit in ("updates", "episodes"):
         least, most = (pick((e[unit] for e in spent.values()), default=0) for pick in (min, max))
@@ -273,7 +298,7 @@ def _warnings(grid: StoredGrid, report: Record) -> Iterator[str]:
         )
 
 
-def _notes(grid: StoredGrid, report: Record) -> Iterator[str]:
+def _notes(grid: StoredGrid, report: JsonObject) -> Iterator[str]:
     if len(report["differences"]) > 1:
         yield (
             f"The corrected intervals hold for all {len(report['differences'])} differences at "

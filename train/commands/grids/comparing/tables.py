@@ -3,13 +3,13 @@
 from collections import defaultdict
 from typing import Any
 
+from .....core.records import JsonObject
 from .....core.report.numbers import points_with_interval, signed, with_interval
 from .....core.report.tables import Table
-from ....reporting.records import Record
 from .. import common
 
 
-def all_tables(report: Record) -> list[Table]:
+def all_tables(report: JsonObject) -> list[Table]:
     arms, title = report["arms"], f"Native test {report['measure'].replace('_', ' ')}"
     by_seed = {arm["name"]: arm["by_seed"] for arm in arms}
     tables = [_scores(title, {arm["name"]: arm for arm in arms})]
@@ -28,12 +28,12 @@ def all_tables(report: Record) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def pair(difference: Record) -> str:
+def pair(difference: JsonObject) -> str:
     held_out = ", held out" if difference["held_out"] else ""
     return f"{difference['first']} minus {difference['second']}{held_out}"
 
 
-def _scores(title: str, arms: dict[str, Record]) -> Table:
+def _scores(title: str, arms: dict[str, JsonObject]) -> Table:
     rows = [
         [
             name,
@@ -46,8 +46,8 @@ def _scores(title: str, arms: dict[str, Record]) -> Table:
     return Table(title, ["Arm", "Before", "After", "Change"], rows)
 
 
-def _differences(report: Record) -> Table:
-    def ends(estimate: Record) -> str:
+def _differences(report: JsonObject) -> Table:
+    def ends(estimate: JsonObject) -> str:
         return f"{signed(estimate['low'])} to {signed(estimate['high'])}"
 
     rows = [
@@ -65,7 +65,7 @@ def _differences(report: Record) -> Table:
     return Table("Paired differences", headers, rows)
 
 
-def _settings(report: Record) -> Table:
+def _settings(report: JsonObject) -> Table:
     def shown(values: dict[str, Any]) -> str:
         arms = defaultdict(list)
         for name, value in values.items():

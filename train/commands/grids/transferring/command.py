@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Unpack
 
 from .....core.errors import InputError
+from .....core.records import JsonObject
 from .....core.report.charts import line_chart
 from .....core.report.numbers import (
     percent,
@@ -22,11 +23,12 @@ from .....core.stats.crossed import Crossed, share_of_gain
 from .....core.stats.estimates import Estimate
 from ....reporting.curves import curve
 from ....reporting.findings import BLIND_TWIN_NOTE, direction, has_blind_twin
-from ....reporting.records import Record, total
+from ....reporting.records import total
 from ....reporting.scores import Point
 from .. import common
 from ..cells import StoredArm, StoredGrid, crossed, tested, validated
 from ..running import Grid
+from ..settings import TransferConfig, TransferKeywords
 from ..sweeps import flattened
 from . import tables
 
@@ -39,9 +41,25 @@ _TONES = {HOLDS: "passed", FAILS: "failed"}
 
 @dataclass(frozen=True)
 class TransferResult:
-    """Native test success `before` training and after it in each mode, and what the twin claims.
+    """What `transfer` returns. Scores are test success, and None if they were not measured.
 
-    `verdict` is `holds`, `fails` or `inconclusive`. Whatever was not measured is None.
+    Attributes:
+        verdict: `holds`, `fails` or `inconclusive`.
+        gap: The twin-trained score minus the native-trained one.
+        retention: The share of native training's gain that training in the twin achieved.
+        before: The native score before training.
+        native_trained: The native score after training natively.
+        twin_trained: The native score after training in the twin.
+        in_twin: The twin's own score of the policy that was trained in it.
+        complete: False if the run stopped early. The same call resumes it.
+        folder: The run folder.
+        report: The content of `report.json`.
+        resumed: Whether the folder held an earlier attempt.
+
+    Example:
+        >>> result = transfer("Wordle", model="tiny", simulator="native", updates=2, tasks=4)
+        >>> result.gap.low <= 0 <= result.gap.high
+        True
     """
 
     verdict: str | None
@@ -57,29 +75,37 @@ class TransferResult:
     resumed: bool = False
 
 
-def transfer(
-    env: Any = None,
-    *,
-    seeds: int | str | Iterable[int] = 5,
-    margin: float = 0.05,
-    workers: int | None = None,
-    **settings: Any,
-) -> TransferResult:
-    """Train in the twin and natively with each seed, and test both natively.
-
-    See docs/how-to/measure-transfer.md.
+def transfer(env: Any = None, **settings: Unpack[TransferKeywords]) -> TransferResult:
+    """Train in a twin and natively with each seed, and test both natively.
 
     It stops and resumes as `compare` does.
+
+    Args:
+        env: What to train on, as for `train`.
+        **settings: The flags of `twingym transfer` and `twingym train`, with underscores.
+            `simulator` is required.
+
+    Returns:
+        Whether training in the twin is within `margin` of training natively, with the scores.
+
+    Raises:
+        InputError: If a setting is wrong, or there is no `simulator`.
+
+    Example:
+        >>> result = transfer("Wordle", model="tiny", simulator="native", updates=2, tasks=4)
+        >>> result.complete
+        True
     """
-    if flattened(settings).get("simulator") is None:
+    given: dict[str, Any] = {"env": env, "seeds": TransferConfig().seeds, **settings}
+    margin = given.pop("margin", TransferConfig().margin)
+    if flattened(given).get("simulator") is None:
         raise InputError("transfer trains in a twin, so it needs --simulator.")
     if isinstance(margin, bool) or not isinstance(margin, int | float) or not 0 <= margin < 1:
         raise InputError(f"--margin is a share of tasks, such as 0.05 or 5%, not {margin!r}.")
-    grid = Grid("transfer", {"env": env} | settings, seeds, workers, arms=_ARMS)
-    return grid.run({"margin": margin}, write_reports)
+    return Grid("transfer", given, arms=_ARMS).run({"margin": margin}, write_reports)
 
 
-def write_reports(folder: Path, config: Record) -> TransferResult:
+def write_reports(folder: Path, config: JsonObject) -> TransferResult:
     report = summarise(StoredGrid(folder, config))
     _write_page(folder, report)
     names = ("gap", "retention", "before", "native_trained", "twin_trained", "in_twin")
@@ -93,7 +119,7 @@ def write_reports(folder: Path, config: Record) -> TransferResult:
     )
 
 
-def _write_page(folder: Path, report: Record) -> None:
+def _write_page(folder: Path, report: JsonObject) -> None:
     tones = {"before": "sixth", "native_trained": "real", "twin_trained": "third"}
     tones["in_twin"] = "simulated"
     points, tone = report["validation"], _TONES.get(report["verdict"], "open")
@@ -117,7 +143,7 @@ def _write_page(folder: Path, report: Record) -> None:
     )
 
 
-def _paths(report: Record) -> Iterator[tuple[str, str, list[common.Dot]]]:
+def _paths(report: JsonObject) -> Iterator[tuple[str, str, list[common.Dot]]]:
     for split, tone in (("validation", "fifth"), ("test", "fourth")):
         for seed in report["seeds"]:
             dots = [
@@ -133,7 +159,7 @@ def _paths(report: Record) -> Iterator[tuple[str, str, list[common.Dot]]]:
             yield split, tone, dots
 
 
-def summarise(grid: StoredGrid) -> Record:
+def summarise(grid: StoredGrid) -> JsonObject:
     native, twin, margin = grid.arms[NATIVE], grid.arms[TWIN], grid.scope["margin"]
     results = _results(grid, grid.trained)
     rates = {name: results[name] for name in ("native_trained", "twin_trained") if results[name]}
@@ -174,7 +200,7 @@ def summarise(grid: StoredGrid) -> Record:
     }
 
 
-def _results(grid: StoredGrid, benchmarks: Sequence[str]) -> Record:
+def _results(grid: StoredGrid, benchmarks: Sequence[str]) -> JsonObject:
     native, twin = grid.arms[NATIVE].cells, grid.arms[TWIN].cells
     before, control = tested(native, benchmarks, after=False), tested(native, benchmarks)
     after, claimed = tested(twin, benchmarks), tested(twin, benchmarks, mode=TWIN)
@@ -192,7 +218,7 @@ def _results(grid: StoredGrid, benchmarks: Sequence[str]) -> Record:
     }
 
 
-def _verdict(gap: Record | None, margin: float) -> str | None:
+def _verdict(gap: JsonObject | None, margin: float) -> str | None:
     if not gap or gap["value"] is None:
         return None
     if gap["low"] > -margin:
@@ -200,7 +226,7 @@ def _verdict(gap: Record | None, margin: float) -> str | None:
     return FAILS if gap["high"] < -margin else INCONCLUSIVE
 
 
-def _validation(grid: StoredGrid) -> list[Record]:
+def _validation(grid: StoredGrid) -> list[JsonObject]:
     control = validated(grid.arms[NATIVE].cells, grid.trained, NATIVE)
     real, claimed = (validated(grid.arms[TWIN].cells, grid.trained, m) for m in (NATIVE, TWIN))
     return [
@@ -215,7 +241,7 @@ def _validation(grid: StoredGrid) -> list[Record]:
     ]
 
 
-def _checkpoints(grid: StoredGrid) -> Iterator[Record]:
+def _checkpoints(grid: StoredGrid) -> Iterator[JsonObject]:
     """Each twin-trained checkpoint's success in both modes."""
 
     def mean(scores: Crossed | None) -> float | None:
@@ -232,7 +258,7 @@ def _checkpoints(grid: StoredGrid) -> Iterator[Record]:
                 yield {"seed": cell.seed, "split": point.split, "update": point.update} | scores
 
 
-def _native_steps(arm: StoredArm) -> Record | None:
+def _native_steps(arm: StoredArm) -> JsonObject | None:
     """As a mean over the seeds. `used` is all that training took; evaluation is apart."""
     if not arm.cells:
         return None
@@ -250,7 +276,7 @@ def _native_steps(arm: StoredArm) -> Record | None:
     return {"used": used, "played": played, "replayed": replayed, "evaluation": evaluation}
 
 
-def _headline(report: Record) -> str:
+def _headline(report: JsonObject) -> str:
     if report["verdict"] is None:
         return "There is no result until both arms have a test score from every seed."
     margin = points(report["margin"]).removeprefix("+")
@@ -274,7 +300,7 @@ def _headline(report: Record) -> str:
     return f"{line} The twin would have reported {claimed}."
 
 
-def _warnings(report: Record) -> Iterator[str]:
+def _warnings(report: JsonObject) -> Iterator[str]:
     if direction(report["inflation"]) > 0:
         yield (
             "The twin flatters the policy that was trained in it, by "
@@ -284,7 +310,7 @@ def _warnings(report: Record) -> Iterator[str]:
         yield "Native training gained nothing beyond noise, so there may be nothing to transfer."
 
 
-def _notes(grid: StoredGrid, report: Record) -> Iterator[str]:
+def _notes(grid: StoredGrid, report: JsonObject) -> Iterator[str]:
     if report["verdict"] and not report["retention"]:
         yield (
             "Retention is left out, because native training may have gained nothing: "

@@ -1,8 +1,8 @@
 """A transfer's tables."""
 
+from .....core.records import JsonObject
 from .....core.report.numbers import points_with_interval, with_interval
 from .....core.report.tables import Table
-from ....reporting.records import Record
 from .. import common
 
 NAMES = {
@@ -19,7 +19,7 @@ NAMES = {
 _DIFFERENCES = ("native_gain", "twin_gain", "gap", "inflation")
 
 
-def all_tables(report: Record) -> list[Table]:
+def all_tables(report: JsonObject) -> list[Table]:
     by_seed = {NAMES[name]: each for name, each in report["by_seed"].items()}
     tables = [
         _results("Native test success", report),
@@ -33,16 +33,16 @@ def all_tables(report: Record) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def _shown(name: str, estimate: Record | None) -> str:
+def _shown(name: str, estimate: JsonObject | None) -> str:
     return (points_with_interval if name in _DIFFERENCES else with_interval)(estimate)
 
 
-def _results(title: str, results: Record) -> Table:
+def _results(title: str, results: JsonObject) -> Table:
     rows = [[NAMES[name], _shown(name, results[name])] for name in NAMES if results.get(name)]
     return Table(title, ["", "Estimate"], rows)
 
 
-def _validation(report: Record) -> Table:
+def _validation(report: JsonObject) -> Table:
     names = ("native_trained", "twin_trained", "in_twin", "inflation")
     rows = [
         [str(point["update"]), *(_shown(name, point[name]) for name in names)]
@@ -51,7 +51,7 @@ def _validation(report: Record) -> Table:
     return Table("Native validation success", ["Update", *map(NAMES.__getitem__, names)], rows)
 
 
-def _native_steps(report: Record) -> Table:
+def _native_steps(report: JsonObject) -> Table:
     headers = ["Arm", "Used in training", "Of which episodes", "Replayed wins", "Evaluation, apart"]
     rows = [
         [name, *(f"{each[key]:,.0f}" for key in ("used", "played", "replayed", "evaluation"))]
