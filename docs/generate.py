@@ -85,7 +85,8 @@ def flags_page() -> str:
         own, shared = [], defaultdict(list)
         for group in help_of(command).split("\n\n"):
             first = shown_under.setdefault(group, command)
-            if first == command or "--" not in group:
+            is_flags = group.splitlines()[0].endswith(":") and "--" in group
+            if first == command or not is_flags:
                 own.append(group)
             else:
                 shared[first].append(group.splitlines()[0].removesuffix(":"))
@@ -150,27 +151,32 @@ def parameters_of(arguments: ast.arguments) -> Iterator[str]:
 
 
 def signature_of(node: Definition) -> str:
-    """A function's signature, or a class with its public fields and methods."""
+    """A function's signature, or a class with the members that its docstrings document."""
     if not isinstance(node, ast.ClassDef):
         ending = f" -> {ast.unparse(node.returns)}" if node.returns else ""
         return call_form(node.name, list(parameters_of(node.args)), ending)
+    named = {"__init__", *re.findall(r"\w+", ast.get_docstring(node) or "")}
     members = []
     for each in node.body:
-        if isinstance(each, ast.AnnAssign):
+        if isinstance(each, ast.AnnAssign) and ast.unparse(each.target) in named:
             members.append(parameter(ast.unparse(each.target), each.annotation, each.value))
-        elif isinstance(each, ast.FunctionDef):
-            if each.returns and any("property" in ast.unparse(d) for d in each.decorator_list):
-                members.append(parameter(each.name, each.returns, None))
-            else:
-                members.append(signature_of(each))
-    public = [each for each in members if not each.startswith("_") or each.startswith("__init__")]
-    return "\n".join([f"class {node.name}", *(textwrap.indent(each, "    ") for each in public)])
+        elif isinstance(each, ast.FunctionDef) and (each.name in named or is_documented(each)):
+            is_property = any("property" in ast.unparse(mark) for mark in each.decorator_list)
+            as_field = parameter(each.name, each.returns, None)
+            members.append(as_field if is_property else signature_of(each))
+    return "\n".join([f"class {node.name}", *(textwrap.indent(each, "    ") for each in members)])
+
+
+def is_documented(method: ast.FunctionDef) -> bool:
+    return bool(SECTION.search(ast.get_docstring(method) or ""))
 
 
 def section_as_markdown(title: str, body: str) -> str:
     body = textwrap.dedent(body).strip()
     if title.startswith("Example"):
-        return f"**Example**\n\n{body}" if "```" in body else f"**Example**\n\n```py\n{body}\n```"
+        # Marked `py`, since an excerpt without its imports is not for the tests to run.
+        code = body.replace("```python", "```py") if "```" in body else f"```py\n{body}\n```"
+        return f"**Example**\n\n{code}"
     if title in ("Returns", "Yields"):
         return f"**{title}:** {' '.join(body.split())}"
     entries = [" ".join(entry.split()) for entry in re.split(r"\n(?=\S)", body)]
@@ -204,6 +210,10 @@ def api_page() -> str:
             parts += [f"### {name}", f"```text\n{signature_of(node)}\n```"]
             if docstring := ast.get_docstring(node):
                 parts.append(docstring_as_markdown(docstring))
+            for method in node.body:
+                if isinstance(method, ast.FunctionDef) and is_documented(method):
+                    docstring = docstring_as_markdown(ast.get_docstring(method) or "")
+                    parts += [f"#### {name}.{method.name}", docstring]
     return "\n\n".join(parts) + "\n"
 
 
