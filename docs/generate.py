@@ -56,6 +56,7 @@ MODULES = [
 ]
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+MEMBER = re.compile(r"(?<=`)\w+|\w+(?=[\w, ]*:)")  # in backticks, or heading an attribute's entry
 SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises|Examples?):\n", re.MULTILINE)
 
 
@@ -155,7 +156,7 @@ def signature_of(node: Definition) -> str:
     if not isinstance(node, ast.ClassDef):
         ending = f" -> {ast.unparse(node.returns)}" if node.returns else ""
         return call_form(node.name, list(parameters_of(node.args)), ending)
-    named = {"__init__", *re.findall(r"\w+", ast.get_docstring(node) or "")}
+    named = {"__init__", *MEMBER.findall(ast.get_docstring(node) or "")}
     members = []
     for each in node.body:
         if isinstance(each, ast.AnnAssign) and ast.unparse(each.target) in named:
