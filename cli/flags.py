@@ -5,6 +5,8 @@ These classes only describe flags, in the same way as those configurations. None
 
 from typing import Annotated, Any, Literal
 
+from pydantic import Field
+
 from ..agents.settings import EnvConfig, RunConfig
 from ..core.config import Config, File, Flag, Folder, Role
 from ..simulators.config import TwinConfig
@@ -88,7 +90,7 @@ class ListFlags(EnvConfig):
 class PlayFlags(TwinConfig, EnvConfig):
     heading = "The game"
 
-    env: OneEnv
+    env: OneEnv = Field(default=...)
     """The environment to play: a name from `twingym list`, a Gymnasium id as module:Name-v0, or an
     OpenEnv address."""
     task: Annotated[str | None, Flag("ID")] = None
@@ -100,7 +102,7 @@ class PlayFlags(TwinConfig, EnvConfig):
 class ServeFlags(TwinConfig, EnvConfig):
     heading = "The server"
 
-    env: OneEnv
+    env: OneEnv = Field(default=...)
     """The environment to serve: a name from `twingym list`, a Gymnasium id as module:Name-v0, or an
     OpenEnv address."""
     host: Annotated[str, Flag("ADDRESS")] = "127.0.0.1"

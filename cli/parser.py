@@ -32,9 +32,9 @@ class Parser(click.Command):
         roles = [setting.keyword for setting in settings if setting.flag.form == "model"]
         self._roles = sorted(roles, key=lambda role: role != "simulator")
         self._settings = settings + [
-            Setting(f"{role}_{key}", field, RoleFlags.heading if role == self._roles[0] else None)
+            Setting(RoleFlags, key, RoleFlags.heading if role == self._roles[0] else None, role)
             for role in self._roles
-            for key, field in RoleFlags.model_fields.items()
+            for key in RoleFlags.model_fields
         ]
         parameters = [setting.parameter for setting in self._settings]
         super().__init__(name, params=parameters, help=summary, epilog=_EXIT_STATUS)
@@ -105,7 +105,7 @@ def _settings_of(config: type[Config]) -> list[Setting]:
                 sections.pop(name, None)
                 sections[name] = vars(part)["heading"]
     return [
-        Setting(name, config.model_fields[name], heading)
+        Setting(config, name, heading)
         for name, heading in sections.items()
         if name not in config.without_flags
     ]

@@ -2,7 +2,7 @@
 
 import importlib
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -42,7 +42,7 @@ def _all_tables(report: dict[str, Any]) -> list[Table]:
     return importlib.import_module(f"{package}.tables").all_tables(report)
 
 
-def _print_steps(terminal: Terminal, title: str, steps: Sequence[dict[str, Any]]) -> None:
+def _print_steps(terminal: Terminal, title: str, steps: Sequence[Mapping[str, Any]]) -> None:
     rows = [
         [_short(step["action"]), _side(step, "native"), _side(step, "twin"), step["label"]]
         for step in steps
@@ -55,7 +55,7 @@ def _short(text: str) -> str:
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
 
 
-def _side(step: dict[str, Any], side: str) -> str:
+def _side(step: Mapping[str, Any], side: str) -> str:
     reward, done = step.get(f"{side}_reward"), step.get(f"{side}_done")
     text = _short(step[side] or "(nothing)")
     if done:

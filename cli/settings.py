@@ -1,5 +1,9 @@
 """One field of a configuration as a flag: its click parameter, its help, and how it is read."""
 
+import ast
+import functools
+import inspect
+import itertools
 import json
 import os
 from collections.abc import Sequence
@@ -10,7 +14,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from ..core.config import Flag, as_flag
+from ..core.config import Config, Flag, as_flag
 from ..core.errors import InputError
 from ..core.files import json_or_text, parse_json
 
@@ -31,10 +35,12 @@ class Setting:
         section: The heading under which `--help` shows it, or None if it does not.
     """
 
-    def __init__(self, keyword: str, field: FieldInfo, section: str | None) -> None:
-        self._field, self._kind = field, _bare_type(field.annotation)
-        self.flag = _flag_of(field, self._kind)
-        self.keyword, self.name, self.section = keyword, self.flag.name or keyword, section
+    def __init__(self, config: type[Config], key: str, section: str | None, role: str = "") -> None:
+        self._config, self._key, self._field = config, key, config.model_fields[key]
+        self._kind = _bare_type(self._field.annotation)
+        self.flag = _flag_of(self._field, self._kind)
+        self.keyword = f"{role}_{key}" if role else key
+        self.name, self.section = self.flag.name or self.keyword, section
         self.spelling = self.flag.takes if self.flag.positional else as_flag(self.name)
         self.parameter = self._parameter()
 
@@ -63,7 +69,7 @@ class Setting:
 
     def help_row(self) -> tuple[str, str]:
         """Return how the flag is written, and its meaning with its default."""
-        meaning = " ".join((self._field.description or "").split())
+        meaning = _meanings(self._config)[self._key]
         if self.flag.positional:
             return self.spelling, meaning
         if "By default" not in meaning:
@@ -164,6 +170,22 @@ def given_twice(subject: str, first: Any, second: Any) -> InputError:
     return InputError(
         f"{subject} twice, as {first!r:.80} and as {second!r:.80}. It takes one value."
     )
+
+
+@functools.cache
+def _meanings(config: type[Config]) -> dict[str, str]:
+    """Return the docstring under each field.
+
+    pydantic can collect these too, but does so on import, which delays every command by 0.1 s.
+    """
+    meanings = {}
+    for part in reversed(config.__mro__[: config.__mro__.index(Config)]):
+        definition: Any = ast.parse(inspect.getsource(part)).body[0]
+        for statements in itertools.pairwise(definition.body):
+            match statements:
+                case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                    meanings[key] = " ".join(text.split())
+    return meanings
 
 
 def _bare_type(annotation: Any) -> Any:

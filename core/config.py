@@ -1,7 +1,7 @@
 """What every configuration is made of: typed settings, each of which is also a flag.
 
-A field states a setting's name, type, default and meaning once. The command line takes all four
-from it, and `Flag` adds whatever the type does not tell about how the setting is written there.
+A field states a setting's name, type and default, and the docstring under it gives its meaning. The
+command line takes all four from there, and `Flag` adds what the type does not tell about the flag.
 """
 
 import os
@@ -26,7 +26,7 @@ class Config(pydantic.BaseModel):
         without_flags: Fields that the command line does not offer.
     """
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
 
     heading: ClassVar[str]
     without_flags: ClassVar[tuple[str, ...]] = ("progress",)

@@ -59,8 +59,8 @@ class _ActionsConfig(Config):
     heading = "The actions"
 
     actions: Annotated[tuple[_Source, ...] | None, COMMAS] = None
-    """Take actions from these players: any of expert, noisy, random and searching. By default they
-    are chosen to suit the environment and what the twin knows."""
+    """Take actions from these players: any of expert, noisy, random and searching. By default
+    expert, noisy and random play, and also searching for a twin that is not told everything."""
     actions_from: File = None
     """Take the tasks and their actions from this log."""
     protocols: Annotated[tuple[_Protocol, ...] | None, COMMAS] = None

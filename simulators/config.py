@@ -44,7 +44,8 @@ class TwinConfig(Config):
     mode: Annotated[str | None, Flag("MODE", "word")] = None
     """With zerosearch, the simulator writes SearchQA's documents from the answer."""
     noise: Annotated[Annotated[float, Field(strict=True)] | None, Flag("RATE", "share")] = None
-    """The chance that --mode zerosearch writes noisy documents, as 0.1 or 10%."""
+    """The chance that --mode zerosearch writes noisy documents, as 0.1 or 10%. By default it is
+    0."""
 
 
 class JudgeConfig(Config):

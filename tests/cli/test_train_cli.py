@@ -4,16 +4,20 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from support.training import tiny_model
 from twingym.cli.main import main, parse
 from twingym.train.methods import NAMES
-from twingym.train.settings import TrainConfig
 
 SMALL = "--updates 1 --tasks-per-update 2 --tasks 3 --validation-tasks 2 --set max_steps=3".split()
 
 
-def test_the_help_names_every_method():
-    described = TrainConfig.model_fields["method"].description
+def test_the_help_names_every_method(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    with pytest.raises(SystemExit):
+        main(["train", "-h"])
+    described = capsys.readouterr().out
     assert [name for name in NAMES if not re.search(rf" {name}\b", described)] == []
 
 
