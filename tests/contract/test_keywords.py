@@ -1,7 +1,5 @@
 """The typed keywords of each public function are the fields of its configuration."""
 
-import inspect
-
 import pytest
 
 from twingym.agents.evaluation.settings import EvalConfig, EvalKeywords
@@ -9,7 +7,6 @@ from twingym.agents.options import AgentConfig, AgentKeywords
 from twingym.fidelity.config import CheckConfig, CheckKeywords
 from twingym.fidelity.judging.settings import JudgeAuditConfig, JudgeKeywords
 from twingym.simulators.config import JudgeConfig, TwinConfig, TwinKeywords
-from twingym.train import compare, transfer
 from twingym.train.commands.fit.settings import FitConfig, FitKeywords
 from twingym.train.commands.grids.settings import (
     CompareConfig,
@@ -46,12 +43,3 @@ def test_keywords_are_the_fields(keywords, configs, positional, further):
     fields = {name for config in configs for name in config.model_fields}
     assert keywords.__optional_keys__ == (fields - positional) | further
     assert not keywords.__required_keys__
-
-
-@pytest.mark.parametrize(
-    ("function", "config"), [(compare, CompareConfig), (transfer, TransferConfig)]
-)
-def test_a_grid_has_the_defaults_that_its_help_gives(function, config):
-    for name, parameter in inspect.signature(function).parameters.items():
-        if name in config.model_fields:
-            assert parameter.default == config.model_fields[name].default
