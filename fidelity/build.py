@@ -19,9 +19,8 @@ from ..simulators.llm import LLMSimulator
 from .comparators.chain import ComparatorChain
 from .comparators.model import ModelComparator
 from .config import CLOSED_LOOP, FREE_RUNNING, TEACHER_FORCED, CheckConfig
-from .judged_episodes import JUDGED_TASKS, JudgedEpisodes
 from .records import Look
-from .setup import CheckSetup
+from .setup import JUDGED_TASKS, CheckSetup, JudgedEpisodes
 from .sources.contract import AGENT
 from .sources.live import LiveSource, PlayedEpisodes
 from .sources.log_files import read_actions

@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+from ..agents.env_pair import EnvPair
 from ..agents.origins import limits
 from ..core.hashing import derive_seed, digest
 from ..core.records import Start
@@ -12,12 +13,34 @@ from ..models.caller import Caller
 from ..simulators.contract import Simulator
 from .comparators.chain import ComparatorChain
 from .comparators.model import ModelComparator
-from .config import CLOSED_LOOP, TEACHER_FORCED, CheckConfig
+from .config import CLOSED_LOOP, JUDGED, TEACHER_FORCED, CheckConfig
 from .gates import GATES, Gate, GateSetup
-from .judged_episodes import JudgedEpisodes
-from .records import Look
+from .records import Job, Look
 from .scoring import Scorer
 from .sources.contract import AGENT, Branching, EpisodeSource, Gap
+from .sources.live import LiveSource
+
+JUDGED_TASKS = 40
+
+
+class JudgedEpisodes(NamedTuple):
+    """A fixed sample of `task_count` tasks, whatever the verdict."""
+
+    pair: EnvPair
+    source: LiveSource
+    task_count: int
+
+    def jobs(self) -> list[Job]:
+        return [
+            Job(order, task, policy, JUDGED)
+            for order, task in enumerate(self.source.tasks[: self.task_count])
+            for policy in self.source.fallible_policies()
+        ]
+
+    def play(self, job: Job, on_step: Callable[[], None]) -> dict[str, Any]:
+        record = self.pair.twin_record(self.source.player_for(job.source), job.task, 0, on_step)
+        return job._asdict() | {"agent": job.source} | record
+
 
 MODEL_EXPLOIT_BUDGET, FREE_EXPLOIT_BUDGET = 1000, 2000
 

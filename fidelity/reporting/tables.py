@@ -5,8 +5,8 @@ from ...core.records import JsonObject
 from ...core.report.numbers import percent, with_interval
 from ...core.report.tables import Table
 from ..gates import GATE_NAMES, gate_title
-from .advice import LABEL_MEANINGS
 from .comparison import with_fewer
+from .summary import LABEL_MEANINGS
 
 RATE_NAMES = GATE_NAMES | {
     "raw_disagreement": "steps whose text differs at all",

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import gymnasium as gym
 import pytest
@@ -196,14 +197,14 @@ def test_no_hidden_state_reaches_an_agent(name):
     """A prompt may hold only what was shown, so it must not change with the hidden state."""
     twin = gym.make(f"twingym/{name}-v0", simulator=Scripted(echo), max_steps=2).unwrapped
     benchmark = twin.native.benchmark
-    told = type(benchmark).hidden_state
-    for agent in ("react", "adaplan", *["tools"] * hasattr(benchmark, "tools")):
+    parts, told = benchmark.parts, benchmark.parts.briefing.hidden_state
+    marked = replace(parts.briefing, hidden_state=lambda state: f"{told(state)} CANARY")
+    benchmark.parts = replace(parts, briefing=marked)
+    for agent in ("react", "adaplan", "tools") if marked.tools else ("react", "adaplan"):
         for env in (twin, twin.native.fresh()):
             model = Scripted(lambda _: "1. look\nAction: look")
-            with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(type(benchmark), "hidden_state", lambda *a: f"{told(*a)} CANARY")
-                run_episode(env, agent, model=model, seed=1)
-                hidden = twin.snapshot().start.hidden
+            run_episode(env, agent, model=model, seed=1)
+            hidden = twin.snapshot().start.hidden
             prompts = " ".join(m.content for request in model.requests for m in request.messages)
             assert prompts and hidden.endswith("CANARY") and "CANARY" not in prompts
             assert hidden.removesuffix(" CANARY") not in prompts

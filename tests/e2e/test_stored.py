@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 from stored.record import CHECK, TRAIN
 
-from support import findings_of, rows_of
+from support import ROOT, findings_of, rows_of
 from support.models import maze_server
 from twingym.fidelity import check, read_labels, replay_exploit
 from twingym.train import redraw, train
 
-ARCHIVES = sorted(Path(__file__).with_name("stored").glob("format-*.tar.xz"))
+ARCHIVES = sorted((ROOT / "tests" / "stored").glob("format-*.tar.xz"))
 RUNS = (
     "check check-stopped check-exploit check-two check-blind check-log check-own check-fitted eval "
     "judge judge-labelled fit bank train compare"

@@ -7,8 +7,8 @@ from ....core.errors import InputError
 from ....core.files import read_text
 from ....core.records import Start, Step
 from ....envs.native import NativeEnv
-from ....fidelity.sources.log_endings import Recorded
 from ....fidelity.sources.log_files import Log, read_log, replayable_actions
+from ....fidelity.sources.pair_log import Recorded
 from .collecting import Collector
 from .settings import FitConfig
 from .traces import Trace
