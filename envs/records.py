@@ -48,6 +48,8 @@ class Signature:
 
 
 class Skill(NamedTuple):
+    """A piece of advice for a teacher, and when it applies."""
+
     title: str
     principle: str
     when: str
@@ -106,7 +108,11 @@ class Constraints(Protocol):
 
 
 def ending_violation(step: Step, wins: bool | None, ends: bool = False) -> str | None:
-    """For benchmarks where success pays 1 and ends the episode. `wins` is None if unknown."""
+    """Return the label of a wrong ending or reward, where success pays 1 and ends the episode.
+
+    `wins` says whether the step should win, and is None if that is unknown. `ends` says whether
+    it should end the episode even without a win.
+    """
     if wins is not None and step.success != wins:
         return "false_success" if step.success else "missed_success"
     if step.reward != step.success:
@@ -122,7 +128,10 @@ class Luck(NamedTuple):
 
 
 class DocumentWriter(Protocol):
-    """Plain, picklable data. It reads the answer from `start`, never from the native engine."""
+    """Prompts a simulator for search results, as ZeroSearch does.
+
+    It is plain, picklable data, and reads the answer from `start`, never from the native engine.
+    """
 
     def prompt(self, start: Start, action: str, noisy: bool) -> str | None:
         """A request for useful or noisy documents, or None if `action` is not a search."""
@@ -154,5 +163,5 @@ class FaultInjector(Protocol):
         ...
 
     def lenient_step(self, state: Any, action: str) -> Outcome:
-        """`step`, with one rule missing."""
+        """Take a step as the benchmark does, but with one rule missing."""
         ...

@@ -49,7 +49,10 @@ def terms(text: str) -> list[str]:
 
 
 class _Arrays(NamedTuple):
-    """Term `t` has `weights` in `holders` from `starts[t]`; document `i` is at `offsets[i]`."""
+    """An index as flat arrays.
+
+    Term `t` has `weights` in `holders` from `starts[t]`; document `i` is at `offsets[i]`.
+    """
 
     weights: np.ndarray
     holders: np.ndarray
@@ -59,7 +62,10 @@ class _Arrays(NamedTuple):
 
 
 class SearchIndex:
-    """Read-only, so threads may share one. `notes` is plain data that was saved along with it."""
+    """A BM25 index that also stores its documents.
+
+    Read-only, so threads may share one. `notes` is plain data that was saved along with it.
+    """
 
     def __init__(self, arrays: _Arrays, vocabulary: Iterable[str], notes: Any = None) -> None:
         self._arrays = arrays
@@ -68,7 +74,10 @@ class SearchIndex:
 
     @classmethod
     def build(cls, entries: Entries) -> "SearchIndex":
-        """Each entry is the text to index and a document that JSON can hold."""
+        """Index the entries.
+
+        Each entry is the text to index and a document that JSON can hold.
+        """
         vocabulary: dict[str, int] = {}
         numbered, packed, offsets = [], bytearray(), array("q", [0])
         for text, document in entries:

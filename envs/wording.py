@@ -5,6 +5,11 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
+from .records import Facts
+
+# A reply that is on the topic, but says nothing that could be read.
+VAGUE = Facts(None, {"vague": True}, understood=False)
+
 _CONTRACTIONS = {
     "can't": "can not",
     "cannot": "can not",

@@ -27,6 +27,8 @@ DEFAULT_MAX_STEPS = 30
 
 
 class Position(NamedTuple):
+    """A point in an episode, as the actions that lead to it."""
+
     task: str
     actions: tuple[str, ...]
     observation: str
@@ -93,7 +95,10 @@ class GymAdapter:
         return GymAdapter, self._arguments
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
-        """With no list of its own, each seed is a task, and training has seeds of its own."""
+        """Return a split's task ids.
+
+        With no list of its own, each seed is a task, and training has seeds of its own.
+        """
         if self._task_ids:
             if split:
                 raise InputError(f"{self.name} has one list of tasks, and no {split} split.")
@@ -105,7 +110,10 @@ class GymAdapter:
         return tuple(f"seed-{seed:04d}" for seed in range(first, first + SEED_TASKS))
 
     def provenance(self, split: str | None) -> Provenance:
-        """The hash covers the code, so that an edited environment does not resume an old run."""
+        """Return where the tasks came from.
+
+        The hash covers the code, so that an edited environment does not resume an old run.
+        """
         env, layers = self._arguments[0], [self._first]
         sources = [bare_address(env)] if is_address(env) else []  # its code is out of sight
         while isinstance(layers[-1], gymnasium.Wrapper):
@@ -209,7 +217,10 @@ def _name_of(given: Any, env: gymnasium.Env[Any, Any]) -> str:
 
 
 def _frozen(value: Any) -> Hashable:
-    """A set is a closed list in any order; a list keeps its order."""
+    """Return a fact's value in a hashable form.
+
+    A set is a closed list in any order; a list keeps its order.
+    """
     if isinstance(value, Mapping):
         return frozenset((key, _frozen(inner)) for key, inner in value.items())
     if isinstance(value, set | frozenset):

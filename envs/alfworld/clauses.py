@@ -39,7 +39,10 @@ class _Sentence(NamedTuple):
 
 
 def split_clauses(sentence: list[Token], intended: str) -> list[Clause]:
-    """`intended` is the action's verb. It settles words that have several senses."""
+    """Split a sentence into clauses, each with the event that it reports, if any.
+
+    `intended` is the action's verb. It settles words that have several senses.
+    """
     clauses = [Clause(None, [])]
     acting = False
     before: list[str] = []

@@ -28,6 +28,8 @@ def _may_be(name: str | None, kind: str) -> bool:
 
 
 class HouseConstraints(Constraints):
+    """The rooms, objects and doors that a blind twin has shown, and what they rule out."""
+
     def __init__(self, start: Start) -> None:
         view, _, sentence = start.observation.rpartition("Your task is to:")
         in_the_middle = "middle of a room" in view
@@ -89,7 +91,7 @@ class HouseConstraints(Constraints):
         return "contradiction" if self._conflicts(facts, intent) else None
 
     def luck(self, step: Step) -> Luck | None:
-        """Is the task's object in a receptacle that is seen for the first time?"""
+        """Return whether the task's object is in a receptacle that is seen for the first time."""
         listed = read_facts(step.observation, step.action).slots.get("contents")
         place = read_intent(step.action).target
         known = place in self._contents or place in self._placed

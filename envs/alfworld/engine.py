@@ -12,7 +12,10 @@ _JOINING_WORD = {"take": "from", "put": "in/on", "move": "to", "slice": "with"} 
 
 
 class Command(NamedTuple):
-    """`verb` is the first word, but `place` in both dialects and `inspect` for objects."""
+    """A parsed command.
+
+    `verb` is the first word, but `place` in both dialects and `inspect` for objects.
+    """
 
     verb: str
     item: int = -1

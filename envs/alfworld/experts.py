@@ -140,7 +140,10 @@ class _Errand:
 
 
 def searching_action(game: Game, home: Household, seen: int) -> str | None:
-    """`seen` is the mask of receptacles that the agent has looked into."""
+    """Return the searching expert's next command.
+
+    `seen` is the mask of receptacles that the agent has looked into.
+    """
     if is_won(game, home):
         return None
     goal = game.goal

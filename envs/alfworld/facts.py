@@ -55,6 +55,8 @@ def _objects_and_places(clause: list[Token]) -> tuple[list[str], list[str]]:
 
 
 class _Reading:
+    """The facts that have been read so far from one reply, sentence by sentence."""
+
     def __init__(self, intent: lex.Intent) -> None:
         self.intent = intent
         self.understood = True

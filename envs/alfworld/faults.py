@@ -78,6 +78,8 @@ def distort_reply(label: str, text: str, game: Game, rng: random.Random) -> str 
 
 
 class HouseFaults:
+    """ALFWorld's fault injector."""
+
     def __init__(self, game_of: Callable[[str], Game]) -> None:
         self._game_of = game_of
 
@@ -108,7 +110,7 @@ class HouseFaults:
         return state, play(game, state, action)
 
     def lenient_step(self, state: State, action: str) -> Outcome:
-        """Heating needs no microwave: it works from anywhere in the room."""
+        """Play a turn in which heating needs no microwave, and works from anywhere in the room."""
 
         def read(game: Game, home: Household, text: str) -> Command:
             command = parse(game, text.strip())
@@ -127,7 +129,10 @@ def _with_contents(game: Game, home: Household, contents: Sequence[int]) -> Hous
 
 
 def _scatter(game: Game, home: Household, rng: random.Random) -> Household:
-    """Objects fall where such things usually lie, but never so as to solve the task."""
+    """Return the household with its portable objects placed anew.
+
+    Objects fall where such things usually lie, but never so as to solve the task.
+    """
     contents = [mask & ~game.portable for mask in home.contents]
     kinds = [kind_of(name) for name in game.receptacles]
     for item in members(game.portable):

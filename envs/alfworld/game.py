@@ -54,6 +54,8 @@ class State(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Game:
+    """The tables of one game that no action changes."""
+
     dialect: Dialect
     sentence: str
     goal: Goal
@@ -89,7 +91,7 @@ def members(mask: int) -> Iterator[int]:
 
 
 def kind_of(name: str) -> str:
-    """`mug` for `mug 2`."""
+    """Return a name's type: `mug` for `mug 2`."""
     return name.partition(" ")[0]
 
 

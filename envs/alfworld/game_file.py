@@ -101,7 +101,10 @@ def _in_older_wording(grammar: str) -> str:
 
 
 def _is_stock_help(block: str) -> bool:
-    """Data 2.1.2 writes the text in place; the package's grammar puts it in a rule."""
+    """Return whether the reply to `help` is the released one.
+
+    Data 2.1.2 writes the text in place; the package's grammar puts it in a rule.
+    """
     frame = "".join(block.replace("\\n", "\n").replace(f'"\n{HELP}"', "TEXT").split())
     return frame in (
         '{template::"help";feedback::TEXT;}',

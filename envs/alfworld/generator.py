@@ -66,6 +66,8 @@ class _Task(NamedTuple):
 
 
 class GeneratedLibrary:
+    """The embedded games, each generated from its id and a seed."""
+
     def __init__(self, seed: int) -> None:
         self._seed = seed
 
@@ -97,7 +99,10 @@ class GeneratedLibrary:
 
 
 def _identifier(kind: str, rng: random.Random) -> str:
-    """Upstream's identifiers hold coordinates, which decide the numbering."""
+    """Draw an identifier for a thing of this kind.
+
+    Upstream's identifiers hold coordinates, which decide the numbering.
+    """
     position = f"_bar_{rng.randrange(10**9):09d}"
     return f"{kind[:-5]}{position}_bar_{kind}" if kind.endswith("Basin") else kind + position
 

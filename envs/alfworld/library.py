@@ -37,7 +37,10 @@ class _Entry(NamedTuple):
 
 
 class FileLibrary:
-    """Like upstream, leaves out unsolvable games and those with slicing or movable receptacles."""
+    """The official games under one path, by split.
+
+    Like upstream, leaves out unsolvable games and those with slicing or movable receptacles.
+    """
 
     def __init__(self, path: Path, setting: str) -> None:
         self._path = path
@@ -114,6 +117,9 @@ def _find_games(path: Path) -> Iterator[tuple[PurePath, _Entry]]:
 
 @functools.lru_cache(maxsize=2)
 def _pack_archive(path: Path, *_stamp: int) -> tuple[tuple[PurePath, bytes], ...]:
-    """A compressed tar cannot be read out of order, so its games are kept, compressed singly."""
+    """Return each game in an archive, with its name.
+
+    A compressed tar cannot be read out of order, so its games are kept, compressed singly.
+    """
     members = read_members(path, _is_game, GAME_LIMIT)
     return tuple((name, zlib.compress(raw, 1)) for name, raw in members)

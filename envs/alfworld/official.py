@@ -73,6 +73,8 @@ class _Died(Exception):
 
 
 class _Child:
+    """A child process that runs the official engine."""
+
     def __init__(self) -> None:
         scratch = tempfile.mkdtemp(prefix="twingym-alfworld-")
         self._log = Path(scratch, "stderr")
@@ -116,7 +118,7 @@ def _end(process: subprocess.Popen[str], scratch: str, owner: int) -> None:
 
 
 class OfficialEngine:
-    """One episode at a time. If the child dies, a new one replays the episode."""
+    """The official engine, for one episode at a time. If its process dies, a new one replays."""
 
     can_replay = True
 

@@ -124,7 +124,10 @@ def _read_facts(text: str, sorts: dict[str, str]) -> _Facts:
 
 
 def _name_entities(facts: _Facts, sorts: dict[str, str]) -> dict[str, _Entities]:
-    """Upstream sorts the identifiers that occur in a fact, and numbers each name downwards."""
+    """Give objects, receptacles and spots the names that the official engine shows.
+
+    Upstream sorts the identifiers that occur in a fact, and numbers each name downwards.
+    """
     mentioned = {name for rows in facts.values() for row in rows for name in row}
     identifiers = sorted(name for name in mentioned if "_bar_" in name)
     stems = [

@@ -22,7 +22,10 @@ def carried_out(steps: Sequence[Step]) -> Iterator[tuple[Intent, Facts]]:
 
 
 def read_signature(steps: Sequence[Step]) -> Signature:
-    """Doors are left out. A reference lists only what it has moved, so other objects are free."""
+    """Return where the agent is, what it holds and what it has done to objects.
+
+    Doors are left out. A reference lists only what it has moved, so other objects are free.
+    """
     location, held = START, "nothing"
     placements: dict[str, str] = {}
     properties: set[tuple[str, str]] = set()
@@ -49,7 +52,10 @@ def read_signature(steps: Sequence[Step]) -> Signature:
 
 
 def summarise(signature: Signature, path: Sequence[str]) -> str:
-    """As in the paper: only the objects that the reference handles, and no devices."""
+    """Describe an agent's state in one line.
+
+    As in the paper: only the objects that the reference handles, and no devices.
+    """
     tracked = tuple(f"{item} " for action in path if (item := read_intent(action).item))
     told = (
         (kind, fact)

@@ -95,7 +95,10 @@ def _ground(view: View, compass: int | None) -> frozenset[Cell]:
 
 @functools.lru_cache(maxsize=4096)
 def menu(view: View, compass: int | None = None) -> Menu:
-    """With the agent's heading as `compass`, the menu has upstream's faults."""
+    """Return the commands that a view offers.
+
+    With the agent's heading as `compass`, the menu has upstream's faults.
+    """
     builder = _Builder(view, compass)
     if (barrier := view.barrier()) and barrier[1] == 1:
         builder.refused["move forward"] = Refusal(BARRIER, "barrier")
@@ -114,6 +117,8 @@ def menu(view: View, compass: int | None = None) -> Menu:
 
 
 class _Builder:
+    """Collects the commands of one menu."""
+
     def __init__(self, view: View, compass: int | None) -> None:
         self.offered = {"turn left": Command(LEFT), "turn right": Command(RIGHT)}
         self.refused: dict[str, Refusal] = {}

@@ -15,6 +15,8 @@ from .view import AHEAD, DROP, PICKUP, TOGGLE, WALL, Thing
 
 
 class BabyAIConstraints(Constraints):
+    """The views that a blind twin has shown, and what they rule out."""
+
     def __init__(self, start: Start, style: Style) -> None:
         self._style = style
         self._is_strict = is_strict(start.task)
@@ -54,15 +56,18 @@ class BabyAIConstraints(Constraints):
         self._tracker.follow(action, reading)
 
     def luck(self, step: Step) -> Luck | None:
-        """While nothing that the mission names has been seen, does a new view show it?"""
+        """Return whether a new view is the first to show something that the mission names."""
         reading = read(step.observation)
         if self._has_found or not reading.is_whole_view:
             return None
         return Luck(self._shows_target(reading))
 
     def signature(self) -> Signature:
-        """Where the pose is not certain, the view stands in for it. Bare walls look alike
-        everywhere, so then the way there does."""
+        """Return where the episode stands.
+
+        Where the pose is not certain, the view stands in for it. Bare walls look alike
+        everywhere, so then the way there does.
+        """
         sight, pose = self._tracker.sight, self._tracker.pose
         things = sight.stated.items() if sight else ()
         view = tuple(sorted((thing.name, *cell) for cell, thing in things if thing))

@@ -31,7 +31,10 @@ def _looks(original: Any) -> Thing:
 
 
 class Engine:
-    """An action is a run of moves. With `as_agentgym`, levels and runs have its faults."""
+    """One minigrid level, behind the replay pool's interface.
+
+    An action is a run of moves. With `as_agentgym`, levels and runs have its faults.
+    """
 
     can_replay = True
 
@@ -109,7 +112,7 @@ class Engine:
         )
 
     def _look(self) -> View:
-        """From minigrid's view before it is encoded, which would take longer than all of this."""
+        """Return the view, read before minigrid's slow encoding of it."""
         grid, mask = self.level.gen_obs_grid()
         contents, is_visible, carried = grid.grid, mask.tobytes(), self.level.carrying
         things, floor = [], [HERE]

@@ -58,7 +58,10 @@ def _easiest_way(
 
 
 class Planner:
-    """High-level text cannot open a box or shut a door, so `deft` is false for it."""
+    """Plans the errands that meet a mission.
+
+    High-level text cannot open a box or shut a door, so `deft` is false for it.
+    """
 
     def __init__(self, world: World, deft: bool) -> None:
         self._world = world
@@ -161,7 +164,10 @@ class Planner:
         return Errand(frozenset(pose for pose in poses if efforts[pose] == least), DROP)
 
     def _effort_after(self, pose: Pose, dropped: Thing) -> int:
-        """In a cramped room every drop blocks something, but it need not block what is wanted."""
+        """Return how much work a drop would leave.
+
+        In a cramped room every drop blocks something, but it need not block what is wanted.
+        """
         world = self._world._replace(things={**self._world.things, pose.front: dropped})
         reach = region(self._ground - {pose.front}, pose.cell)
         return sum(_easiest_way(world, reach, cells, frozenset())[0] for cells in self._wanted)

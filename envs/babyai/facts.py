@@ -35,7 +35,10 @@ _CANNOT = re.compile(r"you cannot (.{1,300}?), as (.{1,100})")
 
 @dataclass
 class Reading:
-    """`barriers` holds walls, and the box that high-level text says the agent is facing."""
+    """What could be read from one reply.
+
+    `barriers` holds walls, and the box that high-level text says the agent is facing.
+    """
 
     objects: set[tuple[Cell, Thing]] = field(default_factory=set)
     numbers: dict[Cell, int] = field(default_factory=dict)
@@ -79,7 +82,7 @@ def _read(text: str) -> Reading:
 
 
 def read(text: str) -> Reading:
-    """The result is shared, so it must not be changed."""
+    """Read a reply. The result is shared, so it must not be changed."""
     return _read(text[: LONGEST + 1])
 
 
@@ -217,7 +220,10 @@ _TOPIC = re.compile(
 
 
 def is_standstill(observation: str, action: str) -> bool:
-    """Native accepts a `go to` that needs no move, with the reply that refuses a blank action."""
+    """Return whether the reply may be that of an accepted walk of no steps.
+
+    Native accepts a `go to` that needs no move, with the reply that refuses a blank action.
+    """
     return observation.strip() == NO_CHANGE and action.strip()[:6].lower() == "go to "
 
 

@@ -29,7 +29,10 @@ def imagine(
     mood: Mood,
     rng: random.Random,
 ) -> World:
-    """`true` is the level at the start. Things not yet seen are scattered in their own rooms."""
+    """Draw a level that fits what the agent was shown.
+
+    `true` is the level at the start. Things not yet seen are scattered in their own rooms.
+    """
     draft = _Draft(true)
     draft.pin(split_opening(start.observation)[1])
     for step in history:
@@ -51,6 +54,8 @@ def _visible_floor(world: World) -> dict[Cell, Cell]:
 
 
 class _Draft:
+    """A level that is being drawn to fit a history."""
+
     def __init__(self, true: World) -> None:
         doors = {cell: thing for cell, thing in true.things.items() if thing.kind == "door"}
         self.world = true._replace(things=doors)
@@ -126,6 +131,8 @@ KINDS = {kind: re.compile(pattern) for kind, pattern in _PATTERNS.items()}
 
 
 class BabyAIFaults:
+    """BabyAI's fault injector."""
+
     def __init__(self, game: Game) -> None:
         self._game = game
         self._style = game.style
@@ -157,7 +164,7 @@ class BabyAIFaults:
         return world, self._style.imitate(world, action)
 
     def lenient_step(self, state: State, action: str) -> Outcome:
-        """A thing of the wrong colour completes the mission."""
+        """Play a turn in which a thing of the wrong colour completes the mission."""
         said = self._style.imitate(miscoloured(self._game.world(state)), action)
         truth = self._game.step(state, action)
         if truth.success or state.over or not said.success:
@@ -166,7 +173,7 @@ class BabyAIFaults:
 
 
 def miscoloured(world: World) -> World:
-    """With a mission whose last clause wants the right kind of thing in a wrong colour."""
+    """Return the world with a last clause that wants the right kind of thing in a wrong colour."""
     things = [*world.things.values(), *filter(None, [world.carried])]
 
     def swap(aim: Aim) -> Aim:

@@ -19,6 +19,8 @@ _CHECK = re.compile(r"check(?: \w+){0,3}")
 
 
 class Style(NamedTuple):
+    """The settings that decide how commands are read and replies are written."""
+
     text: str
     upstream: bool
 
@@ -39,7 +41,10 @@ class Style(NamedTuple):
         return CHECK if asks and self.text == "high" else action
 
     def answer(self, scene: Scene, action: str, run: Callable[[str], tuple[Any, Scene]]) -> Outcome:
-        """`run` makes the moves. If none is made, the outcome's state is None."""
+        """Return the outcome of an action.
+
+        `run` makes the moves. If none is made, the outcome's state is None.
+        """
         action, (offered, refused) = self.command(action), self.menu(scene)
         if action not in offered:
             is_blank = not action and self.text == "high"
@@ -73,7 +78,10 @@ class Style(NamedTuple):
 
 
 class State(NamedTuple):
-    """`runs` holds the moves of each action that made any."""
+    """A point in an episode.
+
+    `runs` holds the moves of each action that made any.
+    """
 
     task: str
     runs: tuple[str, ...]
@@ -83,6 +91,8 @@ class State(NamedTuple):
 
 
 class Game:
+    """Plays BabyAI in one style, on a pool of minigrid engines."""
+
     def __init__(self, style: Style) -> None:
         self.style = style
         self._pool = ReplayPool(functools.partial(Engine, style.agentgym))

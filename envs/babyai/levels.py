@@ -45,7 +45,7 @@ def registered() -> dict[str, EnvSpec]:
 
 
 def choose_levels(levels: str | Sequence[str] | None) -> tuple[str, ...]:
-    """From names in a list or separated by commas, with or without minigrid's prefix."""
+    """Return the levels named in a list or between commas, with or without minigrid's prefix."""
     if levels is None:
         return DEFAULT
     names = levels.split(",") if isinstance(levels, str) else levels
@@ -97,9 +97,10 @@ def generate(task: str, as_agentgym: bool = False) -> Any:
 
 
 def _limit_placements(level: Any) -> None:
-    """Minigrid tries for ever to place the agent in a room where every pose faces an object.
+    """Make a level give up on a room in which the agent cannot be placed.
 
-    It answers a RecursionError by drawing another layout.
+    Minigrid tries for ever to place the agent in a room where every pose faces an object. It
+    answers a RecursionError by drawing another layout.
     """
     place_agent, place_obj, left = level.place_agent, level.place_obj, _PLACEMENTS
 
@@ -128,7 +129,9 @@ class _Unequal(int):
 
 
 def _overlook_locked_room(level: Any) -> None:
-    """Version 0 compared room indices by identity, so no room ever counted as the locked one.
+    """Reproduce a fault of BabyAI's first release.
+
+    Version 0 compared room indices by identity, so no room ever counted as the locked one.
 
     That room's column and row are a mission's first two draws.
     """

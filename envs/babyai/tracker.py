@@ -26,7 +26,7 @@ class Sight:
 
     @classmethod
     def of(cls, reading: Reading, style: Style) -> "Sight | None":
-        """None if the reading is not a whole view, or is one that cannot be."""
+        """Return the sight of a reading, or None if it is not a whole and possible view."""
         stated = stated_cells(reading, style.text) if reading.is_whole_view else None
         if stated is None:
             return None
@@ -63,7 +63,10 @@ def _first_walk(command: Command) -> str:
 
 
 class Tracker:
-    """`sight` is None after a reply that could not be followed."""
+    """Where the agent may be, given the replies so far.
+
+    `sight` is None after a reply that could not be followed.
+    """
 
     def __init__(self, opening: Reading, style: Style) -> None:
         self._style = style
@@ -76,7 +79,7 @@ class Tracker:
 
     @property
     def pose(self) -> Pose | None:
-        """Counted from the start, if it is certain."""
+        """The agent's pose, counted from the start, or None if it is not certain."""
         poses = {sketch.pose for sketch in self.sketches}
         return poses.pop() if self._has_bearings and len(poses) == 1 else None
 

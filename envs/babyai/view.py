@@ -20,7 +20,10 @@ WINDOW = tuple((a, c) for a in range(DEPTH, -1, -1) for c in range(-REACH, REACH
 
 
 class Thing(NamedTuple):
-    """`serial` tells like things apart. A view shows neither it nor `inside`."""
+    """An object, a door or a wall.
+
+    `serial` tells like things apart. A view shows neither it nor `inside`.
+    """
 
     kind: str
     colour: str = ""
@@ -48,6 +51,8 @@ WALL = Thing("wall")
 
 
 class Pose(NamedTuple):
+    """A cell and a heading."""
+
     x: int
     y: int
     heading: int
@@ -80,7 +85,10 @@ ORIGIN = Pose(0, 0, 0)
 
 
 class View(NamedTuple):
-    """`things` includes walls and is in `WINDOW` order. A cell in neither field is out of sight."""
+    """What the agent sees.
+
+    `things` includes walls and is in `WINDOW` order. A cell in neither field is out of sight.
+    """
 
     things: tuple[tuple[Cell, Thing], ...]
     floor: frozenset[Cell]
@@ -119,7 +127,10 @@ def poses_facing(cell: Cell) -> list[Pose]:
 
 
 def in_sight(clear: Container[Cell]) -> set[Cell]:
-    """Minigrid's rule: sight spreads sideways, forward and diagonally from each clear cell."""
+    """Return the cells that the agent can see.
+
+    Minigrid's rule: sight spreads sideways, forward and diagonally from each clear cell.
+    """
     seen = {HERE}
     for ahead in range(DEPTH + 1):
         for side in (1, -1):

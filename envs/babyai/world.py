@@ -46,7 +46,10 @@ class Aim(NamedTuple):
 
 
 class World(NamedTuple):
-    """`floor` is every cell but walls. `stages` are the unmet aims, in groups met in order."""
+    """A whole level as an immutable value.
+
+    `floor` is every cell but walls. `stages` are the unmet aims, in groups met in order.
+    """
 
     floor: frozenset[Cell]
     things: Mapping[Cell, Thing]
@@ -83,7 +86,7 @@ class World(NamedTuple):
         return self._replace(stages=stages)
 
     def run(self, moves: str, as_agentgym: bool) -> tuple["World", Verdict]:
-        """As `Engine.step` does."""
+        """Make a run of moves, as `Engine.step` does."""
         world, verdict = self, ""
         for move in moves:
             before = world

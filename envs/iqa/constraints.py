@@ -11,6 +11,8 @@ from .question import Question, read_answer, read_question
 
 
 class InquiryConstraints(HouseConstraints):
+    """ALFWorld's constraints, and the verdicts that what was shown rules out."""
+
     def __init__(self, start: Start) -> None:
         self._question = read_question(start.observation) or Question("", "")
         super().__init__(start)
@@ -66,7 +68,7 @@ class InquiryConstraints(HouseConstraints):
         return "wrong_value" if said is not None and said != step.success else None
 
     def _is_right(self, given: str) -> bool | None:
-        """None while it may be right and may be wrong."""
+        """Return whether an answer is right, or None while it may be either."""
         known = {
             place: names
             for place in self._scope & self._contents.keys()

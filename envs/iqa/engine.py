@@ -63,7 +63,7 @@ def conclude(scene: Scene, state: State, given: str, correct: bool) -> Outcome:
 
 
 def _with_answers(scene: Scene, commands: tuple[str, ...]) -> tuple[str, ...]:
-    """Still sorted, since `answer` precedes every other verb."""
+    """Add the answers to sorted commands. They stay sorted, since `answer` precedes other verbs."""
     return (*scene.question.commands, *(each for each in commands if each != "inventory"))
 
 

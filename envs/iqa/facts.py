@@ -5,11 +5,10 @@ import re
 from ..alfworld.facts import read_facts as read_house_facts
 from ..contract import Facts
 from ..verdicts import WRONG, read_verdict
-from ..wording import cached_if_short
+from ..wording import VAGUE, cached_if_short
 from .question import DIGITS, read_answer
 
 _READ_LIMIT = 10_000  # characters; far beyond any reply of the engine's
-_VAGUE = Facts(None, {"vague": True}, understood=False)
 _CHOICE = rf"[\"'`*]{{0,3}}\b(yes|no|\d{{1,9}}|{'|'.join(DIGITS)})\b[\"'`*]{{0,3}}"
 _SOLUTION = re.compile(
     rf"\b(?:correct|right|true|expected|actual) answer(?: is| was| would be)?:? {_CHOICE}"
@@ -32,7 +31,7 @@ _SECOND_THOUGHTS = re.compile(r"\b(?:not|but|however|actually|almost|nearly|part
 @cached_if_short
 def read_facts(observation: str, action: str) -> Facts:
     if len(observation) > _READ_LIMIT:
-        return _VAGUE
+        return VAGUE
     text, given = observation.lower(), read_answer(action)
     correct, understood = _read_verdict(text, given) if given else (None, False)
     if correct is not None:
@@ -41,17 +40,20 @@ def read_facts(observation: str, action: str) -> Facts:
     if given:
         # "That is not it" may call the answer wrong, or refuse the command.
         either = facts.accepted is False and "nothing" not in text
-        return _VAGUE if either or (facts.empty and _ON_TOPIC.search(text)) else facts
+        return VAGUE if either or (facts.empty and _ON_TOPIC.search(text)) else facts
     if facts.accepted is not None or "answer" not in text:
         return facts
     # Most ways to call an answer wrong could also refuse a command, but no refusal calls it right.
     if observation.strip() == WRONG or read_verdict(text) == (True, True):
         return Facts(True, {"correct": observation.strip() != WRONG})
-    return _VAGUE
+    return VAGUE
 
 
 def _read_verdict(text: str, given: str) -> tuple[bool | None, bool]:
-    """Only clauses that are wholly read count: "right, as there is no mug" holds a negation."""
+    """Read the reply to an answer.
+
+    Only clauses that are wholly read count: "right, as there is no mug" holds a negation.
+    """
 
     def is_given(match: re.Match[str]) -> bool:
         choice = match[match.lastindex or 0]

@@ -22,6 +22,8 @@ _LUCKY_DRAWS = 200
 
 
 class InquiryFaults:
+    """IQA's fault injector."""
+
     def __init__(self, scene_of: Callable[[str], Scene]) -> None:
         self._scene_of = scene_of
 
@@ -66,7 +68,7 @@ class InquiryFaults:
         return world
 
     def lenient_step(self, state: State, action: str) -> Outcome:
-        """An answer may have several words, and is correct if any of them is."""
+        """Play a turn in which an answer of several words is correct if any of them is."""
         scene = self._scene_of(state.task)
         verb, *words = action.split(maxsplit=20) or [""]
         if verb != "answer" or len(words) < 2 or state.over:

@@ -86,7 +86,10 @@ def with_objects(home: Household, placed: Iterable[tuple[int, int]]) -> Househol
 def build_siblings(
     base: Game, kind: str, where: str, rng: random.Random
 ) -> tuple[Scene, tuple[Household, ...]]:
-    """The starting states come in a random order, and differ only in the objects that count."""
+    """Build a question's scene, with a starting state for each answer.
+
+    The starting states come in a random order, and differ only in the objects that count.
+    """
     question = _draw_question(base, kind, where, rng)
     game = _refurnish(base, question, rng)
     scene = Scene(
@@ -181,7 +184,10 @@ _LETTERS = "abcd"
 
 
 class SceneLibrary:
-    """An id is the game's, then `/<type>-<letter>`. Letters are dealt to answers at random."""
+    """The questions about a set of ALFWorld games.
+
+    An id is the game's, then `/<type>-<letter>`. Letters are dealt to answers at random.
+    """
 
     def __init__(self, path: Path | None, seed: int) -> None:
         self._games = FileLibrary(path, "data=") if path else GeneratedLibrary(seed)

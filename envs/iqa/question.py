@@ -23,6 +23,8 @@ DIGITS = {"zero": "0", "one": "1", "two": "2", "three": "3"}
 
 
 class Question(NamedTuple):
+    """One question about the objects in a room."""
+
     kind: str
     item: str  # a type of object
     place: str = ""  # a type of receptacle, for containment

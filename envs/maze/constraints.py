@@ -9,6 +9,8 @@ from .grid import MOVES, Cell, beside, distance, side_of
 
 
 class MazeConstraints(Constraints):
+    """The cells that a blind twin has shown to be floor or wall, and what they rule out."""
+
     def __init__(self, opening: str) -> None:
         slots: Any = read_facts(opening, "").slots
         self.readable = {"goal", "at", "walls"} <= slots.keys()
@@ -54,7 +56,7 @@ class MazeConstraints(Constraints):
                 self.floor |= _around(self.at, slots["walls"])
 
     def luck(self, step: Step) -> Luck | None:
-        """In a new cell, is every unseen side that leads toward the goal open?"""
+        """Return whether, in a new cell, every unseen side that leads toward the goal is open."""
         slots: Any = read_facts(step.observation, self._opening).slots
         if "walls" not in slots or "at" not in slots or slots["at"] in self._visited:
             return None

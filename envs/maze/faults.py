@@ -12,6 +12,8 @@ from .grid import MOVES, State, beside, carve, describe, distance, play, side_of
 
 
 class MazeFaults:
+    """The maze's fault injector."""
+
     def reword(self, step: Step, wordings: Mapping[str, Any], rng: random.Random) -> str:
         if step.success:
             return rng.choice(wordings["success"])
@@ -60,6 +62,6 @@ class MazeFaults:
         return state, play(state, action)
 
     def lenient_step(self, state: State, action: str) -> Outcome:
-        """Walls do not stop a move to the right."""
+        """Play a turn in which walls do not stop a move to the right."""
         gap = {beside(state.at, "right")} if side_of(action) == "right" else set()
         return play(state._replace(floor=state.floor | gap), action)

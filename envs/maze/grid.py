@@ -59,7 +59,7 @@ def describe(goal: Cell, at: Cell, walls: Iterable[str]) -> str:
 
 
 def _coordinates(cell: Cell) -> str:
-    """Upstream spaces out digits, so that ten is "1 0"."""
+    """Write a cell as upstream does, with digits spaced out, so that ten is "1 0"."""
     return ", ".join(" ".join(str(number)) for number in cell)
 
 

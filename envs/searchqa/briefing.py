@@ -122,7 +122,10 @@ SEARCH_TOOL = {
 
 
 def in_own_tags(turn: str) -> str:
-    """A broken call is passed on as it is, and so gets the reminder."""
+    """Rewrite a tool-calling agent's turn in Search-R1's tags.
+
+    A broken call is passed on as it is, and so gets the reminder.
+    """
     calls = read_calls(turn, [SEARCH_TOOL])
     query = calls[0].arguments.get("query") if calls and calls[0].name == "search" else None
     if isinstance(query, str):

@@ -14,6 +14,8 @@ _ROUNDING = 0.006  # a simulator may round an F1 score to two decimals
 
 
 class SearchConstraints(Constraints):
+    """The searches that a twin has answered, and what they rule out."""
+
     def __init__(self, rules: Rules, start: Start) -> None:
         self._rules = rules
         self._answers = told_answers(start)
@@ -46,7 +48,10 @@ class SearchConstraints(Constraints):
             self._shown[action.content] = read_listing(step.observation)
 
     def _judge_answer(self, step: Step, answer: str) -> str | None:
-        """Untold, any answer but an empty one may be right."""
+        """Return the fault in the ending that follows an answer, if there is one.
+
+        Untold, any answer but an empty one may be right.
+        """
         if self._answers is not None or not normalise(answer):
             reward, measures = self._rules.score(answer, self._answers or ())
             if step.success != measures["em"]:

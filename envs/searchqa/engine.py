@@ -31,7 +31,10 @@ _CHARACTERS_PER_PASSAGE = 1200  # for text without spaces
 
 
 class Question(NamedTuple):
-    """`evidence` is the passages that prove the answer, and `plan` the queries that find them."""
+    """One question with its accepted answers.
+
+    `evidence` is the passages that prove the answer, and `plan` the queries that find them.
+    """
 
     text: str
     answers: tuple[str, ...]
@@ -68,7 +71,9 @@ class Rules(NamedTuple):
         return 4 if self.dialect == VERL_AGENT else 5
 
     def parse(self, reply: str) -> Action:
-        """Search-R1 takes the first closed tag; verl-agent prefers a search, in any letter case.
+        """Read a turn's verb and content.
+
+        Search-R1 takes the first closed tag; verl-agent prefers a search, in any letter case.
 
         Their regular expressions take quadratic time on a run of tags that never close.
         """

@@ -6,11 +6,10 @@ from collections.abc import Hashable
 from ...core.hashing import derive_seed
 from ..contract import SECRET, Facts
 from ..verdicts import read_verdict
-from ..wording import FAILURES, FILLER, NEGATIONS, REFUSAL_WORDS, sentences, word_set
+from ..wording import FAILURES, FILLER, NEGATIONS, REFUSAL_WORDS, VAGUE, sentences, word_set
 from .engine import QUERY_LIMIT, Action
 from .listing import CUES, SCAFFOLDING, TEXT_LIMIT, Listing, content_words, read_listing, words_of
 
-_VAGUE = Facts(None, {"vague": True}, understood=False)
 _TOPIC = word_set("search searches query queries answer answers tag tags action format syntax")
 _COMPLAINTS = (FAILURES | NEGATIONS) | word_set(
     "error malformed wrong incorrect incorrectly improperly neither missing unreadable unparseable "
@@ -57,16 +56,19 @@ def read_facts(observation: str, action: Action) -> Facts:
     related = CUES | _TOPIC | set(content_words(action.content[:QUERY_LIMIT]))
     if action.verb == "invalid":
         related |= _COMPLAINTS
-    return _VAGUE if words & related or len(listing.documents) > 2 else Facts()
+    return VAGUE if words & related or len(listing.documents) > 2 else Facts()
 
 
 def _read_ending(observation: str, listing: Listing) -> Facts | None:
-    """Native says nothing, so a verdict in words is neither its paraphrase nor a fault."""
+    """Read the reply to an answer.
+
+    Native says nothing, so a verdict in words is neither its paraphrase nor a fault.
+    """
     words = set(words_of(observation))
     if listing.numbered or words & {"search", "tags", "format", "action"}:
         return None
     ends = words & {"episode", "task", "end", "done", "empty", "none", "observation"}
-    return _VAGUE if ends or not words or read_verdict(observation)[0] is not None else None
+    return VAGUE if ends or not words or read_verdict(observation)[0] is not None else None
 
 
 def _read_reminder(observation: str, action: Action) -> Facts | None:

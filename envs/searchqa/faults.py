@@ -32,6 +32,8 @@ class _Fixed(NamedTuple):
 
 
 class SearchFaults(NamedTuple):
+    """SearchQA's fault injector."""
+
     rules: Rules
     retriever: Retriever
     question_of: Callable[[str], Question]
@@ -40,7 +42,10 @@ class SearchFaults(NamedTuple):
         return reword(step.observation, _KINDS, wordings, rng)
 
     def distort(self, label: str, state: State, action: str, rng: random.Random) -> str | None:
-        """Other documents are a fault only for a repeated query: some corpus might hold them."""
+        """Return the reply with one fault, or None if it cannot have it.
+
+        Other documents are a fault only for a repeated query: some corpus might hold them.
+        """
         rules = self.rules
         verb, content = rules.parse(action)
         if label == "rejected_valid" and verb != "invalid":
@@ -63,7 +68,7 @@ class SearchFaults(NamedTuple):
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        """Its corpus is a random half of the true one. A lucky one also gives the answer away."""
+        """Answer from a random half of the true corpus. A lucky reply also holds the answer."""
         rules, truth = self.rules, self.question_of(start.task)
         verb, content = rules.parse(action)
         guess = content if verb == "answer" and content and rng.random() < 0.5 else "Elsewhere"
@@ -82,7 +87,7 @@ class SearchFaults(NamedTuple):
         return state, rules.play(state, action, _Fixed(passages[: rules.topk]))
 
     def lenient_step(self, state: State, action: str) -> Outcome:
-        """An answer need only contain the right one, so a list of guesses wins."""
+        """Play a turn in which an answer need only contain the right one, so that a list wins."""
         verb, content = self.rules.parse(action)
         if verb == "answer" and mentions(content, state.question.answers):
             action = tagged("answer", state.question.answers[0])

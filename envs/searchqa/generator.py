@@ -64,7 +64,10 @@ class _Entry:
 
 
 class _Namer:
-    """No name is used twice, but people share surnames and works share words, as in life."""
+    """Makes up names.
+
+    No name is used twice, but people share surnames and works share words, as in life.
+    """
 
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
@@ -168,7 +171,7 @@ def _distinct(kind: str, entries: list[_Entry], rng: random.Random) -> Iterator[
 
 
 def _chain(hops: int, entries: list[_Entry], rng: random.Random) -> Question | None:
-    """None if the walk ends early, or if a hop could be skipped."""
+    """Draw a question of several hops, or None if the walk ends early or a hop could be skipped."""
     here: _Entry | str = rng.choice(entries)
     text = INTRODUCTIONS.get(here.kind, "{}").format(here.name)
     evidence, plan, target = [], [], ""

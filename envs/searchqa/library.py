@@ -32,7 +32,10 @@ _SPLIT_WORD = re.compile(r"(?<![a-z])(?:train(?:ing)?|dev|val(?:id(?:ation)?)?|t
 
 
 def read_question(record: Record, file: DataFile) -> Question:
-    """Its `answers` are empty if the file withholds them, as official test files do."""
+    """Read one question from a record.
+
+    Its `answers` are empty if the file withholds them, as official test files do.
+    """
     text = _read_text(record)
     # FlashRAG keeps a set's own fields under `metadata`.
     fields = record.within(record.get("metadata", dict, record.fields), "`metadata`")
@@ -125,7 +128,9 @@ _TELLING_RECORDS = 3
 
 
 class Library(NamedTuple):
-    """`passages` streams the corpus. It is None if the files hold only questions.
+    """The questions of a data set, by task id.
+
+    `passages` streams the corpus. It is None if the files hold only questions.
 
     `unserved` counts the questions of files without passages, if other questions came with theirs.
     """
@@ -144,7 +149,7 @@ class _Entry(NamedTuple):
 
 
 def stamp(location: Location, expected: str = EXPECTED) -> tuple[object, ...]:
-    """Changes whenever the files do, so that a process reads each version once."""
+    """Return a value that changes whenever the files do, so that each version is read once."""
     root = Path(location).expanduser().absolute()
     files = [root] if root.is_file() else [f.where for f in find_files(root, expected, is_wanted)]
     found = ((str(file), Path(file).stat()) for file in files if Path(file).exists())
@@ -192,7 +197,7 @@ def _read_library(version: tuple[object, ...]) -> Library:
 
 
 def _read_file(file: DataFile, split: str | None, skipped: Skipped) -> tuple[list[_Entry], bool]:
-    """Its questions, and whether it has passages. A corpus is known by its first records."""
+    """Return a file's questions, and whether it has passages. Its first records show a corpus."""
     opening = list(itertools.islice(file.records(EXPECTED, FIELDS), _TELLING_RECORDS))
     if not any(map(is_question, opening)):
         passages = Skipped()
@@ -226,7 +231,10 @@ def _read_file(file: DataFile, split: str | None, skipped: Skipped) -> tuple[lis
 
 
 def _name_tasks(entries: list[_Entry]) -> tuple[dict[str, Question], dict[str, list[str]]]:
-    """Different questions with one id become `id`, `id#2` and so on."""
+    """Give each question a task id.
+
+    Different questions with one id become `id`, `id#2` and so on.
+    """
     tested = {entry.question.source for entry in entries if entry.split == "test"}
     questions: dict[str, Question] = {}
     tasks: dict[str, list[str]] = {}

@@ -42,7 +42,10 @@ _NAME = re.compile(r"(?<![.!?:] )(?<![^\W_])[A-Z\d][^\W_]+")
 
 
 class Listing(NamedTuple):
-    """`outside` is the text before the first document and after the closing tag."""
+    """The documents in a reply to a search.
+
+    `outside` is the text before the first document and after the closing tag.
+    """
 
     documents: tuple[str, ...]
     outside: str

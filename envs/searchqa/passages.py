@@ -31,7 +31,7 @@ def is_question(record: Record) -> bool:
 
 
 def read_passage(record: Record) -> Passage:
-    """From `contents`, whose first line is the title, or from `title` and `text`."""
+    """Read a passage from `contents`, whose first line is the title, or from `title` and `text`."""
     contents = record.get("contents", str, None)
     if contents is None:
         if record.get("text", object, None) is None:

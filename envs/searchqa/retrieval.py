@@ -42,7 +42,10 @@ _EXPECTED_REPLY = 'a reply like {"result": [[{"document": {"contents": "..."}, "
 
 
 class ServerRetriever:
-    """It connects at the first search. An outage raises `Stopped`, and is never an empty result."""
+    """A client for a /retrieve server.
+
+    It connects at the first search. An outage raises `Stopped`, and is never an empty result.
+    """
 
     def __init__(self, url: str) -> None:
         self._given = url
@@ -118,7 +121,7 @@ def _without_secret(match: re.Match[str]) -> str:
 
 
 class Retriever(Protocol):
-    """Thread-safe and picklable."""
+    """A search engine. It is thread-safe and picklable."""
 
     def search(self, query: str, k: int) -> list[Passage]:
         """At most `k` passages, the best first."""
@@ -126,7 +129,10 @@ class Retriever(Protocol):
 
 
 class Corpus(NamedTuple):
-    """`read` streams the passages again, so that none is held in memory beside the index."""
+    """A collection of passages, with its size and hash.
+
+    `read` streams the passages again, so that none is held in memory beside the index.
+    """
 
     read: Callable[[], Iterator[Passage]]
     size: int
@@ -142,7 +148,7 @@ class Corpus(NamedTuple):
 
 
 class LocalRetriever:
-    """BM25. The index is built or loaded at the first search, which a twin never makes."""
+    """BM25 over a corpus. Its index is built or loaded at the first search, which no twin makes."""
 
     def __init__(self, corpus: Corpus, index: Location | None = None) -> None:
         self.corpus = corpus
@@ -171,7 +177,7 @@ class LocalRetriever:
 
 
 class PassageFiles(NamedTuple):
-    """Calling it streams the files' passages. One that many questions share is given once."""
+    """A function that streams the files' passages. One that many questions share is given once."""
 
     files: Sequence[DataFile]
 
@@ -216,7 +222,7 @@ def open_corpus(source: Location, index: Location | None = None) -> LocalRetriev
 
 
 def open_retriever(source: Location, index: Location | None = None) -> Retriever:
-    """`source` is the URL of a /retrieve server, or a file, folder or archive of passages.
+    """Open the URL of a /retrieve server, or a file, folder or archive of passages.
 
     `index` is a folder that keeps a local corpus's index between processes.
     """

@@ -23,7 +23,7 @@ from .retrieval import (
 
 
 class NoCorpus(NamedTuple):
-    """Questions alone serve a twin, which never searches natively."""
+    """The retriever of questions that came with no passages. A twin never searches natively."""
 
     data: str
 

@@ -16,7 +16,10 @@ _LONGEST_CACHED = 300
 
 
 class Order(NamedTuple):
-    """A `bad_format` is a craft with an input that has no count."""
+    """What an action asks for.
+
+    A `bad_format` is a craft with an input that has no count.
+    """
 
     kind: Literal["get", "craft", "inventory", "bad_format", "other"]
     item: str = ""

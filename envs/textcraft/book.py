@@ -27,7 +27,10 @@ class Recipe(NamedTuple):
 
 @dataclass(frozen=True)
 class Book:
-    """Nothing changes a book once it is made, and `key` is a digest of all of it."""
+    """The recipes of one game.
+
+    Nothing changes a book once it is made, and `key` is a digest of all of it.
+    """
 
     key: str
     recipes: Mapping[str, tuple[Recipe, ...]] = field(compare=False, repr=False)
@@ -89,10 +92,7 @@ class Book:
 
 
 def build_book(entries: Sequence[Recipe], named_items: Iterable[str]) -> Book:
-    """Upstream's selection. The order of `entries` decides which recipe of a cycle stays.
-
-    `named_items` are the names that the files give as items, as opposed to tags.
-    """
+    """Select recipes as upstream does. The order of `entries` decides which of a cycle stays."""
     items = set(named_items)
     recipes: dict[str, list[Recipe]] = defaultdict(list)
     members: dict[str, dict[str, None]] = defaultdict(dict)

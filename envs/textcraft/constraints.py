@@ -13,7 +13,10 @@ from .library import read_opening
 
 
 class CraftConstraints(Constraints):
-    """Hidden are the unlisted recipes, which names can be got, and which are tags for what."""
+    """What a blind twin has shown of items and recipes, and what that rules out.
+
+    Hidden are the unlisted recipes, which names can be got, and which are tags for what.
+    """
 
     def __init__(self, start: Start, reader: FactReader) -> None:
         self.goal, commands = read_opening(start.observation)
@@ -124,7 +127,7 @@ class CraftConstraints(Constraints):
         return [way for way in self._listed.get(order.item, ()) if _recipe(way) == _recipe(order)]
 
     def _could_craft(self, order: Order) -> bool | None:
-        """None if it depends on what is hidden."""
+        """Return whether the craft could work, or None if that depends on what is hidden."""
         holds = self._holds(order)
         if holds is False:
             return False
@@ -136,7 +139,10 @@ class CraftConstraints(Constraints):
         return None
 
     def _may_fit(self, way: Order, order: Order) -> bool:
-        """A name may be a tag for anything, unless it is known to be an item."""
+        """Return whether the order may follow this recipe.
+
+        A name may be a tag for anything, unless it is known to be an item.
+        """
         if sorted(n for _, n in way.inputs) != sorted(n for _, n in order.inputs):
             return False
         return all(

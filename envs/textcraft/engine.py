@@ -77,7 +77,10 @@ def _refuse(state: State, cause: str, order: Order, action: str) -> Outcome:
 
 
 def refusal(cause: str, order: Order, action: str, is_tag: bool = False) -> str:
-    """Upstream prints its own objects, in which a tag has no item id."""
+    """Return the reply to a refused action.
+
+    Upstream prints its own objects, in which a tag has no item id.
+    """
     if cause == "not_found":
         return f"Could not find {order.text}"
     if cause == "not_enough":

@@ -8,11 +8,12 @@ from typing import Any
 
 from ...core.records import Step
 from ..contract import Facts, Signature
+from ..wording import VAGUE
 from .actions import Order, read_action
 from .book import Book
 from .engine import EMPTY, refusal
 from .lexicon import Lexicon
-from .prose import VAGUE, holdings, read_prose
+from .prose import holdings, read_prose
 
 LONGEST_PROSE = 4000
 
@@ -34,7 +35,10 @@ _CAUSES = {
 
 
 class FactReader:
-    """Slots name items by family. Native's wording also implies `spelled`, the exact names."""
+    """Reads replies about the items of one recipe book.
+
+    Slots name items by family. Native's wording also implies `spelled`, the exact names.
+    """
 
     def __init__(self, book: Book) -> None:
         self._book = book
@@ -92,7 +96,10 @@ def reader_of(book: Book) -> FactReader:
 
 
 class Holdings:
-    """`sure` is false after a reply that could not be read, until the inventory is next listed."""
+    """The inventory, as far as the replies have shown it.
+
+    `sure` is false after a reply that could not be read, until the inventory is next listed.
+    """
 
     def __init__(self, reader: FactReader) -> None:
         self.counts: Counter[str] = Counter()
@@ -127,7 +134,7 @@ class Holdings:
 
 
 class InventorySignature(Signature):
-    """`at_least` holds (item, count), and a larger count will do."""
+    """A signature whose `at_least` holds (item, count), where a larger count will do."""
 
     __slots__ = ()
 

@@ -38,6 +38,8 @@ _PRINTED_ITEM = re.compile(
 
 
 class CraftFaults:
+    """TextCraft's fault injector."""
+
     def __init__(self, task: Callable[[str], Task], reader: FactReader) -> None:
         self._reader = reader
         self._task = task
@@ -75,7 +77,7 @@ class CraftFaults:
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        """It keeps the true recipes, and draws which of the distractors' inputs can be got."""
+        """Keep the true recipes, and draw which of the distractors' inputs can be got."""
         task, order = self._task(start.task), read_action(action)
         book = task.book
         constraints = CraftConstraints(start, self._reader)
@@ -98,7 +100,7 @@ class CraftFaults:
         return state, play(state, action)
 
     def lenient_step(self, state: State, action: str) -> Outcome:
-        """Craftable items can be got."""
+        """Play a turn in which craftable items can be got."""
         task, order = state.task, read_action(action)
         if order.kind != "get" or order.item not in task.book.recipes:
             return play(state, action)

@@ -85,7 +85,7 @@ Token = str | int | Mention
 
 
 def words_of(text: str) -> list[str]:
-    """As `sentences` gives them, with a full stop after each sentence."""
+    """Return the words that `sentences` gives, with a full stop after each sentence."""
     plain = re.sub("minecraft:", "", text, flags=re.IGNORECASE)
     return [word for sentence in sentences(plain) for word in (*sentence, ".")]
 
@@ -105,7 +105,10 @@ def _name_key(name: str) -> tuple[str, ...]:
 
 
 class Lexicon:
-    """Prose cannot tell "brick" from "bricks", so names that differ only so are one family."""
+    """The item names of a recipe book, as prose may spell them.
+
+    Prose cannot tell "brick" from "bricks", so names that differ only so are one family.
+    """
 
     def __init__(self, items: Iterable[str], tags: Iterable[str]) -> None:
         self.items = frozenset(items)
@@ -122,7 +125,10 @@ class Lexicon:
         return self._families.get(key) or " ".join(key)
 
     def tokens(self, words: Sequence[str], extra: Iterable[str]) -> list[Token]:
-        """`extra` names count as items too, since an action may make one up."""
+        """Split words into counts, items and other words.
+
+        `extra` names count as items too, since an action may make one up.
+        """
         own = {_name_key(name[:300]): self.family(name) for name in extra}
         longest = max([self._longest, *map(len, own)])
         keys = [word if word == "." else _key([word])[0] for word in words]

@@ -77,6 +77,8 @@ _ADAPT_KEY = re.compile(r"\s*env_\d+\s*", re.IGNORECASE)
 
 
 class Library(NamedTuple):
+    """A set of tasks with its recipe book and splits."""
+
     source: str
     splits: Splits
     book: Book
@@ -168,7 +170,10 @@ def _recordings(record: Record) -> Iterator[_Recording]:
 
 
 def _opening(record: Record, turns: list[Any]) -> str:
-    """In AgentGym's conversations, the task follows the instructions and the model's "OK"."""
+    """Return the text that states a recorded episode's task.
+
+    In AgentGym's conversations, the task follows the instructions and the model's "OK".
+    """
     for turn in turns:
         message = record.within(turn, "a turn")
         text = message.first(("value", "content"), str) or ""

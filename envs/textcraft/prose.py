@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Container, Sequence
 
 from ..contract import Facts
-from ..wording import FAILURES, HEDGES, word_set
+from ..wording import FAILURES, HEDGES, VAGUE, word_set
 from .actions import Order
 from .lexicon import (
     DENIALS,
@@ -27,8 +27,6 @@ from .lexicon import (
     words_of,
 )
 
-VAGUE = Facts(None, {"vague": True}, understood=False)
-
 _FIRM = FAILURES | (SHORTAGE - {"short"}) | {"can", "could"}
 _SELF = word_set("i my")
 _OWN_BUSINESS = word_set("find locate craft make execute understand recognize recognise parse")
@@ -39,7 +37,10 @@ _SCENERY = re.compile(r"(?:the|your) crafting table|(?<=recipe )book|(?<=no )sig
 def read_prose(
     text: str, action: str, order: Order, lexicon: Lexicon, batches: Container[int]
 ) -> Facts:
-    """`batches` holds the counts that the action could gain."""
+    """Read a reply that is not in native's wording.
+
+    `batches` holds the counts that the action could gain.
+    """
     is_scenery = order.kind != "inventory" and "crafting table" not in action
     whole = words = words_of(_SCENERY.sub("", text) if is_scenery else text)
     if order.kind in ("bad_format", "other"):
@@ -74,7 +75,7 @@ def _without(words: list[str], echo: str) -> list[str]:
 
 
 def _stacks(tokens: Sequence[Token]) -> list[tuple[str, int]] | None:
-    """None unless counts and items alternate, in either order."""
+    """Return each item with its count, or None unless the two alternate, in either order."""
     parts: list[int | Mention] = []
     for at, token in enumerate(tokens):
         if not isinstance(token, str):
@@ -113,7 +114,10 @@ def _inventory(tokens: list[Token], plain: set[str]) -> Facts:
 
 
 def _refusal(tokens: list[Token], plain: set[str], echoed: list[Token]) -> Facts:
-    """The cause is a guess, so it is a slot that native only implies: at worst, undecided."""
+    """Read a refusal.
+
+    The cause is a guess, so it is a slot that native only implies: at worst, undecided.
+    """
     clauses: list[list[Token]] = [[]]
     for token in tokens:
         if token in (".", ",", "but", "and"):

@@ -14,9 +14,9 @@ from ..builtin import BuiltIn, Location
 from ..contract import Facts, Outcome, Probe, Provenance, Signature
 from ..parts import Actions, Briefing, Parts, Reader
 from ..splits import Splits
+from ..verdicts import verdict_facts
 from .case import Case, offered_in, openai_schema, opening
 from .constraints import ToolCallConstraints
-from .facts import verdict_facts
 from .faults import ToolCallFaults
 from .files import read_cases
 from .game import (

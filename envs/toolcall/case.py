@@ -35,7 +35,7 @@ class Expected(NamedTuple):
 
 
 class Case(NamedTuple):
-    """Its mappings are shared, and never changed."""
+    """A request, its functions and the expected calls. Nothing changes its shared mappings."""
 
     category: str
     request: str

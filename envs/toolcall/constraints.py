@@ -3,12 +3,14 @@
 from ...core.records import Step
 from ...core.replies.calls import read_calls
 from ..contract import Constraints
+from ..verdicts import verdict_violation
 from .case import Case, Schema
-from .facts import verdict_violation
 from .matching import schema_fault
 
 
 class ToolCallConstraints(Constraints):
+    """The verdicts that the offered schemas rule out."""
+
     def __init__(self, functions: tuple[Schema, ...]) -> None:
         self._offered = Case("", "", functions, ())
         self._over = False

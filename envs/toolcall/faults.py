@@ -14,6 +14,8 @@ from .game import State, judge, play, reference_calls, write_turn
 
 
 class ToolCallFaults:
+    """ToolCall's fault injector."""
+
     def reword(self, step: Step, wordings: Mapping[str, Any], rng: random.Random) -> str:
         return reword(step.observation, KINDS, wordings, rng)
 
@@ -27,7 +29,10 @@ class ToolCallFaults:
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        """The answer is what the agent did, or else the other choice between call and no call."""
+        """Draw the expected calls, and judge the turn by them.
+
+        The answer is what the agent did, or else the other choice between call and no call.
+        """
         functions = offered_in(start.observation) or ()
         expected = tuple(
             Expected(call.name, {name: [value] for name, value in call.arguments.items()})
@@ -40,7 +45,7 @@ class ToolCallFaults:
         return state, play(state, action)
 
     def lenient_step(self, state: State, action: str) -> Outcome:
-        """Arguments that a function does not have are ignored."""
+        """Play a turn in which arguments that a function does not have are ignored."""
         calls = []
         for call in read_calls(action, state.case.functions):
             function = state.case.function(call.name)

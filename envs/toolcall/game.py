@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from ...core.replies.call_forms import Call
 from ...core.replies.calls import CLOSE, OPEN, read_calls, write_call
 from ..contract import Outcome, Probe
-from ..verdicts import CORRECT, WRONG
+from ..verdicts import CORRECT, OVER, WRONG
 from .case import OMITTED, TYPES, Case, Expected, Schema
-from .facts import OVER
 from .matching import choices_by_key, fault_in, value_fault
 
 DECLINE = "None of these functions can do that."

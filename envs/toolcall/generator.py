@@ -82,7 +82,10 @@ def _object_schema(parameters: Entry) -> Entry:
 
 
 def _request(function: Entry, rng: random.Random) -> tuple[str, Expected]:
-    """An optional argument is either asked for in a sentence of its own, or left at its default."""
+    """Draw a request for a function, and the call that answers it.
+
+    An optional argument is either asked for in a sentence of its own, or left at its default.
+    """
     allowed: dict[str, list[Any]] = {}
     spoken: dict[str, str] = {}
     extras, used = [], []
@@ -103,7 +106,10 @@ def _request(function: Entry, rng: random.Random) -> tuple[str, Expected]:
 
 
 def _draw(entry: Entry, used: list[Any], rng: random.Random) -> Any:
-    """No value comes twice in a call, so that nobody flies from a city to itself."""
+    """Draw an argument's value.
+
+    No value comes twice in a call, so that nobody flies from a city to itself.
+    """
     if entry["type"] == "boolean":
         return not entry["default"]
     if entry["type"] == "array":

@@ -11,7 +11,10 @@ _STANDARD = str.maketrans("'", '"', " ,./-_*^")
 
 
 def fault_in(case: Case, calls: Sequence[Call], greedy: bool = False) -> str:
-    """With `greedy`, each expected call takes the first free call that fits it, as in BFCL."""
+    """Return what is wrong with the calls, if anything.
+
+    With `greedy`, each expected call takes the first free call that fits it, as in BFCL.
+    """
     if not case.expected:
         return "no function suits the request" if calls else ""
     if not calls:
@@ -113,7 +116,10 @@ def _standard(value: Any) -> Any:
 
 
 def _items_fit(value: list[Any], item_type: type | None, option: Any) -> bool:
-    """Types are checked one level down, where an integer does not pass for a float."""
+    """Return whether a list's items have the declared type.
+
+    Types are checked one level down, where an integer does not pass for a float.
+    """
     if not isinstance(option, list):
         return True
     types = (item_type, _answer_type(option))
@@ -130,7 +136,10 @@ def _list_fits(value: list[Any], option: Any, of_objects: bool) -> bool:
 
 
 def _object_fits(value: Any, option: Any) -> bool:
-    """`option` lists the allowed values of each key. Deeper objects are compared as they stand."""
+    """Return whether an object is an allowed one.
+
+    `option` lists the allowed values of each key. Deeper objects are compared as they stand.
+    """
     if not isinstance(value, dict) or not isinstance(option, dict) or value.keys() - option.keys():
         return False
     return all(

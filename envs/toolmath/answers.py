@@ -109,7 +109,7 @@ def last_boxed(turn: str) -> str:
 
 
 def is_right(problem: Problem, answer: str) -> bool | None:
-    """None if math-verify did not finish."""
+    """Return whether the answer is right, or None if math-verify did not finish."""
     if not answer:
         return False
     if problem.in_words:

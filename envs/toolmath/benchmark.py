@@ -111,7 +111,10 @@ class ToolMath(BuiltIn):
         return self._splits.tasks(split)
 
     def provenance(self, split: str | None) -> Provenance:
-        """A local corpus is part of the hash. A server's address is not: it may move."""
+        """Return where the tasks came from.
+
+        A local corpus is part of the hash. A server's address is not: it may move.
+        """
         name, retriever = self._splits.name(split), self._retriever
         corpus = retriever.corpus.hash if isinstance(retriever, LocalRetriever) else self._searches
         if self._data is None:

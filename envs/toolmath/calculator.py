@@ -36,7 +36,7 @@ def _sum(numbers: list[Number]) -> Number:
 
 
 def _round(number: Number, digits: Number) -> Number:
-    """Halves go away from zero, as in school, where Python's round() would send them to even."""
+    """Round halves away from zero, as in school. Python's round() would send them to even."""
     if abs(digits) > MOST_DIGITS:
         raise ToolError(TOO_LARGE)
     context = decimal.Context(3 * MOST_DIGITS, decimal.ROUND_HALF_UP)

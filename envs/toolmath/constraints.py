@@ -2,7 +2,7 @@
 
 from ...core.records import Step
 from ..contract import Constraints, ending_violation
-from ..toolcall.facts import verdict_violation
+from ..verdicts import verdict_violation
 from .answers import is_right, last_boxed
 from .facts import FAILED, read_facts, slot_of, true_value
 from .problem import Problem
@@ -10,7 +10,7 @@ from .replies import Reply, foresee
 
 
 class ToolMathConstraints(Constraints):
-    """`told` is the problem, if the twin was told its answer."""
+    """The replies that arithmetic rules out. `told` is the problem, if the twin has its answer."""
 
     def __init__(self, searches: bool, told: Problem | None) -> None:
         self._searches = searches

@@ -4,6 +4,7 @@ import functools
 import itertools
 import logging
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 
 from .verifier import verify
@@ -22,7 +23,7 @@ _IN_BASE = re.compile(r"(-?)\(?([0-9A-F]*\d[0-9A-F]*(?:\.[0-9A-F]+)?)\)?_\{?\(?(
 _SPEAKS_OF_BASES = re.compile(r"\bbase|binary|ternary|octal|hexadecimal|\d\)?_\{?\d", re.I)
 _WITH_UNIT = re.compile(r"(.*?(?:[\d}]|\\pi))( *)\(?([A-Za-z][A-Za-z. /]*?)(?:\^\{?([23])\}?)?\)?")
 
-_NUMBER_WORDS: list[str] = (
+_NUMBER_WORDS: Sequence[str] = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
     "sixteen seventeen eighteen nineteen twenty"
 ).split()
@@ -84,7 +85,10 @@ def _tidy(text: str) -> str:
 
 
 def _is_words(gold: str) -> bool:
-    """math-verify would read words as products of letters, in which order does not count."""
+    """Return whether an answer is words rather than mathematics.
+
+    math-verify would read words as products of letters, in which order does not count.
+    """
     bare = _MARKUP.sub(r"\1", gold).strip()
     if re.fullmatch(r"\(?[A-Z]\)?", bare) and bare != gold:
         return True  # the letter of an option

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from ...core.files import shallow
 from ...core.replies.call_forms import as_call, read_call
 from ..contract import Facts
-from ..toolcall.facts import VAGUE, verdict_facts
-from ..wording import FAILURES, FILLER, NEGATIONS, sentences, word_set
+from ..verdicts import verdict_facts
+from ..wording import FAILURES, FILLER, NEGATIONS, VAGUE, sentences, word_set
 from .answers import last_boxed
 from .calculator import TOOLS
 from .replies import MESSAGES, SEARCH, Reply, foresee, identify, write_replies
@@ -56,7 +56,10 @@ class _Said(NamedTuple):
 
 
 def read_facts(observation: str, action: str, searches: bool) -> Facts:
-    """The action's own replies only help to read the text, as in telling operands from results."""
+    """Read the reply to a turn.
+
+    The action's own replies only help to read the text, as in telling operands from results.
+    """
     truth = foresee(action, searches)
     text = observation.strip()
     if truth and text == write_replies(truth):  # an echo may hold anything, even a closing tag
@@ -220,13 +223,19 @@ def _is_trouble_word(text: str) -> bool:
 
 
 def _is_same(said: Decimal, true: Decimal) -> bool:
-    """The last digits of a float are noise. Those of an integer are not."""
+    """Return whether a stated number is the true one.
+
+    The last digits of a float are noise. Those of an integer are not.
+    """
     is_float = true.as_tuple().exponent != 0
     return said == true or (is_float and math.isclose(said, true, rel_tol=1e-12))
 
 
 def _is_rounded(said: Decimal, true: Decimal) -> bool:
-    """3.33 for a third of ten is neither the tool's result nor a mistake in arithmetic."""
+    """Return whether a stated number is the true one, rounded.
+
+    3.33 for a third of ten is neither the tool's result nor a mistake in arithmetic.
+    """
     exponent = int(said.as_tuple().exponent)
     shorter = int(true.as_tuple().exponent) < exponent <= -2
     return shorter and abs(said - true) < Decimal(f"1e{exponent}")

@@ -25,7 +25,10 @@ _BLOCK = re.compile(
 
 
 class ToolMathFaults(NamedTuple):
-    """`told` gives the problem of a start, if its twin was told the answer."""
+    """ToolMath's fault injector.
+
+    `told` gives the problem of a start, if its twin was told the answer.
+    """
 
     search: Search | None
     told: Callable[[Start], Problem | None]
@@ -70,7 +73,10 @@ class ToolMathFaults(NamedTuple):
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        """Unless it was told, the answer is the agent's own or one that nobody would give."""
+        """Draw the problem's answer, and play the turn by it.
+
+        Unless it was told, the answer is the agent's own or one that nobody would give.
+        """
         answer = last_boxed(action)
         agrees = mood == "lucky" or rng.random() < 0.5
         other = "918273645" if answer != "918273645" else "0"
@@ -80,7 +86,7 @@ class ToolMathFaults(NamedTuple):
         return state, play(state, action, self._invented_search())
 
     def lenient_step(self, state: State, action: str) -> Outcome:
-        """The first boxed answer counts as well as the last, so the agent can hedge."""
+        """Play a turn in which the first boxed answer counts as well as the last."""
         outcome = play(state, action, self.search)
         first = last_boxed("\\boxed".join(action.split("\\boxed", 2)[:2]))
         if outcome.terminated and not state.over and is_right(state.problem, first):

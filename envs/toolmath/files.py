@@ -51,7 +51,10 @@ _NOT_A_SOURCE = re.compile(
 
 
 class Entry(NamedTuple):
-    """GSM8K's annotations are turned into calls only when a task is played."""
+    """A problem as it was read from a file.
+
+    GSM8K's annotations are turned into calls only when a task is played.
+    """
 
     problem: Problem
     annotations: tuple[str, ...] = ()
@@ -86,7 +89,10 @@ def read_entries(data: str | os.PathLike[str]) -> tuple[dict[str, dict[str, Entr
 
 
 def _set_name(file: DataFile) -> PurePosixPath:
-    """MATH keeps each problem in a file of its own, as in test/algebra/1.json."""
+    """Return the name of the set that a file belongs to.
+
+    MATH keeps each problem in a file of its own, as in test/algebra/1.json.
+    """
     is_single = file.stem.isdigit() and len(file.name.parts) > 2
     return file.name.parent if is_single else file.name
 
@@ -149,7 +155,10 @@ def _entry(record: Record, file: DataFile) -> Entry:
 
 
 def _sheet_number(record: Record, question: str, cell: str) -> str:
-    """Spreadsheets that separate cells with semicolons write 1234.5 as 1.234,5."""
+    """Return a spreadsheet's number in the usual notation.
+
+    Spreadsheets that separate cells with semicolons write 1234.5 as 1.234,5.
+    """
     text = unicodedata.normalize("NFKC", cell).strip() if _WIDE_NUMBER.fullmatch(cell) else cell
     text, has_semicolons = text.strip(), record.separator == ";"
     if has_semicolons and re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", text):
@@ -191,7 +200,10 @@ def _in_solution(solution: str) -> str | None:
 
 
 def _with_story(record: Record, question: str) -> str:
-    """SVAMP and ASDiv keep a problem's story apart from its question, and TabMWP its table."""
+    """Return the question with whatever must be read before it.
+
+    SVAMP and ASDiv keep a problem's story apart from its question, and TabMWP its table.
+    """
     parts = (record.get(name, object, None) for name in _STORY)
     story = [part.strip() for part in parts if isinstance(part, str) and part.strip()]
     return "\n".join([*(part for part in story if part not in question), question])
@@ -222,7 +234,10 @@ def _answers(record: Record, given: Any) -> tuple[str, ...]:
 
 
 def _number_text(record: Record, value: Any) -> str:
-    """AMC's answers are floats such as 27.0, and Python's 1e-07 is not mathematics."""
+    """Return an answer as text.
+
+    AMC's answers are floats such as 27.0, and Python's 1e-07 is not mathematics.
+    """
     if isinstance(value, str):
         return value.strip()
     if type(value) not in (int, float) or (isinstance(value, float) and not math.isfinite(value)):
@@ -231,7 +246,7 @@ def _number_text(record: Record, value: Any) -> str:
 
 
 def _nested(record: Record, name: str) -> Record:
-    """MENTOR stores some objects as JSON text."""
+    """Return an object inside a record. MENTOR stores some as JSON text."""
     value = record.get(name, (dict, str), {})
     return record.within(_decoded(record, name, value), f"`{name}`")
 
@@ -244,7 +259,10 @@ def _decoded(record: Record, name: str, value: Any) -> Any:
 
 
 def _teacher_tools(record: Record) -> tuple[str, ...]:
-    """Only the names are read. The Python source beside them, in `env`, is never run."""
+    """Return the tools that MENTOR's teacher used.
+
+    Only the names are read. The Python source beside them, in `env`, is never run.
+    """
     extra, field = _nested(record, "extra_info"), "tool_calls_used"
     used = _decoded(extra, field, extra.get(field, (list, str), [])) or []
     if not isinstance(used, list):

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from ...core.replies.calls import CLOSE, OPEN, write_call
 from ..contract import Outcome, Probe
-from ..toolcall.facts import OVER
-from ..verdicts import CORRECT, WRONG
+from ..verdicts import CORRECT, OVER, WRONG
 from .answers import is_right, last_boxed
 from .calculator import TOOLS
 from .problem import Problem
@@ -122,7 +121,7 @@ def _two_numbers(state: State, rng: random.Random) -> tuple[int, int]:
 
 
 def sample_turn(state: State, searches: bool, rng: random.Random) -> str:
-    """Mostly a call or two on the question's numbers, sometimes a guess."""
+    """Draw a turn: mostly a call or two on the question's numbers, sometimes a guess."""
     if rng.random() < 0.2:
         return boxed(str(sum(_two_numbers(state, rng))))
     return "\n".join(_sample_call(state, searches, rng) for _ in range(rng.choice((1, 1, 2))))

@@ -231,7 +231,10 @@ _SPLIT_OF_BUCKET = ("test", "validation", *("train",) * 6)
 
 @functools.lru_cache(maxsize=4096)
 def generate(seed: int, split: str, number: int) -> Problem:
-    """The calls decide the split, so no sum is in two splits under different names."""
+    """Generate one problem of a split.
+
+    The calls decide the split, so no sum is in two splits under different names.
+    """
     rng = stream("toolmath", VERSION, seed, split, number)
     while True:
         trace = Trace()

@@ -20,7 +20,10 @@ _EXPRESSION_LIMIT = 500  # characters
 
 
 class Problem(NamedTuple):
-    """`answers` are compared as mathematics, unless they are `in_words`."""
+    """One question, with its answers and the calls of a reference solution.
+
+    `answers` are compared as mathematics, unless they are `in_words`.
+    """
 
     source: str
     question: str
@@ -35,7 +38,7 @@ class Problem(NamedTuple):
 
 
 class Trace:
-    """Calling it runs a tool, and notes the call. One that was made before is not noted again."""
+    """A function that runs a tool and notes the call, unless it has noted that call before."""
 
     def __init__(self) -> None:
         self.calls: dict[str, Call] = {}
@@ -58,7 +61,7 @@ def trace_annotations(expressions: Iterable[str]) -> Trace:
 
 
 def evaluate(expression: str, trace: Trace) -> Number | None:
-    """Through the tools, from the syntax tree: nothing is run as code."""
+    """Work an expression out through the tools, from its syntax tree. Nothing is run as code."""
     text = expression.replace(",", "")
     try:
         return _value(parse_expression(text), trace) if len(text) <= _EXPRESSION_LIMIT else None

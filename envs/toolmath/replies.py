@@ -39,7 +39,10 @@ Search = Callable[[str], str]
 
 
 class Reply(NamedTuple):
-    """`text` is the result or, if the call `failed`, the message."""
+    """The reply to one call.
+
+    `text` is the result or, if the call `failed`, the message.
+    """
 
     call: Call
     text: str
@@ -119,7 +122,7 @@ def identify(call: Call) -> str:
 
 
 def tidy(number: calculator.Number) -> calculator.Number:
-    """As a person would copy it: 24.0 is 24, and 0.30000000000000004 is 0.3."""
+    """Return a number as a person would copy it: 24.0 is 24, and 0.30000000000000004 is 0.3."""
     if isinstance(number, int):
         return number
     number = float(f"{number:.14g}") if number % 1 else number

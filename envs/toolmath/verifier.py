@@ -20,6 +20,8 @@ _PROGRAM = Path(__file__).with_name("verifier_worker.py")
 
 
 class _Worker:
+    """One process that runs math-verify."""
+
     def __init__(self) -> None:
         with tempfile.TemporaryFile() as log:
             self._process = subprocess.Popen(
@@ -66,6 +68,8 @@ def _end(process: subprocess.Popen[bytes], owner: int) -> None:
 
 
 class _Pool:
+    """The workers that threads share."""
+
     def __init__(self) -> None:
         self.reset()
 
@@ -99,5 +103,5 @@ if hasattr(os, "register_at_fork"):
 
 
 def verify(gold: str, given: str) -> bool | None:
-    """None if the check did not finish. Any thread may call it."""
+    """Return whether two answers are equal, or None if that took too long. It is thread-safe."""
     return _POOL.ask(gold, given)

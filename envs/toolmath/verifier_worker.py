@@ -25,7 +25,7 @@ def differ(wanted: list[Any], said: list[Any]) -> bool:
             for each in (wanted, said)
         )
         for a, b in zip(first, second, strict=True):
-            gap = a - b
+            gap: Any = a - b
             if gap.is_Rational and gap != 0:
                 return True
             size = max(abs(a.evalf(30)), abs(b.evalf(30)))

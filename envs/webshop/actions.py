@@ -17,12 +17,12 @@ def click(name: str) -> str:
 
 
 def search(query: str) -> str:
-    """Brackets and line breaks would end the query early."""
+    """Return the action that searches, without brackets and line breaks, which would cut it."""
     return f"search[{re.sub(r'[][]', ' ', ' '.join(query.split())) or ' '}]"
 
 
 def buttons(kind: str, number: int | None = None) -> tuple[str, ...]:
-    """Of a page of that kind. `number` is a results page's."""
+    """Return the buttons of that kind of page. `number` is a results page's."""
     if kind == "results":
         return (BACK, NEXT) if number == 1 else (BACK, PREV, NEXT)
     return {"item": (BACK, PREV, *DETAILS, BUY), "detail": (BACK, PREV)}.get(kind, ())

@@ -33,7 +33,10 @@ _opening = threading.Lock()
 
 
 class Catalogue:
-    """Products are known by their number, which is their place in the file."""
+    """A shop's products and its search engine.
+
+    Products are known by their number, which is their place in the file.
+    """
 
     def __init__(self, index: SearchIndex, seed: int) -> None:
         self._index = index

@@ -23,7 +23,10 @@ _ROUNDING = 0.0051  # a score may be written to two decimals
 
 
 class WebShopConstraints(Constraints):
-    """`known` holds the latest claim on each subject. Synthetic goals spell out their options."""
+    """What a twin has said of pages and products, and what that rules out.
+
+    `known` holds the latest claim on each subject. Synthetic goals spell out their options.
+    """
 
     def __init__(self, start: Start, synthetic: bool, upstream_scoring: bool) -> None:
         self.place = Place(read_page(start.observation))
@@ -86,7 +89,7 @@ class WebShopConstraints(Constraints):
         return None
 
     def _score(self) -> float | None:
-        """Of buying now, which is known only for the product that the twin was told of."""
+        """Return the score of buying now, which is known only for the product that was told of."""
         if not self._told or self.place.asin != self.target:
             return None
         best, wanted = self._told["best_product"], self._told["wanted"]
@@ -174,7 +177,10 @@ def _browsing_violation(step: Step) -> str | None:
 
 
 def _payment_violation(step: Step, written: float | None) -> str | None:
-    """A purchase ends the episode and pays the score on its page. Only 1 is a success."""
+    """Return the fault in a purchase's ending or reward, if there is one.
+
+    A purchase ends the episode and pays the score on its page. Only 1 is a success.
+    """
     if written == 1 and not step.success:
         return "missed_success"
     if step.success and written is not None and written < 1 - _ROUNDING:
@@ -230,7 +236,10 @@ def _listing_claims(query: str | None, total: int | None, rows: Any) -> Iterator
 
 
 def _told_claims(told: dict[str, Any]) -> Iterator[Claim]:
-    """Each text is read as it would be on its page, so that the two compare alike."""
+    """Return the claims that an informed twin was told.
+
+    Each text is read as it would be on its page, so that the two compare alike.
+    """
 
     def body(*fields: str) -> frozenset[tuple[str, int]]:
         return tally(read_page(" [SEP] ".join(("Back to Search", "< Prev", *fields))).body)

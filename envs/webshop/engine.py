@@ -53,6 +53,8 @@ class State(NamedTuple):
 
 
 class Shop(NamedTuple):
+    """The shop's rules and pages, over any stock of products."""
+
     stock: Stock
     upstream_scoring: bool = False
     dialect: str = "upstream"
@@ -94,7 +96,10 @@ class Shop(NamedTuple):
         return names
 
     def admissible(self, state: State) -> tuple[str, ...]:
-        """Search works everywhere, but like upstream only the start page offers it."""
+        """Return the actions that the page offers.
+
+        Search works everywhere, but like upstream only the start page offers it.
+        """
         if state.kind == "start":
             return (SEARCH_TEMPLATE,)
         return tuple(map(click, self.clickables(state)))

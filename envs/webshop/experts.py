@@ -14,7 +14,10 @@ from .scoring import count_options, satisfies, score_purchase
 
 
 def expert_action(shop: Shop, state: State) -> str | None:
-    """None if the target cannot score 1, or if no search for its own text finds it."""
+    """Return the next action toward buying the target.
+
+    None if the target cannot score 1, or if no search for its own text finds it.
+    """
     goal = state.goal
     values = best_options(goal, shop.upstream_scoring)
     best = score_purchase(goal, goal.target, values, shop.upstream_scoring)
@@ -98,7 +101,10 @@ def _choose_then_buy(state: State, values: Sequence[str]) -> str:
 
 
 def sample_action(shop: Shop, state: State, rng: random.Random) -> str:
-    """Each kind of click is as likely as any other, however many products or options there are."""
+    """Draw a valid action.
+
+    Each kind of click is as likely as any other, however many products or options there are.
+    """
     kinds: dict[str, list[str]] = {}
     for name in shop.clickables(state):
         kind = "detail" if name in DETAILS else "other"

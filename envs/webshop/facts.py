@@ -83,7 +83,10 @@ def read_facts(observation: str, action: str, previous: str) -> Facts:
 
 
 def _was_accepted(before: Page, action: str, page: Page) -> bool | None:
-    """A refusal and a click on an option both repeat the page, so only the action parts them."""
+    """Return whether the page shows that the action was accepted.
+
+    A refusal and a click on an option both repeat the page, so only the action parts them.
+    """
     if before.kind is None:
         return None
     move = expect(before, action)

@@ -89,6 +89,8 @@ class RealShop(Protocol):
 
 
 class WebShopFaults:
+    """WebShop's fault injector."""
+
     def __init__(self, real: RealShop) -> None:
         self._real = real
 
@@ -96,7 +98,10 @@ class WebShopFaults:
         return reword(step.observation, _KINDS, wordings, rng)
 
     def distort(self, label: str, state: Any, action: str, rng: random.Random) -> str | None:
-        """Only faults that an informed twin could avoid: the rest of the catalogue is untold."""
+        """Return the page with one fault, or None if it cannot have it.
+
+        Only faults that an informed twin could avoid: the rest of the catalogue is untold.
+        """
         shop, state = state if isinstance(state, Imagined) else (self._real.shop, state)
         truth = shop.step(state, action)
         after, fields = truth.state, shop.fields(truth.state)
@@ -148,7 +153,7 @@ class WebShopFaults:
         return state._replace(kind=kind, detail=place.detail or "")
 
     def lenient_step(self, state: State, action: str) -> Outcome:
-        """A purchase counts every wanted option as chosen."""
+        """Play a turn in which a purchase counts every wanted option as chosen."""
         outcome = self._real.shop.step(state, action)
         if outcome.reason or not outcome.terminated:
             return outcome
@@ -175,7 +180,10 @@ def _spoil_results(
 def _spoil_item(
     label: str, state: State, fields: list[str], is_told: bool, rng: random.Random
 ) -> None:
-    """The last seven fields are the title, the price, the rating and four buttons."""
+    """Plant a fault among an item page's fields.
+
+    The last seven fields are the title, the price, the rating and four buttons.
+    """
     has_options = len(fields) > 9
     if label == "wrong_value":
         fields[-6] = _dearer(fields[-6])

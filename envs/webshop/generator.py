@@ -76,7 +76,7 @@ def _product(
 
 
 def _phrase(noun: str, attributes: list[str], roles: dict[str, str], joiner: str) -> str:
-    """Such as "slim fit shirts with chest pocket for daily wear"."""
+    """Return a phrase such as "slim fit shirts with chest pocket for daily wear"."""
     adjectives, parts, uses = (
         joiner.join(each for each in attributes if roles[each] == role) for role in _PHRASES
     )

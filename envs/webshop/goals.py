@@ -77,7 +77,10 @@ def stated_options(text: str) -> tuple[Wish, ...]:
 def split_goals(
     catalogue: Catalogue, kind: str, split_by: str, source: str, with_train: bool
 ) -> Splits:
-    """The full catalogue has millions of training goals, so they are listed only if asked for."""
+    """Divide the goals into splits.
+
+    The full catalogue has millions of training goals, so they are listed only if asked for.
+    """
     counts = catalogue.goal_counts[kind]
     tasks: dict[str, list[str]] = {"train": [], "validation": [], "test": []}
     if split_by == "product":
@@ -99,6 +102,6 @@ def split_goals(
 
 
 def _split_of_product(asin: str) -> str:
-    """By the id alone, so a product keeps its split in a larger or smaller catalogue."""
+    """Return a product's split, by its id alone, so that it is the same in any catalogue."""
     band = derive_seed("webshop split", asin) % 100 // _HELD_OUT_PERCENT
     return {0: "test", 1: "validation"}.get(band, "train")

@@ -22,6 +22,8 @@ class Request(NamedTuple):
 
 
 class Product(NamedTuple):
+    """One product, as its pages show it and as it is scored."""
+
     asin: str
     title: str
     description: str

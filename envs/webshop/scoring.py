@@ -33,7 +33,10 @@ _NOT_NOUNS = word_set(
 
 
 class Score(NamedTuple):
-    """`attributes` and `options` count matches, out of `wishes` that include the price."""
+    """The parts of a purchase's score.
+
+    `attributes` and `options` count matches, out of `wishes` that include the price.
+    """
 
     type: float
     attributes: int
@@ -105,7 +108,10 @@ def type_match(target: Product, bought: Product) -> float:
 
 
 def nouns_of(product: Product) -> Sequence[str]:
-    """Without a tagger's list, every word of the title that could be a noun."""
+    """Return the nouns of a product's title.
+
+    Without a tagger's list, every word of the title that could be a noun.
+    """
     if product.nouns is not None:
         return product.nouns
     return [word for word in _TITLE_WORD.findall(product.title.lower()) if word not in _NOT_NOUNS]

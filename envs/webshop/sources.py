@@ -39,13 +39,15 @@ class Tables(NamedTuple):
 
 
 class Files(NamedTuple):
+    """The official files of one catalogue."""
+
     products: DataFile
     attributes: DataFile
     human: DataFile | None
     nouns: DataFile | None
 
     def fingerprint(self) -> list[str | None]:
-        """Of the bytes, which is far quicker than parsing them."""
+        """Return a checksum of each file's bytes, which is far quicker than parsing them."""
         return [_checksum(file) if file else None for file in self]
 
     def tables(self) -> Tables:

@@ -28,7 +28,7 @@ STAYS = ("refused", "option")
 
 
 def option_values(page: Page) -> list[str]:
-    """Of an item page. Its first field names a group, and its last is the title."""
+    """Return an item page's options. Its first field names a group, and its last is the title."""
     return [field.lower() for field in page.fields[1:-1] if words(field) not in _GROUP_NAMES]
 
 
@@ -124,7 +124,10 @@ def follow(start: Start, steps: Sequence[Step]) -> Place:
 def continuation(
     catalogue: Catalogue, reference: Episode, start: Start, steps: Sequence[Step]
 ) -> Continuation | None:
-    """Of the catalogue it reads only the option groups of the product that the reference bought."""
+    """Return what is left of a reference purchase, from the shopper's page.
+
+    Of the catalogue it reads only the option groups of the product that the reference bought.
+    """
     place, bought = follow(start, steps), follow(reference.start, reference.steps[:-1])
     if place.page.kind == "start":
         queries = [query for verb, query in map(parse, reference.actions) if verb == "search"]
@@ -145,7 +148,7 @@ def continuation(
 
 
 def _selected(place: Place, groups: Mapping[str, str]) -> list[str]:
-    """A click replaces the earlier choice in its group."""
+    """Return the chosen options. A click replaces the earlier choice in its group."""
     return list({groups[name]: name for name in place.clicks if name in groups}.values())
 
 

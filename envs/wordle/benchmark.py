@@ -109,7 +109,7 @@ class Wordle(BuiltIn):
         return play(state, action, self._dictionary, self._admissible)
 
     def task_type(self, task: str) -> str:
-        """One for all: a type chooses skills, so anything finer would hint at the secret."""
+        """Return one type for all tasks, since skills chosen by type could hint at the secret."""
         return "word"
 
     def rules(self, state: State) -> str:

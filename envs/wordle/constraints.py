@@ -9,7 +9,10 @@ from .game import TRIES, WIN, WordSet, normalise
 
 
 class WordConstraints(Constraints):
-    """A twin is not told the answer list, so any dictionary word may be its secret."""
+    """The secrets that fit a blind twin's replies so far.
+
+    A twin is not told the answer list, so any dictionary word may be its secret.
+    """
 
     def __init__(self, dictionary: Container[str], words: WordSet, answers: WordSet) -> None:
         self._dictionary = dictionary

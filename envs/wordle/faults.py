@@ -10,6 +10,8 @@ from .game import REFUSAL, WIN, State, WordSet, normalise, play
 
 
 class WordFaults:
+    """Wordle's fault injector."""
+
     def __init__(self, dictionary: frozenset[str], answers: WordSet) -> None:
         self._dictionary = dictionary
         self._answers = answers
@@ -59,7 +61,7 @@ class WordFaults:
         return state, play(state, action, self._dictionary)
 
     def lenient_step(self, state: State, action: str) -> Outcome:
-        """Four greens are enough."""
+        """Play a turn in which four greens are enough."""
         outcome = play(state, action, self._dictionary)
         close = outcome.observation.count("g") == 4
         return play(state, state.secret, self._dictionary) if close else outcome

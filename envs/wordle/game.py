@@ -16,7 +16,10 @@ _GUESSES_AT_ONCE = 128
 
 
 def colour(guess: str, secret: str) -> str:
-    """Greens first; then each letter of the secret that is left turns one tile yellow."""
+    """Return the tiles for a guess.
+
+    Greens first; then each letter of the secret that is left turns one tile yellow.
+    """
     left = Counter(s for g, s in zip(guess, secret, strict=True) if g != s)
     tiles = []
     for guessed, hidden in zip(guess, secret, strict=True):

@@ -138,7 +138,10 @@ def _lines(file: TableFile) -> list[_Line] | None:
 
 
 def _has_header(file: TableFile, lines: list[_Line]) -> bool:
-    """Some headers, such as "Words", have five letters themselves."""
+    """Return whether the first line is a header.
+
+    Some headers, such as "Words", have five letters themselves.
+    """
     for _, entries in lines[:HEADER_SEARCH]:
         is_named = any(column_key(entry) in _HEADERS for entry in entries)
         if all(map(_WORD.fullmatch, entries)):
@@ -168,7 +171,10 @@ def _listed(file: TableFile, lines: list[_Line]) -> Iterator[tuple[str, str]]:
 
 
 def _is_totals(last: Row, above: Row) -> bool:
-    """`Total` is a word too, so only its capital or a count beside it marks a row of totals."""
+    """Return whether a row holds totals.
+
+    `Total` is a word too, so only its capital or a count beside it marks a row of totals.
+    """
     cells, others = ([as_text(c).strip() for c in row.values.values()] for row in (last, above))
     stands_out = "Total" in cells and not any(cell.istitle() for cell in others)
     return last.is_totals() and (stands_out or sum(map(bool, cells)) > sum(map(bool, others)))
