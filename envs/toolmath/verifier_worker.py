@@ -25,8 +25,8 @@ def differ(wanted: list[Any], said: list[Any]) -> bool:
             for each in (wanted, said)
         )
         for a, b in zip(first, second, strict=True):
-            gap: Any = a - b
-            if gap.is_Rational and gap != 0:
+            gap = a - b
+            if gap.is_Rational and not gap.is_zero:
                 return True
             size = max(abs(a.evalf(30)), abs(b.evalf(30)))
             if gap.is_zero is False and abs(gap.evalf(30)) > ROUNDING * size:

@@ -1,15 +1,19 @@
 """An engine says whether its actions may be replayed, and which settings it is made with."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import gymnasium as gym
 import pytest
 
+from support import rows_of
+from support.models import Scripted, echo
 from twingym.core import InputError
 from twingym.core.spaces import AnyText
 from twingym.envs.adapters.gym import GymAdapter
 from twingym.envs.adapters.live import make_env
 from twingym.envs.native import NativeEnv
+from twingym.fidelity import check
 
 
 class Mailer(gym.Env):
@@ -89,3 +93,10 @@ def test_a_shared_setting_goes_only_to_an_environment_that_takes_it(given, monke
     assert make_env(given, settings, shared=settings).unwrapped.sent == ["a"]
     with pytest.raises(InputError, match="colour"):
         make_env(given, settings, shared=["sent"])
+
+
+def test_a_check_never_goes_back_in_an_engine_that_cannot_replay():
+    sent = []
+    Path("rules.txt").write_text("Each action is sent.")
+    check(lambda: Mailer(sent), simulator=Scripted(echo), rules="rules.txt", tasks=2, out="run")
+    assert sent and sorted(sent) == sorted(row["action"] for row in rows_of("run"))

@@ -295,7 +295,7 @@ def test_a_refusal_in_other_words_is_no_fault(twin):
 
 def test_no_change_is_accepted_only_from_an_agent_that_was_there_already():
     def accepted(action, cells):
-        return READER.facts("No change in state.", action, said(cells)).accepted
+        return READER.reader.facts("No change in state.", action, said(cells)).accepted
 
     assert accepted("go to grey key 1", {(1, 0): KEY})
     assert not accepted("go to grey key 1", ROOM) and not accepted("", {(1, 0): KEY})

@@ -10,6 +10,7 @@ import pytest
 from support.marks import slow
 from twingym.core.records import Start, Step
 from twingym.envs import webshop
+from twingym.envs.parts import Reader
 from twingym.envs.policies import ScriptedPolicy
 from twingym.envs.rollout import following, rollout
 from twingym.envs.webshop.facts import read_facts
@@ -115,7 +116,7 @@ def test_informed_constraints_know_only_what_was_told():
     ],
 )
 def test_replies_as_a_model_might_write_them(reply, label):
-    reader = ComparatorChain(read_facts)
+    reader = ComparatorChain(Reader(read_facts))
     assert reader.compare(CHOSEN[-1], Step("click[red]", reply), item(), item()).label == label
 
 
