@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from ..core.errors import InputError, ModelFailure, Stopped
 from ..core.executor import OrderedExecutor
+from ..core.journal import Journal
 from ..core.runs import Run, read_manifest
 from ..models.budget import Budget
 from ..models.call_log import CallLog
@@ -96,3 +97,17 @@ def refuse_other_run(folder: Path, command: str, config: dict[str, Any]) -> None
     if run.manifest["config"] != read_manifest(folder)["config"]:
         with run:  # it refuses, and names the differences
             pass
+
+
+@contextlib.contextmanager
+def open_call_log(folder: Path, callers: Sequence[Caller], budget: Budget) -> Iterator[CallLog]:
+    """Log calls as `OpenRun.log_calls` does, for a part of a run that has a folder of its own."""
+    folder.mkdir(exist_ok=True)
+    with (
+        contextlib.closing(Journal(folder / "calls.jsonl")) as calls,
+        contextlib.closing(Journal(folder / "prompts.jsonl")) as prompts,
+    ):
+        log = CallLog(calls, prompts, budget)
+        for caller in callers:
+            caller.log = log
+        yield log

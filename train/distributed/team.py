@@ -18,8 +18,7 @@ from torch import Tensor
 
 from ...core.errors import InputError, Stopped, TwingymError, require_extra
 from ..policy.devices import Device, allocating, has_gpu
-from ..policy.interrupts import uninterrupted
-from ..policy.launch import EndedByRankZero, local_process_count, process_count
+from ..policy.launch import EndedByRankZero, local_process_count, process_count, uninterrupted
 from .watch import Watch
 
 IDLE_LIMIT = datetime.timedelta(days=7)  # workers wait this long for a command, as during rollouts

@@ -2,9 +2,7 @@
 
 import contextlib
 import importlib.metadata
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import pydantic
@@ -12,7 +10,7 @@ import pydantic
 from ...core.errors import InputError
 from ..distributed.team import Message, Team
 from ..policy.devices import Device
-from ..policy.launch import EndedByRankZero, shards
+from ..policy.launch import EndedByRankZero, ignoring_interrupts, shards
 from ..reporting.result import TrainResult
 from .build import obeying
 from .resolving import Resolved
@@ -53,7 +51,7 @@ def _work(team: Team, resolve: Callable[[], Resolved]) -> TrainResult:
         obey = obeying(team, resolved.settings, resolved.method)
         return Message("settings", _what_must_agree(resolved))
 
-    with _ignoring_interrupts():
+    with ignoring_interrupts():
         outcome = team.serve(first_greet)
     if "error" in outcome:
         raise EndedByRankZero(f"Rank 0 ended the run: {outcome['error']}")
@@ -82,16 +80,3 @@ def _what_must_agree(resolved: Resolved) -> dict[str, Any]:
     plain |= {package: importlib.metadata.version(package) for package in _PACKAGES}
     options = method.options.model_dump(mode="json")
     return plain | identity | {f"options.{name}": value for name, value in options.items()}
-
-
-@contextlib.contextmanager
-def _ignoring_interrupts() -> Iterator[None]:
-    """The launcher passes Ctrl-C to every rank, and rank 0 needs the others in order to save."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    former = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, former)

@@ -24,7 +24,7 @@ from ...models.config import is_sampled
 from ..data.rows import AGENT, NATIVE, PLANNER, Rollout
 from ..rollouts.authors import ExpertAuthor, ModelAuthor
 from ..rollouts.context import Group, TrainContext, TrainSetup
-from ..teachers.references import ActionColumns, read_actions, require_some
+from ..teachers.references import ActionColumns, read_actions, require_some, with_full_limit
 from ..teachers.tool_use import ToolUse, similarity, tool_use
 from .base import Method
 
@@ -151,8 +151,7 @@ def read_traces(path: Path) -> dict[str, Trace]:
 
 
 def _opened(native: NativeEnv, task: str) -> tuple[NativeEnv, str]:
-    # The expert plans for the benchmark's own limit, and its tools hold under a shorter one.
-    env = native.fresh(max(native.max_steps, native.benchmark.max_steps))
+    env = with_full_limit(native)
     return env, digest(env.reset(options={"task": task})[0])
 
 
@@ -225,7 +224,7 @@ class Traced(Method):
             )
         if setup.agent.agent != "tools":
             raise InputError("MENTOR trains the tool-calling agent. Use --agent tools.")
-        setup.teacher.require_fit([setup.env_pairs[ToolMath.name]])
+        setup.teacher.require_fit(setup.trained_pairs)
         config = setup.teacher.caller.config if isinstance(setup.teacher, ModelAuthor) else None
         if self.options.attempts > 1 and not (
             config and is_sampled(config.temperature, config.extra)

@@ -84,14 +84,13 @@ class PilotRl(base.Method):
                 "With a separate --planner, the policy writes no plans to be rewarded for. "
                 "Add --option stages=follow,joint."
             )
-        env_pairs = [setup.env_pairs[name] for name in setup.trained]
         if "follow" in names:
-            setup.teacher.require_fit(env_pairs)
+            setup.teacher.require_fit(setup.trained_pairs)
         else:
             settings.refuse_given(("teacher",), "has no use without the follow stage")
         self._judged = judged_kinds(settings.judge_kinds if settings.judge is not None else ())
         self._from_native = self._native_uses(setup) if settings.simulator is not None else []
-        blind = [env_pair.name for env_pair in env_pairs if _is_blind(env_pair)]
+        blind = [env_pair.name for env_pair in setup.trained_pairs if _is_blind(env_pair)]
         if blind and self._from_native:
             raise InputError(
                 f"A blind twin of {blind[0]} makes up its own world, and "

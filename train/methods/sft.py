@@ -42,7 +42,7 @@ class Sft(Method):
     policy_weight = 0.0
 
     def prepare(self, setup: TrainSetup) -> None:
-        setup.teacher.require_fit(setup.env_pairs[name] for name in setup.trained)
+        setup.teacher.require_fit(setup.trained_pairs)
         self._has_expert = isinstance(setup.teacher, ExpertAuthor)
 
     def describe(self) -> dict[str, Any]:

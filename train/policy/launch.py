@@ -1,6 +1,13 @@
-"""What `accelerate launch` or `torchrun` asked for. Both say it in environment variables."""
+"""What reaches a training process from outside: its launcher's choices, and Ctrl-C.
 
+`accelerate launch` and `torchrun` both state their choices in environment variables.
+"""
+
+import contextlib
 import os
+import signal
+import threading
+from collections.abc import Iterator
 
 from ...core.errors import InputError, Stopped
 
@@ -92,3 +99,36 @@ def _is_set(name: str) -> bool:
 
 def _number(name: str, default: int) -> int:
     return int(text) if (text := _text(name)).isdecimal() else default
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back any Ctrl-C until the block ends."""
+    former = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(former):
+        yield
+        return
+    held = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, former)
+    if held:
+        former(*held[0])
+
+
+@contextlib.contextmanager
+def ignoring_interrupts() -> Iterator[None]:
+    """Ignore Ctrl-C inside the block.
+
+    The launcher passes Ctrl-C to every rank, and rank 0 needs the others in order to save.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    former = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, former)

@@ -13,7 +13,7 @@ from ...core.errors import InputError, Stopped
 from ...models.protocol import Sample, TokenRequest
 from ..data.batch import Tokens
 from .devices import allocating
-from .interrupts import uninterrupted
+from .launch import uninterrupted
 from .sampling import LocalSampler
 from .scoring import MicroBatch, Pair, Scorer
 from .tensor_files import read_shards, write_shards

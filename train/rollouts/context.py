@@ -24,8 +24,7 @@ from ..data.rows import AGENT, NATIVE, PLANNER, TWIN, Mode, Rollout, Row
 from ..policy.chat import Chat
 from ..settings import TrainConfig
 from ..teachers.skills import SkillBook
-from .authors import Author, ExpertAuthor, ModelAuthor, PolicyAuthor, open_teacher
-from .episodes import play_episode
+from .authors import Author, ExpertAuthor, ModelAuthor, PolicyAuthor, open_teacher, play_episode
 from .rounds import Rounds
 from .splits import Split, choose_splits
 
@@ -88,6 +87,10 @@ class TrainSetup:
         authors = (self.teacher, self.planner)
         own = [each.caller for each in authors if isinstance(each, ModelAuthor)]
         return own + [caller for env_pair in self.env_pairs.values() for caller in env_pair.callers]
+
+    @property
+    def trained_pairs(self) -> list[EnvPair]:
+        return [self.env_pairs[name] for name in self.trained]
 
     def with_policy(self, run: OpenRun, policy: PolicyAuthor) -> "TrainContext":
         return TrainContext(**vars(self), run=run, policy=policy)

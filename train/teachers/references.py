@@ -76,8 +76,7 @@ class References:
         return None if isinstance(found, Reference) else found
 
     def _verify(self, task: str) -> Reference | str:
-        # A run's own step limit may be shorter than a reference that is still good advice.
-        env = self._native.fresh(max(self._native.max_steps, self._native.benchmark.max_steps))
+        env = with_full_limit(self._native)
         if self._own is None:
             episode = rollout(env, lambda *_: env.expert_action(), task)
         else:
@@ -85,6 +84,14 @@ class References:
         if episode.success:
             return Reference(env.benchmark.parts.teaching, episode)
         return REJECTED if episode.steps else MISSING
+
+
+def with_full_limit(native: NativeEnv) -> NativeEnv:
+    """Return a copy with at least the benchmark's own step limit, which its expert plans for.
+
+    A run's limit may be shorter than a reference that is still good advice.
+    """
+    return native.fresh(max(native.max_steps, native.benchmark.max_steps))
 
 
 class ActionColumns(Columns):

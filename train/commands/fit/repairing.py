@@ -1,42 +1,31 @@
 """Finds a twin's counterexamples, and turns them into traces."""
 
-import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ....core.executor import OrderedExecutor
-from ....core.journal import Journal
 from ....core.progress import Progress
 from ....core.records import JsonObject
+from ....driver.runs import open_call_log
 from ....fidelity.config import PROBE, TEACHER_FORCED
 from ....fidelity.exploits.search import ExploitSearch
 from ....fidelity.protocols import jobs_for, play_job
 from ....fidelity.setup import CheckSetup
 from ....models.budget import Budget
-from ....models.call_log import CallLog
 from .collecting import Collector
 from .traces import Trace
-
-Exploit = dict[str, Any]
 
 
 def hunt(
     setup: CheckSetup, folder: Path, budget: Budget, progress: Progress
-) -> tuple[list[JsonObject], list[Exploit]]:
-    """The checker's teacher-forced steps, probes and exploit search, with no verdict: these are
-    training tasks."""
-    folder.mkdir(exist_ok=True)
-    with contextlib.ExitStack() as resources:
-        calls, prompts = (
-            resources.enter_context(contextlib.closing(Journal(folder / f"{name}.jsonl")))
-            for name in ("calls", "prompts")
-        )
-        log = CallLog(calls, prompts, budget)
-        for caller in setup.callers:
-            caller.log = log
+) -> tuple[list[JsonObject], list[JsonObject]]:
+    """Seek faults by teacher-forced steps, probes and exploit search, as the checker does.
+
+    There is no verdict, because these are training tasks.
+    """
+    with open_call_log(folder, setup.callers, budget) as log:
         names = [TEACHER_FORCED, PROBE] if setup.branching.takes_near_misses else [TEACHER_FORCED]
         jobs, records, exploits = jobs_for(setup, names), [], []
         progress.begin("looking for faults", len(jobs), "episodes")
@@ -51,7 +40,7 @@ def hunt(
 
 
 def counterexamples(
-    collector: Collector, records: Iterable[JsonObject], exploits: Sequence[Exploit]
+    collector: Collector, records: Iterable[JsonObject], exploits: Sequence[JsonObject]
 ) -> Iterator[Trace]:
     """Each faulty step once, after its true history and with native's reply. Then every step of
     each exploit, since the twin's mistake may lie well before its false win."""

@@ -28,8 +28,7 @@ from ....simulators.replies import choose_format
 from ...policy.source import TINY, find_source
 from ...rollouts.splits import open_split, own_splits
 from ..grids.sweeps import words
-from .collecting import Collector
-from .logged import LoggedTraces
+from .collecting import Collector, LoggedTraces
 from .settings import BANK, PRETRAINED, FitConfig
 from .traces import Trace
 

@@ -103,7 +103,7 @@ def _check(arm: Arm, skills: Path | None) -> Planned:
     with contextlib.ExitStack() as resources:
         setup, source = open_checked(resolved, resources)
         config = describe(resolved, setup, source or Source(TINY, "", ""))
-        benchmarks = {name: setup.env_pairs[name].native.benchmark for name in setup.trained}
+        benchmarks = {each.name: each.native.benchmark for each in setup.trained_pairs}
         recipe = _recipe(config, SkillBook(benchmarks, skills).digest)
     recipe |= {name: getattr(settings, name) for name in TINY_ONLY}
     tests = {

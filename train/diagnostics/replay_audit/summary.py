@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 from ....agents.evaluation import transcripts
+from ....agents.evaluation.measures import EvalRecord
 from ....core.records import JsonObject
 from ....core.report.numbers import plural, with_interval
 from ....core.runs import FORMAT_VERSION
@@ -145,7 +146,7 @@ def _notes(report: JsonObject) -> list[str]:
 
 
 def episode_view(record: JsonObject) -> JsonObject:
-    view = transcripts.episode_view(record | {"verdicts": []})
+    view = transcripts.episode_view(cast(EvalRecord, record | {"verdicts": []}))
     outcomes = set()
     for step, turn in zip(view["steps"], record["turns"], strict=False):
         for replay in turn.get("state", ()):
