@@ -74,8 +74,17 @@ def _takes(env: Any, setting: str) -> bool:
             return True
         entry = _spec_of(env).entry_point
         env = registration.load_env_creator(entry) if isinstance(entry, str) else entry
-    parameters = inspect.signature(env).parameters  # type: ignore[arg-type]
-    return setting in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    makers: list[Any] = [env]
+    if isinstance(env, type):
+        # A class passes its **kwargs on to its parent, if that has a constructor.
+        makers = [vars(kind)["__init__"] for kind in env.__mro__[:-1] if "__init__" in vars(kind)]
+    for maker in makers:
+        parameters = inspect.signature(maker).parameters
+        if setting in parameters:
+            return True
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            return False
+    return bool(makers)
 
 
 def _spec_of(env: Any) -> registration.EnvSpec:

@@ -131,6 +131,8 @@ def continuation(
     place, bought = follow(start, steps), follow(reference.start, reference.steps[:-1])
     if place.page.kind == "start":
         queries = [query for verb, query in map(parse, reference.actions) if verb == "search"]
+        if not queries:
+            return None
         return Continuation((), reference.actions, f"reference query: {queries[-1]}")
     if bought.asin not in catalogue.numbers:
         return None

@@ -95,6 +95,15 @@ def test_a_shared_setting_goes_only_to_an_environment_that_takes_it(given, monke
         make_env(given, settings, shared=["sent"])
 
 
+def test_a_shared_setting_follows_a_classs_keywords_to_its_parent():
+    class Forwarding(Mailer):
+        def __init__(self, **settings):
+            super().__init__(**settings)
+
+    settings = {"sent": ["a"], "colour": "red"}
+    assert make_env(Forwarding, settings, shared=settings).unwrapped.sent == ["a"]
+
+
 def test_a_check_never_goes_back_in_an_engine_that_cannot_replay():
     sent = []
     Path("rules.txt").write_text("Each action is sent.")
