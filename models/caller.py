@@ -40,7 +40,7 @@ class Relay(NamedTuple):
     call: Callable[[str, tuple[Any, ...]], Any]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class StandIn:
     """Keeps the place of a model that is not in this process."""
 

@@ -16,7 +16,7 @@ _WHOLE = re.compile(
     r"|complete(?:d)?|finish(?:ed)?|done|normal|tool_(?:calls?|use)|function_call"
 )
 _CUT_OFF = re.compile(r"length|max_(?:\w+_)?tokens|repetition")
-_OVERFLOW = re.compile(r"model_length|\w*context\w*")
+_OVERFLOW = re.compile(r"model_length|(?=\w*+\Z)\w*context\w*")
 _FILTERED = re.compile(
     r"filter|safety|refusal|recitation|blocklist|prohibited|spii|sensitive|toxic|guardrail"
 )

@@ -24,7 +24,7 @@ def _any_of(*wordings: str) -> re.Pattern[str]:
 
 # A rate limit may also speak of quotas and billing, so with status 429 only these count.
 _NO_CREDIT = _any_of(
-    r"insufficient[_ ](?:\w+[_ ])?(?:quota|balance|credit|fund)",
+    r"insufficient[_ ](?:\w{1,60}[_ ])?(?:quota|balance|credit|fund)",
     r"(?:credits?|balance|funds)\b.{0,40}\b(?:too low|exhausted|depleted|used up|insufficient)",
     r"(?:out of|not enough|no(?: more)?|used all(?: \w+)?|purchase(?: more)?) (?:credit|funds)",
     r"payment required|recharge|top.?up|arrear|hard.limit|spend(?:ing)?.limit",
@@ -33,7 +33,7 @@ _NO_CREDIT = _any_of(
 _BILLING = _any_of(r"billing|payment|usage limits|credits|credit (?:limit|balance)|prepa(?:y|id)")
 _LIMIT_REACHED = _any_of(
     r"(?:max_\w{0,11}tokens|output(?: token)? limit).{0,60}(?:reached|too low|too small)",
-    r"(?:higher|larger|increas\w+|rais\w+) .{0,20}max_\w{0,11}tokens",
+    r"(?:higher|larger|increas\w{1,9}|rais\w{1,9}) .{0,20}max_\w{0,11}tokens",
 )
 _OVERFLOW = _any_of(
     r"context[_ ](?:length|size|window|limit)|maximum (?:model|input|prompt) length",

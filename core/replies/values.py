@@ -16,7 +16,7 @@ MOST_VALUES = 200  # in one reply; the rest of it is not searched
 # Models leave line breaks in their strings.
 _DECODER = json.JSONDecoder(strict=False)
 _OPENING = re.compile(r"""\{\s*["'}]|\[\s*["'\[{]""")
-_JSON_OBJECT = re.compile(r'\s*\[?\s*\{\s*"')
+_JSON_OBJECT = re.compile(r'\s*+\[?\s*+\{\s*"')
 _LINE_START = re.compile(r"(?:\A|\n)[ \t]{0,8}(?:```[a-z]{0,12}[ \t]{0,8})?\Z")
 _FENCE = re.compile(r"\A```[\w-]{0,20}[ \t]*\n")
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|[][{}()]|<""", re.DOTALL)
@@ -91,12 +91,10 @@ def _is_python_word(node: ast.AST) -> bool:
 
 def end_of_json(text: str, start: int) -> int | None:
     """Return where the JSON object or list at `start` ends, or None if it is broken."""
-    end = end_of_brackets(text, start)
     try:
-        _DECODER.decode(text[start:end])
+        return _DECODER.raw_decode(text, start)[1]
     except (ValueError, RecursionError):
         return None
-    return end
 
 
 def end_of_brackets(text: str, start: int) -> int:

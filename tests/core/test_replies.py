@@ -3,6 +3,7 @@
 import json
 import lzma
 import re
+import time
 from collections import Counter
 
 import gymnasium as gym
@@ -300,6 +301,13 @@ def test_toolmath_runs_each_syntax_and_answers_alike(syntax):
     env.reset(seed=0)
     shown, _, ended, _, info = env.step(turn)
     assert "\nresult: \n10004\n" in shown and not ended and info["details"]["errors"] == 0
+
+
+@pytest.mark.parametrize("piece", ['<tool_call>{"\\"', "[TOOL_CALLS][", "to=functions.a json{"])
+def test_a_reply_that_loops_on_an_open_call_is_read_quickly(piece):
+    began = time.process_time()
+    assert all(call.problem for call in read_calls(piece * 8000, [TOOL]))
+    assert time.process_time() - began < 2
 
 
 def test_a_broken_call_does_not_win_where_no_function_suits():
