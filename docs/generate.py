@@ -56,7 +56,8 @@ MODULES = [
 ]
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-MEMBER = re.compile(r"(?<=`)\w+|\w+(?=[\w, ]*:)")  # in backticks, or heading an attribute's entry
+# A member is named in backticks, after a dot, or at the head of an attribute's entry.
+MEMBER = re.compile(r"(?<=[`.])\w+|\w+(?=[\w, ]*:)")
 SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises|Examples?):\n", re.MULTILINE)
 
 

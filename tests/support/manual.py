@@ -1,5 +1,6 @@
 """Reads the code blocks of the manual's pages, and runs them."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -31,4 +32,6 @@ def run_command(line):
 
 
 def run_python(code):
-    return subprocess.check_output([sys.executable, "-c", code], encoding="utf-8")
+    """Runs code that can import the files saved beside it, as a reader's script can."""
+    env = os.environ | {"PYTHONSAFEPATH": ""}
+    return subprocess.check_output([sys.executable, "-c", code], encoding="utf-8", env=env)
