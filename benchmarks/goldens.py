@@ -78,7 +78,7 @@ def record_training() -> None:
     from twingym.train.diagnostics import audit_references, rescore
 
     sizes = {"transitions": 200, "steps": 30, "check_tasks": 2, "repair_tasks": 2, **SHORT}
-    fit("Maze", exploit_budget=30, rounds=1, out="fit", **TINY, **sizes)
+    fit("Maze", exploit_budget=30, rounds=1, concurrency=1, out="fit", **TINY, **sizes)
     train("Maze", method="smrc-sd", out="train", **TRAIN)
     rescore("train", tasks=2, out="rescore")
     audit_references("Maze", tasks=3, out="replay-audit")

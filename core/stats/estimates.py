@@ -12,7 +12,19 @@ LEVEL = 0.025  # on each side, for 95% intervals
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A mean over tasks with its 95% interval. `value` is None when nothing could be scored."""
+    """A mean over tasks with its 95% interval.
+
+    Attributes:
+        value: The mean. None if nothing could be scored.
+        low: The interval's lower end.
+        high: Its upper end.
+        tasks: How many tasks the mean is over.
+
+    Example:
+        >>> rate = check("Maze", simulator="native", tasks=5).rates["step_faults"]
+        >>> rate.value, rate.tasks
+        (0.0, 5)
+    """
 
     value: float | None
     low: float

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -129,6 +130,15 @@ def test_every_step_of_an_exploit_is_learned():
     assert [[step.action for step in trace.path] for trace in whole] == [
         each["actions"] for each in exploits
     ]
+
+
+def test_repairs_do_not_depend_on_the_order_in_which_episodes_finish(repaired):
+    def uneven(messages):
+        time.sleep(len(messages[-1]) % 5 / 1000)
+        return bad_at_left(messages)
+
+    spread = fit("Maze", model=Scripted(uneven), out="run", **REPAIR | {"concurrency": 8})
+    assert repairs_of(spread, 1) == repairs_of(repaired, 1)
 
 
 def test_a_spent_budget_resumes_to_the_same_report_and_pays_for_no_call_twice(repaired):

@@ -17,11 +17,13 @@ from ....core.files import write_atomically
 from ....core.hashing import stream
 from ....core.journal import Journal, dump_line
 from ....core.progress import Progress
+from ....core.records import JsonObject
+from ....core.runs import read_manifest
 from ....driver.executors import Work, executing, ray_address
 from ....driver.runs import OpenRun
 from ....envs.native import NativeEnv
 from ....fidelity.build import open_setup
-from ....fidelity.config import CheckConfig
+from ....fidelity.config import PROBE, CheckConfig
 from ....fidelity.records import Look
 from ....fidelity.runner import CheckRunner
 from ....models.budget import Budget
@@ -182,7 +184,7 @@ class Rounds:
         assert collector
         hunted = seeded_tasks(train, settings.seed + number, None)[: settings.repair_tasks]
         if not path.exists():
-            records, exploits = list(Journal(folder / "check" / "episodes.jsonl")), []
+            records, exploits = _in_job_order(folder / "check"), []
             if hunted:
                 with contextlib.ExitStack() as resources, Progress(settings.progress) as progress:
                     config = self._check_settings(folder, len(hunted))
@@ -199,6 +201,17 @@ class Rounds:
             write_atomically(path, (line.decode() for line in lines))
         self._repairs += traces.load(Journal(path))
         self._seen |= {*hunted, *subject.tasks.checks[number]}
+
+
+def _in_job_order(check: Path) -> list[JsonObject]:
+    """A check stores episodes as they finish, and that order would change what is learnt."""
+    config = read_manifest(check)["config"]
+    protocols = [*config["protocols"], PROBE]
+    by_job = {}
+    for each in Journal(check / "episodes.jsonl"):
+        policy = config["actions"].index(each["source"])
+        by_job[protocols.index(each["protocol"]), each["order"], policy] = each
+    return [by_job[job] for job in sorted(by_job)]
 
 
 def _outcomes(transitions: Iterable[Transition]) -> dict[str, int]:
