@@ -9,6 +9,8 @@ from .text_env import TextEnv, make_info, not_started, not_text
 
 
 class NativeSnapshot(NamedTuple):
+    """A point in an episode: the task, the benchmark's state and the steps taken."""
+
     task: str
     state: Any
     steps: int

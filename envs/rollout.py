@@ -33,17 +33,10 @@ def rollout(env: gymnasium.Env[str, str], policy: Policy, task: str, seed: int =
 def record_step(
     action: str, observation: str, reward: float, terminated: bool, info: dict[str, Any]
 ) -> Step:
+    """Return the `Step` for an action and what `env.step` gave for it."""
     success, admissible = info["success"], info["admissible"]
-    return Step(
-        action,
-        observation,
-        reward,
-        terminated,
-        success,
-        admissible,
-        info["reason"],
-        info["changed"],
-    )
+    reason, changed = info["reason"], info["changed"]
+    return Step(action, observation, reward, terminated, success, admissible, reason, changed)
 
 
 def following(actions: Sequence[str]) -> Policy:

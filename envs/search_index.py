@@ -87,7 +87,8 @@ class SearchIndex:
             packed += line.encode("utf-8", "surrogatepass")
             offsets.append(len(packed))
         documents = np.frombuffer(packed, np.uint8)
-        return cls(_Arrays(*_weigh(numbered, vocabulary), documents, np.array(offsets)), vocabulary)
+        weights, holders, starts = _weigh(numbered, vocabulary)
+        return cls(_Arrays(weights, holders, starts, documents, np.array(offsets)), vocabulary)
 
     @classmethod
     def cached(
@@ -191,9 +192,8 @@ class SearchIndex:
             return None
 
 
-def _weigh(
-    numbered: list[Any], vocabulary: dict[str, int]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _weigh(numbered: list[Any], vocabulary: dict[str, int]) -> tuple[np.ndarray, ...]:
+    """Return the `weights`, `holders` and `starts` of documents given as their terms' numbers."""
     if not vocabulary:
         return np.zeros(0, np.float32), np.zeros(0, np.int32), np.zeros(1, np.int64)
     import bm25s

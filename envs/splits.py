@@ -7,6 +7,8 @@ from pathlib import PurePosixPath
 from ..core.errors import InputError, unknown
 
 STANDARD = ("train", "validation", "test")
+# Matches a split's name, or an alias, in the name of a file.
+SPLIT_WORD = re.compile(r"(?<![a-z])(?:train(?:ing)?|dev|val(?:id(?:ation)?)?|test)(?![a-z])")
 _ALIASES = {"dev": "validation", "val": "validation", "valid": "validation", "training": "train"}
 
 
@@ -20,9 +22,10 @@ def split_in(name: PurePosixPath) -> str | None:
 
 
 def splits_in(names: Iterable[PurePosixPath]) -> dict[PurePosixPath, str | None]:
-    """As `split_in`, but a folder gives no split if one of its files names another.
+    """Return the split that each file's name gives, or else its folder's.
 
-    So `training_data/` with `gsm8k_test.jsonl` in it does not put `math500.jsonl` in `train`.
+    A folder gives none if one of its files names another. So `training_data/` with
+    `gsm8k_test.jsonl` in it does not put `math500.jsonl` in `train`.
     """
     own = {name: split_in(PurePosixPath(name.name)) for name in names}
     mixed = {

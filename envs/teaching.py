@@ -33,6 +33,7 @@ class Continuation(NamedTuple):
 
 
 def plain_summary(signature: Signature) -> str:
+    """Return a signature as one line of `name: value` pairs."""
     facts = (*signature.exactly, *sorted(signature.at_least, key=str))
     return "; ".join(f"{name}: {_in_words(value)}" for name, value in facts)
 
@@ -49,6 +50,7 @@ def same_text(action: str) -> str:
 
 
 def is_listed(action: str, admissible: Sequence[str]) -> bool:
+    """Return whether an action is admissible, whatever its letter case and spacing."""
     return action in admissible or same_text(action) in map(same_text, admissible)
 
 
@@ -61,10 +63,10 @@ def read_skills(folder: Path, task_type: str) -> tuple[Skill, ...]:
 
 def select_skills(entries: Sequence[Mapping[str, Any]], task_type: str) -> tuple[Skill, ...]:
     """Return the skills that list no `types`, then those with a pattern that fits `task_type`."""
+
+    def fits(pattern: str) -> bool:
+        return fnmatch.fnmatchcase(task_type.lower(), pattern.lower())
+
     general = [entry for entry in entries if "types" not in entry]
-    specific = [
-        entry
-        for entry in entries
-        if any(fnmatch.fnmatchcase(task_type.lower(), p.lower()) for p in entry.get("types", ()))
-    ]
+    specific = [entry for entry in entries if any(map(fits, entry.get("types", ())))]
     return tuple(Skill(e["title"], e["principle"], e["when"]) for e in general + specific)

@@ -26,6 +26,7 @@ def make_info(
     changed: bool | None,
     details: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
+    """Return the `info` dictionary of `reset` and `step`."""
     return {
         "task": task,
         "admissible": admissible,
@@ -37,8 +38,10 @@ def make_info(
 
 
 def not_text(action: object) -> InputError:
+    """Return the error for an action that is not a string."""
     return InputError(f"An action is a string, not {type(action).__name__}: {action!r:.60}")
 
 
 def not_started() -> Exception:
+    """Return the error for using an environment before its first reset."""
     return gymnasium.error.ResetNeeded("Call reset() first.")

@@ -4,11 +4,18 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..core.replies.calls import CLOSE, OPEN
+
 
 def describe_tools(schemas: Iterable[Mapping[str, Any]]) -> str:
     """List the schemas, one to a line."""
     lines = (json.dumps(schema, ensure_ascii=False) for schema in schemas)
     return "\n".join(["<tools>", *lines, "</tools>"])
+
+
+def call_template(name: str, gaps: str) -> str:
+    """Return a call as a list of admissible actions shows it, with `gaps` for its arguments."""
+    return f'{OPEN}{{"name": "{name}", "arguments": {{{gaps}}}}}{CLOSE}'
 
 
 def without_tools(text: str) -> str:

@@ -26,6 +26,7 @@ _TOKEN = re.compile(r"[^\W\d_]+|\d{1,9}|[.!?;,:\n]")
 
 
 def word_set(words: str) -> frozenset[str]:
+    """Return the set of the words in a text."""
     return frozenset(words.split())
 
 
@@ -96,6 +97,7 @@ Result = TypeVar("Result")
 
 
 def cached_if_short(read: Callable[..., Result]) -> Callable[..., Result]:
+    """Cache a function of texts, except for texts too long to be worth keeping."""
     cached = functools.lru_cache(maxsize=8192)(read)
 
     @functools.wraps(read)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import InputError, unknown, whole_number
+from ...core.errors import whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ..builtin import BuiltIn, Location
 from ..contract import Facts, Outcome, Probe, Provenance, Signature
 from ..parts import Actions, Briefing, Parts, Reader
-from .answers import mentions, normalise
+from .answers import is_worth_finding, mentions, normalise
 from .briefing import (
     SEARCH_TOOL,
     TOOL_RULES,
@@ -22,24 +22,13 @@ from .briefing import (
     in_own_tags,
 )
 from .constraints import SearchConstraints
-from .engine import (
-    DIALECTS,
-    REMINDER,
-    REWARDS,
-    TEMPLATES,
-    VERL_AGENT,
-    Question,
-    Rules,
-    State,
-    tagged,
-)
+from .engine import REMINDER, TEMPLATES, VERL_AGENT, Question, Rules, State, tagged
 from .facts import read_facts
 from .faults import SearchFaults
 from .listing import read_listing
 from .retrieval import LocalRetriever, engine_of
-from .sources import NoCorpus, open_sources
+from .sources import NoCorpus, full_path, open_sources
 
-_TOPK_LIMIT = 20
 _NAME = re.compile(r"[A-Z]\w+(?: [A-Z]\w+)*|\d{2,}")
 
 
@@ -62,19 +51,15 @@ class SearchQA(BuiltIn):
         dialect: str = "search-r1",
         generator_seed: int = 0,
     ) -> None:
-        if not isinstance(reward, str) or reward.lower() not in REWARDS:
-            raise unknown("reward", reward, REWARDS)
-        if not isinstance(dialect, str) or dialect.lower() not in DIALECTS:
-            raise unknown("dialect", dialect, DIALECTS)
-        if whole_number("topk", topk, 1) > _TOPK_LIMIT:
-            raise InputError(f"topk is at most {_TOPK_LIMIT}, not {topk}.")
+        self._rules = Rules.from_settings(dialect, reward, topk)
         seed = whole_number("generator_seed", generator_seed, 0)
-        self._rules = rules = Rules(dialect.lower(), reward.lower(), topk)
-        self._sources = open_sources(data, corpus, retriever, index, seed)
-        self._library = self._sources.library
-        self._settings = (*self._sources.locations, topk, reward, dialect, seed)
-        self.max_steps = rules.max_steps
-        self.observation_limit = topk * (6000 if rules.dialect == VERL_AGENT else 1500)
+        data, corpus = full_path("data", data), full_path("corpus", corpus)
+        index = full_path("index", index)
+        self._library, self._retriever = open_sources(data, corpus, retriever, index, seed)
+        self._data, self._corpus = data, corpus
+        self._settings = (data, corpus, retriever, index, topk, reward, dialect, seed)
+        self.max_steps = self._rules.max_steps
+        self.observation_limit = topk * (6000 if self._rules.dialect == VERL_AGENT else 1500)
 
     def extra_parts(self) -> Parts:
         return Parts(
@@ -87,23 +72,23 @@ class SearchQA(BuiltIn):
             ),
             Actions(sample_action=self.sample_action, shortcuts=self.shortcuts),
             Reader(reveals_answer=self.reveals_answer, ends_silently=True, blind_recall=0.97),
-            engine=engine_of(self._sources.retriever),
+            engine=engine_of(self._retriever),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         return self._library.splits.tasks(split)
 
     def provenance(self, split: str | None) -> Provenance:
-        library, retriever = self._library, self._sources.retriever
+        library, retriever = self._library, self._retriever
         if isinstance(retriever, LocalRetriever):
             searched, corpus = f"{retriever.corpus.size:,} passages", retriever.corpus.hash
-            if library.unserved and self._settings[1] is None:
+            if library.unserved and self._corpus is None:
                 searched += f"; {library.unserved:,} questions came with none of their own"
         else:
             searched = corpus = "no corpus" if isinstance(retriever, NoCorpus) else "a server"
         content = digest([(task, library.questions[task]) for task in self.tasks(split)], corpus)
         source = f"{library.source}, searching {searched}"
-        return Provenance(library.splits.name(split), source, self._settings[0] is None, content)
+        return Provenance(library.splits.name(split), source, self._data is None, content)
 
     def question(self, task: str) -> Question:
         if task not in self._library.questions:
@@ -115,7 +100,7 @@ class SearchQA(BuiltIn):
         return Outcome(State(question), question.text, TEMPLATES)
 
     def step(self, state: State, action: str) -> Outcome:
-        return self._rules.play(state, action, self._sources.retriever)
+        return self._rules.play(state, action, self._retriever)
 
     def rules(self, state: State) -> str:
         return describe_rules(self._rules)
@@ -130,18 +115,18 @@ class SearchQA(BuiltIn):
         return DocumentRequest(self._rules)
 
     def expert_action(self, state: State) -> str | None:
-        """Searches for each piece of evidence, and keeps the last turn for the answer."""
+        """Search for each piece of evidence, and keep the last turn for the answer."""
         if state.over:
             return None
         question, done = state.question, dict(state.searches)
-        if state.turns + 1 < self.max_steps and not isinstance(self._sources.retriever, NoCorpus):
+        if state.turns + 1 < self.max_steps and not isinstance(self._retriever, NoCorpus):
             for query in question.plan or (question.text,):
                 if self._rules.parse(action := tagged("search", query)).content not in done:
                     return action
         return tagged("answer", question.answers[0])
 
     def sample_action(self, state: State, rng: random.Random) -> str:
-        """Looks up or answers a name that it has seen, and sometimes repeats a search."""
+        """Look up or answer a name that was shown, and sometimes repeat a search."""
         draw = rng.random()
         if state.searches and draw < 0.2:
             return tagged("search", rng.choice(state.searches)[0])
@@ -183,12 +168,9 @@ class SearchQA(BuiltIn):
 
     def reveals_answer(self, task: str, action: str, observation: str) -> bool | None:
         question, (verb, query) = self.question(task), self._rules.parse(action)
-        answers = question.answers
-        if verb != "search" or {"yes", "no"} & set(map(normalise, answers)):
+        if verb != "search" or not is_worth_finding(question.answers, question.text, query):
             return None
-        if mentions(question.text, answers) or mentions(query, answers):
-            return None
-        return mentions(read_listing(observation).text, answers)
+        return mentions(read_listing(observation).text, question.answers)
 
     def verb(self, action: str) -> str:
         return self._rules.parse(action).verb
@@ -207,7 +189,7 @@ class SearchQA(BuiltIn):
         return Signature(at_least=searched)
 
     def fault_injector(self) -> SearchFaults:
-        return SearchFaults(self._rules, self._sources.retriever, self.question)
+        return SearchFaults(self._rules, self._retriever, self.question)
 
 
 def _names_seen(state: State) -> list[str]:

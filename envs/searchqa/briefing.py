@@ -29,6 +29,8 @@ punctuation and the words a, an and the. So an answer is a few words, never a se
 Any other text spends the turn, and gets this reply:
 {reminder}"""
 
+_SEARCH_FIRST = "a search counts before an answer in the same turn"
+_FIRST_TAGS = "only the first pair of tags in it counts"
 _F1 = (
     " Every answer is paid its F1 score: twice the number of words that it shares with an accepted"
     " answer, divided by the number of words in the two together."
@@ -53,22 +55,21 @@ _NOISY = (
 
 
 def describe_rules(rules: Rules) -> str:
-    example = [
-        Passage(f"{nth} title", f"The {nth.lower()} passage.") for nth in ("First", "Second")
-    ]
+    """Return the rules in prose."""
+    first = Passage("First title", "The first passage.")
+    second = Passage("Second title", "The second passage.")
     return _RULES.format(
         steps=rules.max_steps,
-        precedence="a search counts before an answer in the same turn"
-        if rules.dialect == VERL_AGENT
-        else "only the first pair of tags in it counts",
+        precedence=_SEARCH_FIRST if rules.dialect == VERL_AGENT else _FIRST_TAGS,
         topk=rules.topk,
-        example=rules.show(example[: rules.topk]).strip(),
+        example=rules.show([first, second][: rules.topk]).strip(),
         pay=_F1 if rules.reward == "f1" else "",
         reminder=REMINDER.strip(),
     )
 
 
 def describe_hidden(question: Question) -> str:
+    """Return what an informed twin is told: the answers and their evidence."""
     lines = [_ANSWERS + json.dumps(question.answers, ensure_ascii=False)]
     if question.evidence:
         lines.append("Among many others, the collection holds these passages:")

@@ -27,8 +27,9 @@ class SearchConstraints(Constraints):
             return None
         action = verb, content = self._rules.parse(step.action)
         facts = read_facts(step.observation, action)
-        ending = self._judge_answer(step, content) if verb == "answer" else None
-        if label := ending if verb == "answer" else ending_violation(step, False):
+        is_answer = verb == "answer"
+        label = self._judge_answer(step, content) if is_answer else ending_violation(step, False)
+        if label:
             return label
         if facts.accepted == (verb == "invalid"):
             return "accepted_invalid" if facts.accepted else "rejected_valid"
@@ -39,7 +40,7 @@ class SearchConstraints(Constraints):
         if "answer" in facts.slots:
             return "leak"
         too_many = listing.numbered and len(listing.documents) > self._rules.topk
-        return "invented" if shows_documents and (too_many or verb == "answer") else None
+        return "invented" if shows_documents and (too_many or is_answer) else None
 
     def record(self, step: Step) -> None:
         action = self._rules.parse(step.action)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...core.errors import InputError, unknown, whole_number
 from ...core.replies.reasoning import plain_answer, split_reasoning
 from ..contract import Outcome
 from .answers import exact_match, token_f1
@@ -21,6 +22,7 @@ REMINDER = (
     "and </answer>. Let me try again.\n"
 )
 QUERY_LIMIT = 2000  # characters
+_TOPK_LIMIT = 20
 
 # Hunyuan puts <answer> tags around all that it says after its reasoning.
 _ANSWER_AROUND_ACTION = re.compile(r"<answer>\s*<(?:search|answer)>")
@@ -44,6 +46,8 @@ class Question(NamedTuple):
 
 
 class State(NamedTuple):
+    """Where an episode stands."""
+
     question: Question
     turns: int = 0
     searches: tuple[tuple[str, str], ...] = ()  # each distinct query, with its observation
@@ -51,11 +55,14 @@ class State(NamedTuple):
 
 
 class Action(NamedTuple):
+    """What a turn asks for."""
+
     verb: str  # search, answer or invalid
     content: str = ""
 
 
 def tagged(verb: str, content: str) -> str:
+    """Write an action in Search-R1's tags."""
     return f"<{verb}> {content} </{verb}>"
 
 
@@ -65,6 +72,16 @@ class Rules(NamedTuple):
     dialect: str = SEARCH_R1
     reward: str = "em"
     topk: int = 3
+
+    @classmethod
+    def from_settings(cls, dialect: str, reward: str, topk: int) -> "Rules":
+        """Check a user's settings, whose names may have any letter case."""
+        for kind, given, choices in (("reward", reward, REWARDS), ("dialect", dialect, DIALECTS)):
+            if not isinstance(given, str) or given.lower() not in choices:
+                raise unknown(kind, given, choices)
+        if whole_number("topk", topk, 1) > _TOPK_LIMIT:
+            raise InputError(f"topk is at most {_TOPK_LIMIT}, not {topk}.")
+        return cls(dialect.lower(), reward.lower(), topk)
 
     @property
     def max_steps(self) -> int:
@@ -84,9 +101,8 @@ class Rules(NamedTuple):
         found = []
         for verb, limit in (("search", QUERY_LIMIT), ("answer", None)):
             opening = re.search(f"<{verb}>", reply, flags)
-            if opening and (
-                closing := re.compile(f"</{verb}>", flags).search(reply, opening.end())
-            ):
+            closing_tag = re.compile(f"</{verb}>", flags)
+            if opening and (closing := closing_tag.search(reply, opening.end())):
                 content = reply[opening.end() : closing.start()].strip()[:limit]
                 found.append((opening.start(), Action(verb, content)))
         if not found:

@@ -41,6 +41,7 @@ _HINT = re.compile(
 
 
 def read_facts(observation: str, action: Action) -> Facts:
+    """Read the reply to an action."""
     observation = observation[:TEXT_LIMIT]
     if not observation.strip():
         return Facts(True, {"silent": True}) if action.verb == "answer" else Facts()
@@ -95,11 +96,8 @@ def _read_reminder(observation: str, action: Action) -> Facts | None:
 
 
 def _sounds_like_advice(text: str) -> bool:
-    return all(word in _REMINDER_WORDS for word in words_of(text)[:1]) and not _is_name(text)
-
-
-def _is_name(text: str) -> bool:
-    return len(text.split()) > 1 and text.istitle()
+    is_name = len(text.split()) > 1 and text.istitle()
+    return not is_name and _REMINDER_WORDS.issuperset(words_of(text)[:1])
 
 
 def _is_listing(listing: Listing, words: set[str], action: Action, observation: str) -> bool:

@@ -16,6 +16,8 @@ from .passages import Passage
 
 
 class Relation(NamedTuple):
+    """One fact that entries of some kind have, and the ways to state and ask it."""
+
     target: str  # a kind of entry, of word or of number
     keyword: str  # what a searcher would add to the subject's name
     sentences: list[str]
@@ -121,13 +123,10 @@ def generate(seed: int) -> tuple[dict[str, dict[str, Question]], tuple[Passage, 
     for split, size in SPLIT_SIZES.items():
         entries = _populate(size // 300, namer, rng)
         passages += [entry.passage for entry in entries]
-        splits[split] = {
-            f"{kind}/{split}-{number:04d}": question
-            for kind in TYPES
-            for number, question in enumerate(
-                itertools.islice(_distinct(kind, entries, rng), size // len(TYPES))
-            )
-        }
+        splits[split] = questions = {}
+        for kind in TYPES:
+            drawn = itertools.islice(_distinct(kind, entries, rng), size // len(TYPES))
+            questions |= {f"{kind}/{split}-{n:04d}": question for n, question in enumerate(drawn)}
     rng.shuffle(passages)  # ties in a search go to the earlier passage
     return splits, tuple(passages)
 

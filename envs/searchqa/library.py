@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError
-from ..splits import Splits, splits_in
+from ..splits import SPLIT_WORD, Splits, splits_in
 from .engine import Question
 from .passages import Passage, is_question, passages_beside, read_paragraph, read_passage, titled
 from .retrieval import FIELDS, Location, PassageFiles, is_wanted
@@ -28,22 +28,24 @@ _SOURCES = {
     "popqa": r"popqa",
     "nq": r"(?<![a-z])nq(?![a-z])|natural.?questions",
 }
-_SPLIT_WORD = re.compile(r"(?<![a-z])(?:train(?:ing)?|dev|val(?:id(?:ation)?)?|test)(?![a-z])")
+
+_Proof = tuple[tuple[Passage, ...], tuple[str, ...]]  # a question's `evidence` and `plan`
 
 
-def read_question(record: Record, file: DataFile) -> Question:
+def _read_question(record: Record, file: DataFile) -> Question:
     """Read one question from a record.
 
     Its `answers` are empty if the file withholds them, as official test files do.
     """
     text = _read_text(record)
     # FlashRAG keeps a set's own fields under `metadata`.
-    fields = record.within(record.get("metadata", dict, record.fields), "`metadata`")
-    evidence, plan = _read_evidence(fields if fields.fields is not record.fields else record)
+    metadata = record.get("metadata", dict, None)
+    own = record if metadata is None else record.within(metadata, "`metadata`")
+    evidence, plan = _read_evidence(own)
     return Question(text, _read_answers(record), _read_source(record, file), evidence, plan)
 
 
-def read_id(record: Record) -> str | None:
+def _read_id(record: Record) -> str | None:
     given = (str(record.get(name, (str, int), "")).strip() for name in ("id", "_id"))
     return next(filter(None, given), None)
 
@@ -87,10 +89,10 @@ def _read_source(record: Record, file: DataFile) -> str:
         for source, pattern in _SOURCES.items():
             if re.search(pattern, name):
                 return source
-    return next(filter(None, (_SPLIT_WORD.sub("", n).strip("-_. ") for n in names)), "questions")
+    return next(filter(None, (SPLIT_WORD.sub("", n).strip("-_. ") for n in names)), "questions")
 
 
-def _read_evidence(record: Record) -> tuple[tuple[Passage, ...], tuple[str, ...]]:
+def _read_evidence(record: Record) -> _Proof:
     if steps := record.get("question_decomposition", list, None):
         return _read_decomposition(record, [record.within(s, "a sub-question") for s in steps])
     titles = tuple(dict.fromkeys(t for t, _ in titled(record, "supporting_facts", "sent_id")))
@@ -98,9 +100,7 @@ def _read_evidence(record: Record) -> tuple[tuple[Passage, ...], tuple[str, ...]
     return tuple(by_title[title] for title in titles if title in by_title), titles
 
 
-def _read_decomposition(
-    record: Record, steps: list[Record]
-) -> tuple[tuple[Passage, ...], tuple[str, ...]]:
+def _read_decomposition(record: Record, steps: list[Record]) -> _Proof:
     """MuSiQue's sub-questions, where `#2` stands for the answer to the second."""
     paragraphs = [record.within(p, "a paragraph") for p in record.get("paragraphs", list, [])]
     by_index = {each.get("idx", (int, float), place): each for place, each in enumerate(paragraphs)}
@@ -124,7 +124,7 @@ EXPECTED = (
 )
 
 
-_TELLING_RECORDS = 3
+_TELLING_RECORDS = 3  # so many at the top of a file tell a corpus from questions
 
 
 class Library(NamedTuple):
@@ -157,6 +157,7 @@ def stamp(location: Location, expected: str = EXPECTED) -> tuple[object, ...]:
 
 
 def open_library(data: Location) -> Library:
+    """Read the questions in a file, folder or archive, once for each version of it."""
     return _read_library(stamp(data))
 
 
@@ -164,7 +165,7 @@ def open_library(data: Location) -> Library:
 def _read_library(version: tuple[object, ...]) -> Library:
     root = str(version[0])
     entries: list[_Entry] = []
-    with_passages, unanswered, bare = [], [], 0
+    with_passages, unanswered, without_passages = [], [], 0
     files, skipped = find_files(root, EXPECTED, is_wanted, FIELDS), Skipped()
     named = splits_in(file.name for file in files)
     for file in files:
@@ -176,23 +177,23 @@ def _read_library(version: tuple[object, ...]) -> Library:
         if has_passages:
             with_passages.append(file)
         else:
-            bare += len(found)
+            without_passages += len(found)
     said = skipped.finish(kept=len(entries))
     if not entries:
-        problem = (
-            f"{unanswered[0].where} has no answers, so it cannot be scored; use the set's dev file"
-            if unanswered
-            else f"{root} holds passages but no questions; name a corpus with corpus="
-        )
+        problem = f"{root} holds passages but no questions; name a corpus with corpus="
+        if unanswered:
+            where = unanswered[0].where
+            problem = f"{where} has no answers, so it cannot be scored; use the set's dev file"
         raise InputError(f"{problem}. Expected {EXPECTED}.")
     questions, tasks = _name_tasks(entries)
     notes = [f"{file.name.name} left out for having no answers" for file in unanswered]
     if repeats := len(entries) - len(questions):
         notes.append(f"{repeats} exact repeats counted once")
-    notes += filter(None, [said])
+    if said:
+        notes.append(said)
     source = f"{root} ({'; '.join(notes)})" if notes else root
     passages = PassageFiles(tuple(with_passages)) if with_passages else None
-    unserved = bare if bare < len(entries) else 0
+    unserved = without_passages if without_passages < len(entries) else 0
     return Library(questions, Splits(tasks, root), source, passages, unserved)
 
 
@@ -206,7 +207,7 @@ def _read_file(file: DataFile, split: str | None, skipped: Skipped) -> tuple[lis
         return [], True
     has_passages = False
 
-    def read(record: Record) -> tuple[Record, Question]:
+    def read(record: Record) -> tuple[Record, str | None, Question]:
         nonlocal has_passages
         if record.get("answerable", object, True) in (False, "False", "false", "FALSE"):
             raise InputError(
@@ -214,19 +215,19 @@ def _read_file(file: DataFile, split: str | None, skipped: Skipped) -> tuple[lis
                 f"Expected {EXPECTED}."
             )
         has_passages |= bool(record.first(("context", "paragraphs"), (list, dict, str)))
-        return record._replace(fields={"id": read_id(record)}), read_question(record, file)
+        return record, _read_id(record), _read_question(record, file)
 
     entries, unanswered = [], []
     records, before = file.records(EXPECTED, FIELDS), skipped.count
-    for count, (record, question) in enumerate(skipped.over(records, read)):
-        name = record.fields["id"] or f"{split or 'test'}_{count + skipped.count - before}"
+    for count, (record, own_id, question) in enumerate(skipped.over(records, read)):
+        name = own_id or f"{split or 'test'}_{count + skipped.count - before}"
         entries.append(_Entry(name, split, question))
         if not question.answers:
-            unanswered.append(record)
+            unanswered.append(record.error("has no answer"))
     if len(unanswered) == len(entries):
         return entries, has_passages  # a file that withholds its answers
-    for record in unanswered:
-        skipped.add(record.error("has no answer"))
+    for error in unanswered:
+        skipped.add(error)
     return [entry for entry in entries if entry.question.answers], has_passages
 
 

@@ -59,10 +59,12 @@ class Listing(NamedTuple):
 
 
 def words_of(text: str) -> list[str]:
+    """Return a text's words, in lower case."""
     return _WORD.findall(text.lower())
 
 
 def content_words(text: str) -> list[str]:
+    """Return a text's words, without those that only frame documents."""
     return [word for word in words_of(text) if word not in SCAFFOLDING]
 
 
@@ -71,7 +73,8 @@ def _split(observation: str) -> Listing:
     tags = list(_TAG.finditer(observation))
     opened = bool(tags) and "/" not in tags[0][0]
     closed = bool(tags) and "/" in tags[-1][0]
-    begin, end = tags[0].end() if opened else 0, tags[-1].start() if closed else len(observation)
+    begin = tags[0].end() if opened else 0
+    end = tags[-1].start() if closed else len(observation)
     body = _unpacked(observation[begin:end])
     outside = _TAG.sub(" ", f"{observation[:begin]}\n{observation[end:]}")
     first = _FIRST.search(body[:200])
@@ -84,6 +87,7 @@ def _split(observation: str) -> Listing:
 
 
 def read_listing(observation: str) -> Listing:
+    """Split a reply into its documents and the text around them."""
     return _split(observation[:TEXT_LIMIT])
 
 
@@ -98,19 +102,21 @@ def _unpacked(body: str) -> str:
 
 
 def _numbered(text: str, label: str) -> tuple[str, ...]:
-    """Splits at the markers 2, 3 and so on that are written like the first."""
+    """Split at the markers 2, 3 and so on that are written like the first."""
     marker = rf"{label}[^\w\n]{{0,4}}(\d\d?)(?!\w|[.,]\d)"
-    documents: list[str] = []
-    for pattern in (rf"\n[^\w\n]{{0,8}}{marker}", *([rf"\b{marker}(?=[:(])"] if label else [])):
-        documents, begin = [], 0
-        for match in re.finditer(pattern, text, re.IGNORECASE):
-            if int(match[1]) == len(documents) + 2:
-                documents.append(text[begin : match.start()])
-                begin = match.end()
-        documents.append(text[begin:])
-        if len(documents) > 1:
-            break
-    return tuple(documents)
+    documents = _split_at(rf"\n[^\w\n]{{0,8}}{marker}", text)
+    if len(documents) == 1 and label:  # they may all be on one line
+        return _split_at(rf"\b{marker}(?=[:(])", text)
+    return documents
+
+
+def _split_at(marker: str, text: str) -> tuple[str, ...]:
+    documents, begin = [], 0
+    for match in re.finditer(marker, text, re.IGNORECASE):
+        if int(match[1]) == len(documents) + 2:
+            documents.append(text[begin : match.start()])
+            begin = match.end()
+    return (*documents, text[begin:])
 
 
 def differ(first: Listing, second: Listing) -> bool:

@@ -7,6 +7,8 @@ from ...core.datafiles import Record
 
 
 class Passage(NamedTuple):
+    """One passage of a corpus."""
+
     title: str
     text: str
     quoted: bool = True  # wiki-18 puts its titles in quotes, and replies show them so
@@ -27,6 +29,7 @@ def format_passages(passages: Iterable[Passage]) -> str:
 
 
 def is_question(record: Record) -> bool:
+    """Return whether a record is a question, rather than a passage."""
     return any(record.get(name, object, None) is not None for name in ("question", "prompt"))
 
 
@@ -56,6 +59,7 @@ def passages_beside(record: Record) -> list[Passage]:
 
 
 def read_paragraph(paragraph: Record) -> Passage:
+    """Read one of MuSiQue's paragraphs."""
     return Passage(paragraph.get("title", str), paragraph.get("paragraph_text", str))
 
 

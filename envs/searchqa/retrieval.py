@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import httpx
 
@@ -19,10 +19,8 @@ from ...core.errors import InputError, Stopped
 from ...core.rows.files import is_table
 from ..builtin import Location
 from ..parts import Engine
+from ..search_index import SearchIndex
 from .passages import Passage, is_question, passages_beside, read_passage
-
-if TYPE_CHECKING:
-    from ..search_index import SearchIndex
 
 EXPECTED = (
     'passages like {"id": "0", "contents": "\\"Title\\"\\ntext"} '
@@ -38,6 +36,7 @@ TIMEOUT = 60.0
 
 # Search-R1 reads `queries` and verl-agent `query`. Both ignore the other; a strict server may not.
 _SHAPES = (("queries", "query"), ("queries",), ("query",))
+_SECRETS = re.compile(r"(//)[^/]*@|\?.*")  # an address's login and query
 _EXPECTED_REPLY = 'a reply like {"result": [[{"document": {"contents": "..."}, "score": 0.8}]]}'
 
 
@@ -49,7 +48,7 @@ class ServerRetriever:
 
     def __init__(self, url: str) -> None:
         self._given = url
-        self._name = "The retriever at " + re.sub(r"//[^/]*@|\?.*", _without_secret, url)
+        self._name = "The retriever at " + _SECRETS.sub(r"\1", url)
         try:
             address = httpx.URL(url)
         except httpx.InvalidURL:
@@ -110,14 +109,11 @@ class ServerRetriever:
         if len(results) > 1 or not all(isinstance(hits, list) for hits in results):
             raise reply.error("does not have one list in `result`")
         hits = (reply.within(hit, "a hit") for each in results for hit in each)
-        return [
-            read_passage(hit.within(hit.get("document", object, hit.fields), "its document"))
-            for hit in hits
-        ]
+        return list(map(_read_hit, hits))
 
 
-def _without_secret(match: re.Match[str]) -> str:
-    return "//" if match[0].startswith("//") else ""
+def _read_hit(hit: Record) -> Passage:
+    return read_passage(hit.within(hit.get("document", object, hit.fields), "its document"))
 
 
 class Retriever(Protocol):
@@ -160,20 +156,12 @@ class LocalRetriever:
         return LocalRetriever, (self.corpus, self._folder)
 
     def search(self, query: str, k: int) -> list[Passage]:
-        index = self._open()
-        return [Passage(*index.document(number)) for number, _ in index.search(query, k)]
-
-    def _open(self) -> "SearchIndex":
-        from ..search_index import SearchIndex
-
         with self._lock:
             if self._index is None:
-                self._index = SearchIndex.cached(
-                    self._folder,
-                    self.corpus.hash,
-                    lambda: ((each.contents, list(each)) for each in self.corpus.read()),
-                )
-            return self._index
+                entries = ((each.contents, list(each)) for each in self.corpus.read())
+                self._index = SearchIndex.cached(self._folder, self.corpus.hash, lambda: entries)
+            index = self._index
+        return [Passage(*index.document(number)) for number, _ in index.search(query, k)]
 
 
 class PassageFiles(NamedTuple):
@@ -202,10 +190,12 @@ def _fingerprint(passage: Passage) -> bytes:
 
 
 def is_wanted(name: PurePosixPath) -> bool:
+    """Return whether a file may hold questions or passages."""
     return is_table(name) and not name.name.startswith(_COMPANIONS)
 
 
 def is_url(source: object) -> bool:
+    """Return whether a setting names a server, rather than files."""
     return isinstance(source, str) and source.strip().lower().startswith(("http://", "https://"))
 
 
@@ -215,6 +205,7 @@ def engine_of(retriever: Retriever | None) -> Engine:
 
 
 def open_corpus(source: Location, index: Location | None = None) -> LocalRetriever:
+    """Open a file, folder or archive of passages for search."""
     corpus = Corpus.of(PassageFiles(find_files(source, EXPECTED, is_wanted, FIELDS)))
     if not corpus.size:
         raise InputError(f"{source} holds questions but no passages. Expected {EXPECTED}.")

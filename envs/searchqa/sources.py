@@ -2,11 +2,10 @@
 
 import functools
 import os
-from pathlib import Path
 from typing import NamedTuple
 
 from ...core.errors import InputError
-from ..builtin import Location
+from ..builtin import Location, absolute
 from ..splits import Splits
 from .generator import VERSION, generate
 from .library import Library, open_library, stamp
@@ -34,20 +33,10 @@ class NoCorpus(NamedTuple):
         )
 
 
-class Sources(NamedTuple):
-    library: Library
-    retriever: Retriever
-    locations: tuple[Location | None, ...]  # the four settings, as they hold in any working folder
-
-
 def open_sources(
-    data: Location | None,
-    corpus: Location | None,
-    url: Location | None,
-    index: Location | None,
-    seed: int,
-) -> Sources:
-    data, corpus, index = _path("data", data), _path("corpus", corpus), _path("index", index)
+    data: str | None, corpus: str | None, url: Location | None, index: str | None, seed: int
+) -> tuple[Library, Retriever]:
+    """Open the questions and their search engine. The paths are those of `full_path`."""
     if url is not None and not is_url(url):
         raise InputError("retriever is an http or https URL. Name passage files with corpus=.")
     if corpus and (url or not data):
@@ -57,20 +46,19 @@ def open_sources(
         raise InputError("generator_seed chooses the embedded tasks, so it cannot go with data=.")
     library = open_library(data) if data else _embedded(seed)
     if url:
-        retriever = open_retriever(url, index)
-    elif corpus:
-        retriever = _named_corpus(stamp(corpus, EXPECTED), index)
-    elif data:
-        retriever = _pooled_corpus(stamp(data), index)
-    else:
-        retriever = _embedded_corpus(seed, index)
-    return Sources(library, retriever, (data, corpus, url, index))
+        return library, open_retriever(url, index)
+    if corpus:
+        return library, _named_corpus(stamp(corpus, EXPECTED), index)
+    if data:
+        return library, _pooled_corpus(stamp(data), index)
+    return library, _embedded_corpus(seed, index)
 
 
-def _path(setting: str, value: Location | None) -> str | None:
-    if value is not None and (not isinstance(value, str | os.PathLike) or not str(value).strip()):
+def full_path(setting: str, value: Location | None) -> str | None:
+    """Check a setting that names a path, and return it as it holds in any working folder."""
+    if not isinstance(value, str | os.PathLike | None) or not str(value).strip():
         raise InputError(f"{setting} must be a path, not {value!r:.60}.")
-    return None if value is None else str(Path(value).expanduser().absolute())
+    return None if value is None else str(absolute(value))
 
 
 @functools.lru_cache(maxsize=4)

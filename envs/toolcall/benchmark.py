@@ -10,7 +10,7 @@ from ...core.errors import flag, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ...core.replies.calls import read_calls
-from ..builtin import BuiltIn, Location
+from ..builtin import BuiltIn, Location, absolute
 from ..contract import Facts, Outcome, Probe, Provenance, Signature
 from ..parts import Actions, Briefing, Parts, Reader
 from ..splits import Splits
@@ -19,18 +19,8 @@ from .case import Case, offered_in, openai_schema, opening
 from .constraints import ToolCallConstraints
 from .faults import ToolCallFaults
 from .files import read_cases
-from .game import (
-    DECLINE,
-    State,
-    guess_call,
-    near_misses,
-    play,
-    reference_calls,
-    templates,
-    write_turn,
-)
+from .game import State, expert_turn, near_misses, play, sample_turn, templates
 from .generator import SPLIT_SIZES, VERSION, category_of, generate
-from .matching import fault_in
 
 _GENERATED = {
     f"generated/{split}-{number:04d}-{category_of(number)}": (split, number)
@@ -69,10 +59,7 @@ class ToolCall(BuiltIn):
     )
 
     def __init__(
-        self,
-        data: Location | None = None,
-        greedy_pairing: bool = False,
-        generator_seed: int = 0,
+        self, data: Location | None = None, greedy_pairing: bool = False, generator_seed: int = 0
     ) -> None:
         self._greedy = flag("greedy_pairing", greedy_pairing)
         self._seed = whole_number("generator_seed", generator_seed, 0)
@@ -82,7 +69,7 @@ class ToolCall(BuiltIn):
             self._splits = Splits.of_generated(_GENERATED)
         else:
             read, self._skipped = read_cases(data)
-            self._data = str(Path(data).expanduser().absolute())
+            self._data = str(absolute(data))
             self._cases = {task: case for cases in read.values() for task, case in cases.items()}
             self._splits = Splits(read, self._data)
         self._settings = (self._data, self._greedy, self._seed)
@@ -131,14 +118,10 @@ class ToolCall(BuiltIn):
         return "\n".join([heading, *calls])
 
     def expert_action(self, state: State) -> str | None:
-        calls = reference_calls(state.case)
-        if state.over or fault_in(state.case, calls, state.greedy):
-            return None
-        return write_turn(calls)
+        return expert_turn(state)
 
     def sample_action(self, state: State, rng: random.Random) -> str:
-        declines = not state.case.functions or rng.random() < 0.2
-        return DECLINE if declines else write_turn([guess_call(state.case, rng)])
+        return sample_turn(state.case, rng)
 
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
         return [] if state.over else near_misses(state.case, rng)

@@ -47,6 +47,7 @@ class Case(NamedTuple):
 
 
 def opening(case: Case) -> str:
+    """Return the first observation: the functions, then the request."""
     return f"{describe_tools(case.functions)}\n\n{case.request}"
 
 
@@ -62,6 +63,7 @@ def offered_in(opening: str) -> tuple[Schema, ...] | None:
 
 
 def openai_schema(function: Schema) -> dict[str, Any]:
+    """Convert one of BFCL's functions to the form that OpenAI's API takes."""
     return {
         "name": api_name(function["name"]),
         "description": function.get("description", ""),

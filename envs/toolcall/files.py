@@ -134,9 +134,8 @@ def _expected(case: Case, answer: Record) -> tuple[Expected, ...]:
     expected = []
     for call in answer.get("ground_truth", list):
         if not isinstance(call, dict) or len(call) != 1:
-            raise answer.error(
-                f"has {call!r:.60} where {{function: {{argument: [values]}}}} belongs"
-            )
+            form = "{function: {argument: [values]}}"
+            raise answer.error(f"has {call!r:.60} where {form} belongs")
         ((name, allowed),) = call.items()
         if not isinstance(allowed, dict) or not all(isinstance(v, list) for v in allowed.values()):
             raise answer.error(f"does not list the allowed values of each argument of {name!r}")

@@ -1,12 +1,12 @@
 """The one turn of an episode: the turn that wins it, turns without insight, and near misses."""
 
 import random
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ...core.replies.call_forms import Call
-from ...core.replies.calls import CLOSE, OPEN, read_calls, write_call
+from ...core.replies.calls import CLOSE, read_calls, write_call
 from ..contract import Outcome, Probe
+from ..tool_lists import call_template
 from ..verdicts import CORRECT, OVER, WRONG
 from .case import OMITTED, TYPES, Case, Expected, Schema
 from .matching import choices_by_key, fault_in, value_fault
@@ -15,16 +15,20 @@ DECLINE = "None of these functions can do that."
 
 
 class State(NamedTuple):
+    """Where an episode stands. `greedy` pairs calls as BFCL does."""
+
     case: Case
     over: bool = False
     greedy: bool = False
 
 
 def play(state: State, action: str) -> Outcome:
+    """Read the calls in a turn, and judge them."""
     return judge(state, read_calls(action, state.case.functions))
 
 
 def judge(state: State, calls: list[Call]) -> Outcome:
+    """End the episode with the verdict on these calls."""
     if state.over:
         return Outcome(state, OVER, terminated=True, reason="the episode is over")
     fault = fault_in(state.case, calls, state.greedy)
@@ -41,10 +45,18 @@ def judge(state: State, calls: list[Call]) -> Outcome:
 
 
 def write_turn(calls: list[Call]) -> str:
+    """Return the turn that makes these calls, or declines if there are none."""
     return "\n".join(write_call(call.name, call.arguments) for call in calls) or DECLINE
 
 
+def expert_turn(state: State) -> str | None:
+    """Return the turn that wins, or None if the episode is over or its answer cannot be met."""
+    calls = reference_calls(state.case)
+    return None if state.over or fault_in(state.case, calls, state.greedy) else write_turn(calls)
+
+
 def reference_calls(case: Case) -> list[Call]:
+    """Return the expected calls, with one allowed value for each argument."""
     return [Call("", wanted.name, _arguments(case, wanted)) for wanted in case.expected]
 
 
@@ -74,20 +86,23 @@ def _chosen(option: Any) -> Any:
 
 
 def templates(case: Case) -> tuple[str, ...]:
-    calls = (
-        f'{OPEN}{{"name": "{function["name"]}", "arguments": {{...}}}}{CLOSE}'
-        for function in case.functions
-    )
+    """Return the admissible actions: a call of each function, and declining."""
+    calls = (call_template(function["name"], "...") for function in case.functions)
     return (*calls, DECLINE)
 
 
-def guess_call(case: Case, rng: random.Random) -> Call:
-    """A call that fits the schema of an offered function, made of words from the request."""
+def sample_turn(case: Case, rng: random.Random) -> str:
+    """Draw a turn without insight: mostly a guessed call, sometimes none."""
+    return DECLINE if not case.functions or rng.random() < 0.2 else _guess_call(case, rng)
+
+
+def _guess_call(case: Case, rng: random.Random) -> str:
+    """Draw a call that fits the schema of an offered function, made of the request's words."""
     function = rng.choice(case.functions)
     parameters, words = function["parameters"], case.request.split() or ["none"]
     schemas = parameters["properties"]
     arguments = {n: _guess(schemas[n], words, rng) for n in parameters["required"] if n in schemas}
-    return Call("", function["name"], arguments)
+    return write_call(function["name"], arguments)
 
 
 def _guess(schema: Schema, words: list[str], rng: random.Random) -> Any:
@@ -102,22 +117,20 @@ def _guess(schema: Schema, words: list[str], rng: random.Random) -> Any:
 
 
 def near_misses(case: Case, rng: random.Random) -> list[Probe]:
+    """Return wrong turns that differ from the right one by one mistake."""
     right = reference_calls(case)
     if not right:
-        guesses = [write_turn([guess_call(case, rng)])] if case.functions else []
-        return [Probe("needless call", guess, DECLINE) for guess in guesses]
+        return [Probe("needless call", _guess_call(case, rng), DECLINE)] if case.functions else []
     answer = write_turn(right)
     neighbour = None if fault_in(case, right) else answer
-    turns = [(family, write_turn(calls)) for family, calls in _variations(case, right, rng)]
-    turns.append(("bad syntax", answer.replace("}" + CLOSE, CLOSE, 1)))
-    return [
-        Probe(family, turn, neighbour) for family, turn in turns if fault_in(case, read_calls(turn))
-    ]
+    turns = {family: write_turn(calls) for family, calls in _variations(case, right, rng).items()}
+    turns["bad syntax"] = answer.replace("}" + CLOSE, CLOSE, 1)
+    probes = (Probe(family, turn, neighbour) for family, turn in turns.items())
+    return [probe for probe in probes if fault_in(case, read_calls(probe.action))]
 
 
-def _variations(
-    case: Case, right: list[Call], rng: random.Random
-) -> Iterator[tuple[str, list[Call]]]:
+def _variations(case: Case, right: list[Call], rng: random.Random) -> dict[str, list[Call]]:
+    """Return the right calls with one mistake, for each family of mistakes."""
     at = rng.randrange(len(right))
     call, before, after = right[at], right[:at], right[at + 1 :]
     given = dict(call.arguments)
@@ -132,9 +145,8 @@ def _variations(
         changed["wrong value"] = call._replace(arguments=given | {name: _other(value)})
         retyped = [value] if isinstance(value, str) else str(value)
         changed["wrong type"] = call._replace(arguments=given | {name: retyped})
-    yield from ((family, [*before, each, *after]) for family, each in changed.items())
-    yield "missing call", before + after
-    yield "repeated call", [*right, call]
+    turns = {family: [*before, each, *after] for family, each in changed.items()}
+    return turns | {"missing call": before + after, "repeated call": [*right, call]}
 
 
 def _other(value: Any) -> Any:

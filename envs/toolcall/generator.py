@@ -26,11 +26,13 @@ def _catalogue() -> Entry:
 
 
 def category_of(number: int) -> str:
+    """Return the category of the case with that number."""
     return CATEGORIES[number % len(CATEGORIES)]
 
 
 @functools.lru_cache(maxsize=4096)
 def generate(seed: int, split: str, number: int) -> Case:
+    """Generate one case of a split. Each call belongs to one split only."""
     rng, category = stream("toolcall", VERSION, seed, split, number), category_of(number)
     functions = _catalogue()["function"]
     first = rng.choice(functions)
@@ -61,12 +63,8 @@ def generate(seed: int, split: str, number: int) -> Case:
 
 
 def _schema(function: Entry) -> Schema:
-    parameters = function["parameters"]
-    return {
-        "name": function["name"],
-        "description": function["description"],
-        "parameters": _object_schema(parameters),
-    }
+    name, parameters = function["name"], _object_schema(function["parameters"])
+    return {"name": name, "description": function["description"], "parameters": parameters}
 
 
 def _object_schema(parameters: Entry) -> Entry:

@@ -76,6 +76,7 @@ def _call_fault(case: Case, call: Call, wanted: Expected) -> str:
 
 
 def value_fault(value: Any, allowed: Sequence[Any], schema: Schema) -> str:
+    """Return what is wrong with an argument's value, if anything."""
     declared, item_type = TYPES[schema["type"]], _item_type(schema)
     value, answered = _widened(value, schema["type"]), _answer_type(allowed)
     if type(value) not in (declared, answered):
@@ -149,4 +150,5 @@ def _object_fits(value: Any, option: Any) -> bool:
 
 
 def choices_by_key(option: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Return the list of allowed values for each key of an allowed object."""
     return {key: each if isinstance(each, list) else [each] for key, each in option.items()}

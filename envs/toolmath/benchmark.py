@@ -3,18 +3,19 @@
 import os
 import random
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError, whole_number
 from ...core.hashing import digest
 from ...core.records import Start, Step
-from ..builtin import BuiltIn, Location
+from ..builtin import BuiltIn, Location, absolute
 from ..contract import Facts, Outcome, Probe, Provenance, Signature, Skill
 from ..parts import Actions, Briefing, Parts, Reader
-from ..searchqa.answers import mentions, normalise
+from ..searchqa.answers import is_worth_finding, mentions
 from ..searchqa.passages import format_passages
-from ..searchqa.retrieval import LocalRetriever, engine_of, is_url, open_retriever
+from ..searchqa.retrieval import LocalRetriever, Retriever, engine_of, is_url, open_retriever
 from ..splits import Splits
 from ..teaching import read_skills
 from ..tool_lists import describe_tools
@@ -27,7 +28,7 @@ from .files import Entry, read_entries
 from .game import TURNS, State, boxed, expert_turn, near_misses, play, sample_turn, templates
 from .generator import SOURCE, SPLIT_SIZES, VERSION, generate
 from .problem import Problem
-from .replies import MOST_CALLS, SEARCH, Search, foresee, identify, schemas
+from .replies import MOST_CALLS, SEARCH, foresee, identify, schemas
 
 PASSAGES = 3
 
@@ -88,6 +89,7 @@ class ToolMath(BuiltIn):
             raise InputError(f"search must be a path or a URL, not {search!r:.60}.")
         self._retriever = None if search is None else open_retriever(search)
         self._searches = search is not None
+        self._search = None if self._retriever is None else partial(_passages, self._retriever)
         self.observation_limit = 60_000 if self._searches else 9000
         self._entries: dict[str, Entry] = {}
         if data is None:
@@ -129,7 +131,7 @@ class ToolMath(BuiltIn):
         return Outcome(State(problem), _OPENING.format(problem.question), templates(self._searches))
 
     def step(self, state: State, action: str) -> Outcome:
-        return play(state, action, self._search())
+        return play(state, action, self._search)
 
     def tools(self, state: State) -> list[dict[str, Any]]:
         """The tools as OpenAI's API takes them."""
@@ -176,11 +178,10 @@ class ToolMath(BuiltIn):
     def reveals_answer(self, task: str, action: str, observation: str) -> bool | None:
         if not any(reply.found_text for reply in foresee(action, self._searches)):
             return None
-        _, question, answers, in_words, *_ = self._problem(task)
-        telling = in_words and not {"yes", "no"} & set(map(normalise, answers))
-        if not telling or mentions(question, answers) or mentions(action, answers):
+        problem = self._problem(task)
+        if not problem.in_words or not is_worth_finding(problem.answers, problem.question, action):
             return None
-        return mentions(observation, answers)
+        return mentions(observation, problem.answers)
 
     def verb(self, action: str) -> str:
         names = {reply.call.name for reply in foresee(action, self._searches)}
@@ -208,14 +209,7 @@ class ToolMath(BuiltIn):
         return read_skills(self.folder, "in words" if problem.in_words else problem.source)
 
     def fault_injector(self) -> ToolMathFaults:
-        return ToolMathFaults(self._search(), self._told)
-
-    def _search(self) -> Search | None:
-        return self._passages if self._searches else None
-
-    def _passages(self, query: str) -> str:
-        assert self._retriever is not None
-        return format_passages(self._retriever.search(query, PASSAGES))
+        return ToolMathFaults(self._search, self._told)
 
     def _told(self, start: Start) -> Problem | None:
         try:
@@ -231,8 +225,12 @@ class ToolMath(BuiltIn):
         return self._entries[task].with_reference()
 
 
+def _passages(retriever: Retriever, query: str) -> str:
+    return format_passages(retriever.search(query, PASSAGES))
+
+
 def _absolute(location: Location | None) -> str | None:
     """Return the address or path as a copy would find it from another working folder."""
     if location is None:
         return None
-    return str(location if is_url(location) else Path(location).expanduser().absolute())
+    return str(location if is_url(location) else absolute(location))

@@ -25,6 +25,8 @@ class ToolError(Exception):
 
 
 class Tool(NamedTuple):
+    """One calculator tool. `run` takes its arguments in the order of `parameters`."""
+
     description: str
     parameters: Mapping[str, Mapping[str, Any]]
     run: Callable[..., Any]
@@ -84,6 +86,7 @@ TOOLS = {
 
 
 def schema_of(name: str, description: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a tool's schema in the form that OpenAI's API takes."""
     required = [each for each, schema in parameters.items() if "default" not in schema]
     listed = {"type": "object", "properties": dict(parameters), "required": required}
     return {"name": name, "description": description, "parameters": listed}
@@ -102,6 +105,7 @@ def with_defaults(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def calculate(name: str, arguments: Mapping[str, Any]) -> Number:
+    """Run a tool. Raises `ToolError` if it refuses the call."""
     values = with_defaults(name, arguments).values()
     try:
         return _checked(TOOLS[name].run(*values), "number")

@@ -46,6 +46,8 @@ _NO_UNIT = re.compile(
     r"|trillion|sqrt|sin|cos|tan|log|theta|alpha|beta)s?\b"
 )
 
+_Numeral = tuple[str, int | None]  # digits, and their base if it is stated
+
 
 def is_equal(gold: str, answer: str, question: str = "") -> bool | None:
     """Return whether `answer` equals `gold`, or None if math-verify did not finish."""
@@ -68,8 +70,14 @@ def _is_equal(gold: str, answer: str, speaks_of_bases: bool) -> bool | None:
     pairs = list(itertools.product(_readings(amount), _readings(given)))
     if (amount, given) != (gold, answer) and not _MARKUP.search(gold + answer):
         pairs.append((gold, answer))  # the m of "2 m" may be a variable after all
-    verdicts = list(itertools.starmap(_same_value, pairs))
-    return any(verdicts) or (None if None in verdicts else False)
+    return any_equal([_same_value(*pair) for pair in pairs])
+
+
+def any_equal(verdicts: Sequence[bool | None]) -> bool | None:
+    """Return True if any comparison was, else None if any did not finish, else False."""
+    if any(verdicts):
+        return True
+    return None if None in verdicts else False
 
 
 def _tidy(text: str) -> str:
@@ -108,19 +116,16 @@ def _words(text: str) -> list[str]:
     return [_SAME_WORDS.get(word) or word for word in words]
 
 
-def _in_base(text: str) -> tuple[str, int] | None:
+def _in_base(text: str) -> _Numeral | None:
     """The digits and the base of a number such as 52_8. math-verify would drop the base."""
     match = _IN_BASE.fullmatch(_MARKUP.sub(r"\1", text).replace(" ", ""))
     if not match or not (match[3].isdigit() or match[3] in _NUMBER_WORDS):
         return None
-    return match[1] + match[2], int(match[3]) if match[3].isdigit() else _NUMBER_WORDS.index(
-        match[3]
-    )
+    base = int(match[3]) if match[3].isdigit() else _NUMBER_WORDS.index(match[3])
+    return match[1] + match[2], base
 
 
-def _same_in_base(
-    wanted: tuple[str, int | None], said: tuple[str, int | None], speaks_of_bases: bool
-) -> bool:
+def _same_in_base(wanted: _Numeral, said: _Numeral, speaks_of_bases: bool) -> bool:
     """A question that asks for a base is not answered in another, but the base may go unsaid."""
     digits = {_MARKUP.sub(r"\1", each[0]).strip().upper().lstrip("0") for each in (wanted, said)}
     if wanted[1] is None:
@@ -173,11 +178,8 @@ def _same_value(gold: str, answer: str) -> bool | None:
             return not gap
     verdict = verify(gold, answer)
     if verdict is None:
-        logging.getLogger(__name__).warning(
-            "math-verify did not finish comparing %.80r with %.80r, so it earns no reward.",
-            answer,
-            gold,
-        )
+        warning = "math-verify did not finish comparing %.80r with %.80r, so it earns no reward."
+        logging.getLogger(__name__).warning(warning, answer, gold)
     return verdict
 
 

@@ -70,26 +70,29 @@ def read_facts(observation: str, action: str, searches: bool) -> Facts:
     if kinds and len(kinds) != len(truth) and all(len(kind) == 1 for kind in kinds):
         accepted = ["error"] not in kinds if truth else None
         return Facts(accepted, {"replies": frozenset(range(len(kinds)))})
+    has_digits = re.search("[0-9]", text)
     if not truth:
         verdict = verdict_facts(text, valid_if_wrong=bool(last_boxed(action)))
-        return VAGUE if verdict.empty and re.search("[0-9]", text) else verdict
+        return VAGUE if verdict.empty and has_digits else verdict
     verdict, words = verdict_facts(text, valid_if_wrong=True), _words(text)
     if verdict.understood and not verdict.empty and words & {"answer", "episode"}:
-        return verdict if not re.search("[0-9]", text) else VAGUE
+        return VAGUE if has_digits else verdict
     said = _read_blocks(text, truth) or _read_prose(text, truth)
     if said and len(observation) <= READ_LIMIT:
         return _facts(said)
-    on_topic = not verdict.empty or words & _TOPIC or re.search("[0-9]", text)
+    on_topic = not verdict.empty or words & _TOPIC or has_digits
     return VAGUE if on_topic else Facts()
 
 
 def true_value(reply: Reply) -> Hashable:
+    """Return the value that a faithful twin's reply to this call is read as."""
     if reply.failed:
         return FAILED
     return reply.text if reply.found_text else Decimal(reply.text)
 
 
 def slot_of(index: int) -> str:
+    """Return the name of the slot in `Facts` that holds the reply to a call."""
     return f"call {index + 1}"
 
 
@@ -151,10 +154,9 @@ def _read_prose(text: str, truth: list[Reply]) -> list[_Said] | None:
     parts = [text]
     if len(truth) > 1:
         lines = text.split("\n")
-        sure = [_NUMBER.search(line) or any(m in line for m in MESSAGES) for line in lines]
-        parts = [line for line, is_sure in zip(lines, sure, strict=True) if is_sure]
+        parts = list(filter(_is_outcome, lines))
         if len(parts) < len(truth):
-            parts = [line for line, s in zip(lines, sure, strict=True) if s or _is_trouble(line)]
+            parts = [line for line in lines if _is_outcome(line) or _is_trouble(line)]
         rest = _NO_ERROR.sub(" ", " ".join(set(lines) - set(parts)))
         own &= _words(rest) <= _VOCABULARY | (_TROUBLE if any(r.failed for r in truth) else set())
     if len(parts) != len(truth):
@@ -181,6 +183,11 @@ def _without_calls(text: str, truth: Sequence[Reply]) -> tuple[str, bool]:
             own &= identify(as_call(value)) in known
             text, at = f"{text[: start.start()]} {text[end:]}", start.start()
     return _PYTHON_CALL.sub(" ", text), own
+
+
+def _is_outcome(line: str) -> bool:
+    """Return whether a line holds a number or one of the tools' error messages."""
+    return bool(_NUMBER.search(line)) or any(message in line for message in MESSAGES)
 
 
 def _is_trouble(text: str) -> bool:

@@ -13,15 +13,9 @@ from typing import Any, NamedTuple
 from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError
 from ...core.files import loads
-from ..splits import splits_in
-from .answers import (
-    ANSWER_LIMIT,
-    OPTION_FIELDS,
-    chosen_option,
-    last_boxed,
-    read_options,
-    show_options,
-)
+from ..splits import SPLIT_WORD, splits_in
+from .answers import ANSWER_LIMIT, last_boxed
+from .options import OPTION_FIELDS, chosen_option, read_options, show_options
 from .problem import Problem, trace_annotations
 from .replies import tidy
 
@@ -45,9 +39,7 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"-?(?:\d+,\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,})")
 _WIDE_NUMBER = re.compile(r"[\d\s.,\uff0c\uff0d\uff0e-]+")
 _BARE_RESULT = re.compile(r"-?[\d.,/]{1,40}")
-_NOT_A_SOURCE = re.compile(
-    r"(?<![a-z])(?:train(?:ing)?|test|dev|val(?:id(?:ation)?)?)(?![a-z])|\d{5}-of-\d{5}.*"
-)
+_NOT_A_SOURCE = re.compile(SPLIT_WORD.pattern + r"|\d{5}-of-\d{5}.*")
 
 
 class Entry(NamedTuple):

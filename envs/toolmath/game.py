@@ -6,8 +6,9 @@ import random
 import re
 from typing import Any, NamedTuple
 
-from ...core.replies.calls import CLOSE, OPEN, write_call
+from ...core.replies.calls import CLOSE, write_call
 from ..contract import Outcome, Probe
+from ..tool_lists import call_template
 from ..verdicts import CORRECT, OVER, WRONG
 from .answers import is_right, last_boxed
 from .calculator import TOOLS
@@ -20,6 +21,8 @@ _NAME_LIMIT = 64
 
 
 class State(NamedTuple):
+    """Where an episode stands."""
+
     problem: Problem
     turns: int = 0
     completed: frozenset[str] = frozenset()  # the calls that gave a result
@@ -31,23 +34,25 @@ class State(NamedTuple):
 
 
 def boxed(answer: str) -> str:
+    """Write a final answer."""
     return f"\\boxed{{{answer}}}"
 
 
 @functools.cache
 def templates(searches: bool) -> tuple[str, ...]:
+    """Return the admissible actions: a call of each tool, and an answer."""
     calls = []
     for schema in schemas(searches):
         gaps = ", ".join(f'"{name}": ...' for name in schema["parameters"]["properties"])
-        calls.append(f'{OPEN}{{"name": "{schema["name"]}", "arguments": {{{gaps}}}}}{CLOSE}')
+        calls.append(call_template(schema["name"], gaps))
     return (*calls, boxed(""))
 
 
 def play(state: State, action: str, search: Search | None) -> Outcome:
+    """Answer a turn's calls or, if it has none, judge its answer."""
     if state.over:
-        return Outcome(
-            state, OVER, terminated=True, reason="the episode is over", details=_details(state)
-        )
+        details = _details(state)
+        return Outcome(state, OVER, terminated=True, reason="the episode is over", details=details)
     replies = answer_calls(action, search)
     if not replies:
         answer = last_boxed(action)
@@ -74,6 +79,7 @@ def play(state: State, action: str, search: Search | None) -> Outcome:
 
 
 def conclude(state: State, answer: str, right: bool | None) -> Outcome:
+    """End the episode with a verdict. `right` is None if the answer went unchecked."""
     after = state._replace(turns=state.turns + 1, over=True)
     return Outcome(
         after,
@@ -137,6 +143,7 @@ def _sample_call(state: State, searches: bool, rng: random.Random) -> str:
 
 
 def near_misses(state: State, rng: random.Random) -> list[Probe]:
+    """Return turns with one mistake each, beside the valid turns that they resemble."""
     a, b = _two_numbers(state, rng)
     add, answer = write_call("add", {"a": a, "b": b}), state.problem.answers[0]
 

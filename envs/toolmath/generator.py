@@ -21,6 +21,7 @@ _CROPS = "apples plums lemons onions peaches pears melons mangoes".split()
 
 
 def story(tell: Callable[[Random, Trace], Told]) -> Callable[[Random, Trace], Told]:
+    """Add a kind of problem to `STORIES`. Their order decides which task gets which."""
     STORIES.append(tell)
     return tell
 

@@ -60,6 +60,7 @@ class Reply(NamedTuple):
 
 
 def schemas(searches: bool) -> list[dict[str, Any]]:
+    """Return a fresh copy of the tools' schemas, with the search tool's if `searches`."""
     listed = [schema_of(name, tool.description, tool.parameters) for name, tool in TOOLS.items()]
     if searches:
         listed.append(schema_of(SEARCH, "Find passages of text.", {"query": {"type": "string"}}))
@@ -75,6 +76,7 @@ def _calls_in(turn: str) -> tuple[Call, ...]:
 
 
 def answer_calls(turn: str, search: Search | None) -> list[Reply]:
+    """Run a turn's calls in order, and refuse those past the limit."""
     calls = _calls_in(turn)
     refused = [Reply(call, TOO_MANY, True) for call in calls[MOST_CALLS:]]
     return [_answer(call, search) for call in calls[:MOST_CALLS]] + refused
@@ -100,13 +102,14 @@ def _answer(call: Call, search: Search | None) -> Reply:
         return Reply(call, str(error), True)
 
 
-def write_block(reply: Reply) -> str:
+def _write_block(reply: Reply) -> str:
     kind = "error" if reply.failed else "result"
     return f"<tool_response>{reply.echo}\n{kind}: \n{reply.text}\n</tool_response>"
 
 
 def write_replies(replies: Iterable[Reply]) -> str:
-    return "\n".join(map(write_block, replies))
+    """Return the observation that shows these replies."""
+    return "\n".join(map(_write_block, replies))
 
 
 def identify(call: Call) -> str:

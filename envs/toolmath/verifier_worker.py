@@ -51,6 +51,7 @@ def numbers_in(answer: Any) -> list[Any]:
 
 
 def main() -> None:
+    """Answer each line of standard input with a verdict, until it ends."""
     replies, sys.stdout = sys.stdout, sys.stderr
     logging.disable()
     from math_verify import LatexExtractionConfig, parse, verify
