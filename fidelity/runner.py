@@ -153,7 +153,8 @@ class _Phases:
             self._probe()
             self._search_for_exploits()
         else:
-            self._scope.skipped["exploits"] = "a log cannot be asked new questions"
+            what = "a log" if self._setup.config.log else "this source of episodes"
+            self._scope.skipped["exploits"] = f"{what} cannot be asked new questions"
 
     def _decide(self) -> None:
         setup, gates, forced_tasks = self._setup, self._rule.gates, 0
