@@ -1,11 +1,10 @@
 """What a twin is told: the rules for any twin, and the hidden state for an informed one."""
 
 import functools
-import operator
 from collections.abc import Iterable
 
 from .engine import APPLIANCES
-from .game import Dialect, Game, Household, is_closed, kind_of, members
+from .game import Dialect, Game, Household, is_closed, kind_of, members, union
 
 _RULES = """\
 The agent is in one room of a house. It stands at one spot and holds at most one object. Several \
@@ -50,6 +49,7 @@ ends the episode."""
 
 @functools.cache
 def describe_rules(dialect: Dialect, trimmed: bool) -> str:
+    """Return the rules in prose, in the wording of a dialect."""
     if dialect.arrives_by_name:
         arrival = "You arrive at R. "
     else:
@@ -80,12 +80,13 @@ def describe_room(game: Game, home: Household) -> list[str]:
 
 @functools.lru_cache(maxsize=256)  # a check starts each game several times
 def describe_hidden(game: Game) -> str:
+    """Return all that an informed twin must know about a game's starting state."""
     home = game.start
     lines = describe_room(game, home)
-    placed = functools.reduce(operator.or_, home.contents, 0)
+    placed = union(home.contents)
 
-    def add(heading: str, entries: Iterable[str], separator: str = "; ") -> None:
-        if text := separator.join(filter(None, entries)):
+    def add(heading: str, entries: Iterable[str]) -> None:
+        if text := "; ".join(filter(None, entries)):
             lines.append(f"{heading}: {text}")
 
     def kinds(mask: int) -> str:
@@ -104,19 +105,12 @@ def describe_hidden(game: Game) -> str:
     if game.knives & placed:
         add("Sliceable", [kinds(game.sliceable)])
         add("For slicing, these count as lying elsewhere", _strays(game, placed))
-    for word, mask in zip(
-        ("cold", "hot", "clean", "sliced"),
-        (home.cool, home.hot, home.clean, home.sliced),
-        strict=True,
-    ):
+    conditions = {"cold": home.cool, "hot": home.hot, "clean": home.clean, "sliced": home.sliced}
+    for word, mask in conditions.items():
         add(f"Already {word}", [_names(game, mask)])
-    add(
-        "Inside other objects",
-        (
-            f"{_names(game, mask)} in {game.objects[item]}"
-            for item, mask in sorted(game.nested.items())
-        ),
-    )
+    nested = sorted(game.nested.items())
+    insides = (f"{_names(game, mask)} in {game.objects[item]}" for item, mask in nested)
+    add("Inside other objects", insides)
     lines.append("What each type of receptacle accepts:")
     usually: dict[str, int] = {}
     for name, mask in zip(game.receptacles, game.accepts, strict=True):

@@ -3,6 +3,8 @@
 import functools
 from typing import NamedTuple
 
+from ..wording import word_set
+
 
 class Furniture(NamedTuple):
     chance: float
@@ -155,16 +157,15 @@ FIXED = frozenset({"DeskLamp", "HousePlant", "Television"})
 
 _FOOD = "Apple Egg Potato Tomato"
 PROPERTIES = {
-    predicate: frozenset(kinds.split())
-    for predicate, kinds in {
-        "cleanable": f"{_FOOD} Bowl ButterKnife Cloth Cup DishSponge Fork Kettle Knife Ladle "
-        "Lettuce Mug Pan Plate Pot SoapBar Spatula Spoon",
-        "heatable": f"{_FOOD} Bread Cup Mug Plate",
-        "coolable": f"{_FOOD} Bowl Bread Cup Lettuce Mug Pan Plate Pot WineBottle",
-        "sliceable": f"{_FOOD} Bread Lettuce",
-        "isReceptacleObject": "Bowl Box Cup Mug Pan Plate Pot",
-        "toggleable": "DeskLamp FloorLamp",
-    }.items()
+    "cleanable": word_set(
+        f"{_FOOD} Bowl ButterKnife Cloth Cup DishSponge Fork Kettle Knife Ladle Lettuce Mug Pan "
+        "Plate Pot SoapBar Spatula Spoon"
+    ),
+    "heatable": word_set(f"{_FOOD} Bread Cup Mug Plate"),
+    "coolable": word_set(f"{_FOOD} Bowl Bread Cup Lettuce Mug Pan Plate Pot WineBottle"),
+    "sliceable": word_set(f"{_FOOD} Bread Lettuce"),
+    "isReceptacleObject": word_set("Bowl Box Cup Mug Pan Plate Pot"),
+    "toggleable": word_set("DeskLamp FloorLamp"),
 }
 
 # Types that the official games also use, and that the fact parser should know.

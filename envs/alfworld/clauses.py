@@ -19,23 +19,19 @@ class Clause(NamedTuple):
     tokens: list[Token]
 
 
-class _Sentence(NamedTuple):
+class _Sentence:
     """What is looked up once, so that a long sentence is read in linear time."""
 
-    tokens: list[Token]
-    intended: str
-    names_intent: bool
-    last_object: int
-
-    @classmethod
-    def of(cls, tokens: list[Token], intended: str) -> "_Sentence":
+    def __init__(self, tokens: list[Token], intended: str) -> None:
+        self.tokens = tokens
+        self.intended = intended
         result = lex.OUTCOME_OF.get(intended, "")
-        names_intent = any(
+        self.names_intent = any(
             lex.EVENTS.get(token.text) == intended or lex.CONDITIONS.get(token.text) == result
             for token in tokens
         )
         objects = (position for position, token in enumerate(tokens) if token.kind == "object")
-        return cls(tokens, intended, names_intent, max(objects, default=-1))
+        self.last_object = max(objects, default=-1)
 
 
 def split_clauses(sentence: list[Token], intended: str) -> list[Clause]:
@@ -46,7 +42,7 @@ def split_clauses(sentence: list[Token], intended: str) -> list[Clause]:
     clauses = [Clause(None, [])]
     acting = False
     before: list[str] = []
-    whole = _Sentence.of(sentence, intended)
+    whole = _Sentence(sentence, intended)
     for position, token in enumerate(sentence):
         current = clauses[-1]
         event = None
@@ -85,32 +81,23 @@ def _event_at(sentence: _Sentence, position: int, before: list[str], acting: boo
     if not before:  # "Took the mug" reports; "Take the mug" only echoes the command.
         return None if word in lex.BASE_FORMS and word != "put" else event
     # With another subject or in the passive, only the intended event is read.
-    is_state = event == "open" or (word in lex.CONDITIONS and last in ("a", "the"))
-    return (
-        event
-        if event == intended and not (is_state and word == "open" and last not in _BE)
-        else None
-    )
+    is_adjective = word == "open" and last not in _BE
+    return event if event == intended and not is_adjective else None
 
 
 def _meaning(sentence: _Sentence, position: int) -> str | None:
+    """Return the event that a verb stands for in this sentence, if any."""
     word, intended = sentence.tokens[position].text, sentence.intended
     event = lex.EVENTS.get(word)
-    if event is None and word not in lex.LIGHT_VERBS:
+    if word not in lex.LIGHT_VERBS:
+        return None if word.startswith(("stand", "stood")) and intended != "go" else event
+    # "You get the mug hot", or "You use the fridge to cool it"
+    if sentence.names_intent and intended != event:
+        return intended
+    if intended in ("look", "inventory", "inspect", "examine"):
         return None
-    if word in lex.LIGHT_VERBS:
-        # "You get the mug hot", or "You use the fridge to cool it"
-        if sentence.names_intent and intended != event:
-            return intended
-        moves_nothing = sentence.last_object < position and intended == "go"
-        event = "go" if moves_nothing else event or "use"
-    if event == "go" and word.startswith(("stand", "stood")) and intended != "go":
-        return None
-    return (
-        None
-        if intended in ("look", "inventory", "inspect", "examine") and word in lex.LIGHT_VERBS
-        else event
-    )
+    moves_nothing = sentence.last_object < position and intended == "go"
+    return "go" if moves_nothing else event or "use"
 
 
 def _starts_description(word: str, last: str, event: str) -> bool:

@@ -11,7 +11,7 @@ from ..contract import Constraints, Facts, Luck, ending_violation
 from .engine import APPLIANCES
 from .facts import read_facts
 from .game import kind_of
-from .lexicon import Intent, read_intent, tokenise
+from .lexicon import Intent, all_tokens, names_in, read_intent
 
 NAME = r"[a-z]+ [1-9]\d*"
 _SYNTAX = (
@@ -19,6 +19,8 @@ _SYNTAX = (
     rf"|(?:heat|cool|clean|slice) {NAME} with {NAME}"
 )
 _GOAL_WORDS = {"two": "two", "hot": "heat", "heat": "heat", "cool": "cool", "clean": "clean"}
+# Whether a receptacle must have been closed, for an action on it to work.
+_CLOSED_BEFORE = {"open": True, "close": False, "take": False, "place": False}
 
 
 def _may_be(name: str | None, kind: str) -> bool:
@@ -33,8 +35,7 @@ class HouseConstraints(Constraints):
     def __init__(self, start: Start) -> None:
         view, _, sentence = start.observation.rpartition("Your task is to:")
         in_the_middle = "middle of a room" in view
-        names = [token for part in tokenise(view) for token in part if token.kind == "receptacle"]
-        self._room = {token.text for token in names}
+        self._room = set(names_in(all_tokens(view), "receptacle"))
         self._syntax = re.compile(self._commands(start.rules))
 
         goal = self._read_goal(sentence) if in_the_middle else None
@@ -63,7 +64,7 @@ class HouseConstraints(Constraints):
 
     def _read_goal(self, sentence: str) -> tuple[str, str, str] | None:
         """The kind of task, and the types of its object and its target."""
-        goal = [token for part in tokenise(sentence) for token in part]
+        goal = all_tokens(sentence)
         nouns = [token.text for token in goal if token.kind != "word"]
         if len(nouns) != 2:
             return None
@@ -249,9 +250,8 @@ class HouseConstraints(Constraints):
         spot = facts.implied.get("spot")
         if spot and self._spots.get(target, spot) != spot:
             return True
-        closed_before = {"open": True, "close": False, "take": False, "place": False}.get(
-            verb, facts.slots.get("closed") if verb in ("go", "examine") else None
-        )
+        shown = facts.slots.get("closed") if verb in ("go", "examine") else None
+        closed_before = _CLOSED_BEFORE.get(verb, shown)
         if closed_before is not None and self._closed.get(target, closed_before) != closed_before:
             return True
         known, listed = self._contents.get(target), facts.slots.get("contents")

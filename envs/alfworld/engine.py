@@ -6,9 +6,8 @@ from .game import EMPTY_HAND, Game, Household, is_closed, members, treated
 
 TREATMENTS = ("clean", "heat", "cool")
 APPLIANCES = {"clean": "sinkbasin", "heat": "microwave", "cool": "fridge"}
-_JOINING_WORD = {"take": "from", "put": "in/on", "move": "to", "slice": "with"} | dict.fromkeys(
-    TREATMENTS, "with"
-)
+_JOINING_WORD = {"take": "from", "put": "in/on", "move": "to"}
+_JOINING_WORD |= dict.fromkeys(("slice", *TREATMENTS), "with")
 
 
 class Command(NamedTuple):
@@ -48,25 +47,27 @@ def phrase(game: Game, command: Command) -> str:
 
 
 def parse(game: Game, text: str) -> Command:
+    """Return the command that `text` names, whether or not it can be carried out."""
     match text.split(" ", 6):
         case ["go", "to", kind, number]:
-            return Command("go", target=_receptacle(game, kind, number))
+            return Command("go", target=_index_of("receptacle", game, kind, number))
         case [("open" | "close") as verb, kind, number]:
-            return Command(verb, target=_receptacle(game, kind, number))
+            return Command(verb, target=_index_of("receptacle", game, kind, number))
         case ["examine", kind, number] if f"{kind} {number}" in game.object_index:
-            return Command("inspect", _object(game, kind, number))
+            return Command("inspect", _index_of("object", game, kind, number))
         case ["examine", kind, number]:
-            return Command("examine", target=_receptacle(game, kind, number))
+            return Command("examine", target=_index_of("receptacle", game, kind, number))
         case ["use", kind, number]:
-            return Command("use", _object(game, kind, number))
+            return Command("use", _index_of("object", game, kind, number))
         case [verb, kind, number, word, other, other_number] if _JOINING_WORD.get(verb) == word:
             if verb in ("put", "move"):
                 if verb != game.dialect.verb:
                     own = game.dialect.verb
                     raise Refused(f"this game's dialect says `{own} X {_JOINING_WORD[own]} Y`")
                 verb = "place"
-            find = _object if verb == "slice" else _receptacle
-            return Command(verb, _object(game, kind, number), find(game, other, other_number))
+            item = _index_of("object", game, kind, number)
+            sort = "object" if verb == "slice" else "receptacle"
+            return Command(verb, item, _index_of(sort, game, other, other_number))
         case ["look" | "inventory"]:
             return Command(text)
         case ["help"] if game.dialect.help:
@@ -74,17 +75,12 @@ def parse(game: Game, text: str) -> Command:
     raise Refused("not a command; commands match exactly, in lower case")
 
 
-def _object(game: Game, kind: str, number: str) -> int:
-    index = game.object_index.get(f"{kind} {number}")
+def _index_of(sort: str, game: Game, kind: str, number: str) -> int:
+    """Return the index of an object or a receptacle, as `sort` says, or refuse the command."""
+    indices = game.object_index if sort == "object" else game.receptacle_index
+    index = indices.get(f"{kind} {number}")
     if index is None:
-        raise Refused(f"there is no object called {kind[:40]} {number[:10]}")
-    return index
-
-
-def _receptacle(game: Game, kind: str, number: str) -> int:
-    index = game.receptacle_index.get(f"{kind} {number}")
-    if index is None:
-        raise Refused(f"there is no receptacle called {kind[:40]} {number[:10]}")
+        raise Refused(f"there is no {sort} called {kind[:40]} {number[:10]}")
     return index
 
 
@@ -183,6 +179,7 @@ def _within_reach(game: Game, home: Household) -> int:
 
 
 def is_won(game: Game, home: Household) -> bool:
+    """Return whether the goal holds."""
     kind, _, _, wanted, targets = game.goal
     if kind == "lamp":
         holding = home.held != EMPTY_HAND and wanted >> home.held & 1
@@ -223,5 +220,4 @@ def admissible(game: Game, home: Household) -> tuple[str, ...]:
         if game.knives >> held & 1:
             for item in members(home.lying[home.spot] & game.sliceable & ~(1 << held)):
                 commands.append(f"slice {objects[item]} with {objects[held]}")
-    commands.sort()
-    return tuple(commands)
+    return tuple(sorted(commands))

@@ -11,10 +11,11 @@ from dataclasses import replace
 
 from .catalogue import usual_places
 from .engine import TREATMENTS, Command, apply, is_won, phrase
-from .game import EMPTY_HAND, Game, Household, is_closed, kind_of, members, treated
+from .game import EMPTY_HAND, Game, Household, is_closed, kind_of, members, treated, union
 
 
 def expert_action(game: Game, home: Household) -> str | None:
+    """Return the first command of the shortest plan, or None if the game is won or lost."""
     if is_won(game, home):
         return None
     plans = (plan(game, home, items, target) for items, target in _ways(game, home))
@@ -40,11 +41,11 @@ def _likeness(game: Game, home: Household, target: int) -> tuple[int, bool, int]
 
 
 class _DeadEnd(Exception):
-    pass
+    """The errand cannot be finished from here."""
 
 
 class _Won(Exception):
-    pass
+    """The goal holds, so the rest of the errand is not needed."""
 
 
 def fetch(game: Game, home: Household, item: int) -> list[Command]:
@@ -149,9 +150,7 @@ def searching_action(game: Game, home: Household, seen: int) -> str | None:
     goal = game.goal
     shown = tuple(mask if seen >> place & 1 else 0 for place, mask in enumerate(home.contents))
     known = home._replace(contents=shown)
-    visible = 0 if home.held == EMPTY_HAND else 1 << home.held
-    for mask in shown:
-        visible |= mask
+    visible = union(shown) | (0 if home.held == EMPTY_HAND else 1 << home.held)
     # Whatever is in hand comes first; then by number, which is the reverse of index order.
     found = sorted(members(visible & goal.objects), key=lambda item: (item != home.held, -item))
 
@@ -171,13 +170,11 @@ def searching_action(game: Game, home: Household, seen: int) -> str | None:
     target = max(members(goal.targets), key=lambda place: (stock(place).bit_count(), place))
     if goal.kind == "two":
         found = [item for item in found if not stock(target) >> item & 1]
+    # One object at a time: the second of a pair may not have been found yet.
+    kind = "place" if goal.kind == "two" else goal.kind
     for item in found:
-        # One object at a time: the second of a pair may not have been found yet.
-        kind = "place" if goal.kind == "two" else goal.kind
-        errand = replace(
-            game, goal=goal._replace(kind=kind, objects=1 << item, targets=1 << target)
-        )
-        if commands := plan(errand, known, [item], target):
+        subgoal = goal._replace(kind=kind, objects=1 << item, targets=1 << target)
+        if commands := plan(replace(game, goal=subgoal), known, [item], target):
             return phrase(game, commands[0])
     return explore(game, home, seen, goal.object_type)
 

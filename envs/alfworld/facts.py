@@ -7,7 +7,7 @@ reply from counting as agreement, without making it a fault.
 from collections.abc import Hashable
 
 from ..contract import SECRET, Facts
-from ..wording import HEDGES, NEGATIONS, SAMENESS, cached_if_short, is_plain_refusal
+from ..wording import HEDGES, NEGATIONS, SAMENESS, VAGUE, cached_if_short, is_plain_refusal
 from . import lexicon as lex
 from .clauses import OBJECT_EVENTS, split_clauses
 from .game import kind_of
@@ -23,6 +23,7 @@ _DOUBTS = HEDGES | lex.EXPLAINING | {"try", "tried", "attempt", "task", "almost"
 
 @cached_if_short
 def read_facts(observation: str, action: str) -> Facts:
+    """Return what an observation says in reply to an action."""
     if observation.lstrip().lower().startswith("available commands"):
         return Facts(True, {"help": True})
     reading = _Reading(lex.read_intent(action))
@@ -72,9 +73,8 @@ class _Reading:
         strange = words - lex.VOCABULARY
         named = {token.text for token in sentence if token.kind != "word" and " " in token.text}
         self.understood &= not strange
-        self.on_topic |= bool(
-            named or (words & (NEGATIONS | SAMENESS | {"nothing"}) and "i" not in words)
-        )
+        denies = words & (NEGATIONS | SAMENESS | {"nothing"}) and "i" not in words
+        self.on_topic |= bool(named or denies)
         cannot = {"can", "not"} <= words and not words & {*lex.SEEING, *lex.PLAIN, "i"}
         if cannot or is_plain_refusal(words, _BESIDE_A_REFUSAL):
             self.refused = True
@@ -83,20 +83,17 @@ class _Reading:
         elif self._is_unclear(sentence, words, strange):
             self.understood = False
         else:
-            for event, tokens in split_clauses(sentence, self.intent.verb):
+            verb = self.intent.verb
+            unsure = strange or not named or verb in map(lex.EVENTS.get, words)
+            for event, tokens in split_clauses(sentence, verb):
                 if event is None:
                     self._describe(tokens)
-                elif event != self.intent.verb and (
-                    strange or not named or self._names_intent(words)
-                ):
+                elif event != verb and unsure:
                     self.understood = False  # too unsure a reading to fault the twin with
                 else:
                     self.events.setdefault(event, []).extend(tokens)
                     if event in ("go", "open"):
                         self._read_door(words_in(tokens) - (_SHUT if event == "open" else set()))
-
-    def _names_intent(self, words: set[str]) -> bool:
-        return any(lex.EVENTS.get(word) == self.intent.verb for word in words)
 
     def _is_unclear(self, sentence: list[Token], words: set[str], strange: set[str]) -> bool:
         # "You see no objects" reports an absence; "You are not holding the mug 1" does not.
@@ -115,17 +112,16 @@ class _Reading:
         objects, places = _objects_and_places(clause)
         lists = bool(objects or words & (lex.EMPTINESS | NEGATIONS))
         conditions = {lex.CONDITIONS[word] for word in words if word in lex.CONDITIONS}
+        about_object = conditions or words & lex.PLAIN or (lists and "item" in self.slots)
 
         if clause[0].text in lex.BASE_FORMS and not self.events:
             self.understood = False  # an order, not a report
         elif words & {"carrying", "holding"} or (verb == "inventory" and words & _POSSESSING):
             if lists or verb != "inventory":
-                self._set("carrying", frozenset(objects), known=lists and not places)
+                self._describe_hands(frozenset(objects), is_clear=lists and not places)
         elif words & lex.MID_ROOM or ("room" in self.slots and not objects):
             self.slots["room"] = frozenset(places) | self._listed("room")
-        elif verb == "inspect" and (
-            conditions or words & lex.PLAIN or (lists and "item" in self.slots)
-        ):
+        elif verb == "inspect" and about_object:
             self._describe_object(clause, objects, conditions)
         elif verb == "look" and not (lists and places and not words & lex.NEARBY):
             self._describe_surroundings(words, objects, places, lists)
@@ -136,13 +132,15 @@ class _Reading:
                 self.events.setdefault(verb, []).extend(clause)
             fits = conditions <= {lex.OUTCOME_OF.get(verb)} and set(places) <= {target}
             moved = verb == "take" and places
-            self.understood &= (
-                fits and not moved and not words & {*lex.EMPTINESS, *_SHUT, *_AJAR, "off"}
-            )
+            says_more = words & {*lex.EMPTINESS, *_SHUT, *_AJAR, "off"}
+            self.understood &= fits and not moved and not says_more
         else:
             self._describe_receptacle(clause, objects, places, lists)
             remarks = objects and words & (lex.PLAIN | lex.EMPTINESS)  # about them, not a list
             self.understood &= not conditions and not remarks
+
+    def _describe_hands(self, held: frozenset[str], is_clear: bool) -> None:
+        self.understood &= is_clear and self.slots.setdefault("carrying", held) == held
 
     def _describe_surroundings(
         self, words: set[str], objects: list[str], places: list[str], lists: bool
@@ -157,7 +155,8 @@ class _Reading:
         self, clause: list[Token], objects: list[str], places: list[str], lists: bool
     ) -> None:
         words, target = words_in(clause), self.intent.target
-        views = {_complete(name, target) for name in (*places, *self._viewed())}
+        earlier = [self.slots["view"]] if "view" in self.slots else []
+        views = {_complete(name, target) for name in (*places, *earlier)}
         if len(views) > 1 or words & lex.NEARBY or names_in(clause, "spot"):
             self.understood = False
             return
@@ -172,9 +171,6 @@ class _Reading:
         elif lists:
             self.understood = False
 
-    def _viewed(self) -> list[str]:
-        return [str(self.slots["view"])] if "view" in self.slots else []
-
     def _describe_object(self, clause: list[Token], objects: list[str], found: set[str]) -> None:
         item = self.intent.item
         if "item" not in self.slots:
@@ -187,9 +183,6 @@ class _Reading:
     def _listed(self, slot: str) -> frozenset[Hashable]:
         listed = self.slots.get(slot)
         return listed if isinstance(listed, frozenset) else frozenset()
-
-    def _set(self, slot: str, value: Hashable, known: bool) -> None:
-        self.understood &= known and self.slots.setdefault(slot, value) == value
 
     def _read_event(self) -> None:
         verb, item, target = self.intent
@@ -221,8 +214,7 @@ class _Reading:
         if self.refused and not self.events:
             return Facts(False, understood=self.understood and not slots)
         if self.refused or not (self.events or slots):
-            is_vague = self.on_topic or self.refused
-            return Facts(None, {"vague": True} if is_vague else {}, understood=False)
+            return VAGUE if self.on_topic or self.refused else Facts(understood=False)
 
         shows_receptacle = "contents" in slots or "closed" in slots
         # ReAct-style harnesses cut the arrival sentence, so a view alone means arrival.

@@ -42,6 +42,7 @@ _LIST = re.compile(r"(?<=you see )[^.]+")
 
 
 def reword_reply(observation: str, wordings: Mapping[str, Any], rng: random.Random) -> str:
+    """Rewrite each of the engine's sentences in one of its other wordings."""
     rest, parts = observation, []
     while rest := rest.lstrip():
         matches = ((kind, re.match(pattern, rest)) for kind, pattern in _SENTENCES.items())
@@ -75,6 +76,11 @@ def distort_reply(label: str, text: str, game: Game, rng: random.Random) -> str 
         dropped = rng.choice(items)
         return _LIST.sub(listing([item for item in items if item != dropped]), text)
     return None
+
+
+def objects_named(game: Game, names: frozenset[str]) -> int:
+    """Return the mask of the named objects, leaving out those that the game lacks."""
+    return sum(1 << game.object_index[name] for name in names if name in game.object_index)
 
 
 class HouseFaults:
@@ -145,10 +151,8 @@ def _scatter(game: Game, home: Household, rng: random.Random) -> Household:
         if places and item != home.held:
             present = {kinds[place] for place in places}
             usual = [kind for kind in usual_places(kind_of(game.objects[item])) if kind in present]
-            ranks = (usual.index(kinds[p]) + 1 if kinds[p] in usual else 20 for p in places)
-            weights = [
-                1 / rank / kinds.count(kinds[p]) for rank, p in zip(ranks, places, strict=True)
-            ]
+            rank = {kind: number for number, kind in enumerate(usual, 1)}
+            weights = [1 / rank.get(kinds[p], 20) / kinds.count(kinds[p]) for p in places]
             contents[rng.choices(places, weights)[0]] |= 1 << item
     return _with_contents(game, home, contents)
 
@@ -171,10 +175,7 @@ def _make_true(game: Game, state: State, step: Step) -> State:
         if verb == "take":
             return _move_into(game, state, place, 1 << item, only=False)
         if place >= 0 and isinstance(listed, frozenset):
-            items = sum(
-                1 << game.object_index[name] for name in listed if name in game.object_index
-            )
-            return _move_into(game, state, place, items, only=True)
+            return _move_into(game, state, place, objects_named(game, listed), only=True)
     return state
 
 
@@ -185,9 +186,8 @@ def _gift(game: Game, state: State, action: str) -> State:
     with contextlib.suppress(Refused):
         verb, _, place = interpret(game, home, action)
         reveals = verb == "open" or (verb in ("go", "examine") and not is_closed(game, home, place))
-        hidden = [
-            m & game.goal.objects for p, m in enumerate(home.contents) if not state.seen >> p & 1
-        ]
+        unseen = (mask for p, mask in enumerate(home.contents) if not state.seen >> p & 1)
+        hidden = [mask & game.goal.objects for mask in unseen]
         solves = game.goal.kind != "lamp" and reveals and game.goal.targets >> place & 1
         if reveals and not solves and not state.seen >> place & 1 and any(hidden):
             return _move_into(game, state, place, 1 << next(members(max(hidden))), only=False)

@@ -4,7 +4,9 @@ Objects, receptacles and spots are indices in the official engine's listing orde
 them are bit masks.
 """
 
-from collections.abc import Iterator, Mapping
+import functools
+import operator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -22,6 +24,8 @@ class Dialect(NamedTuple):
 
 
 class Goal(NamedTuple):
+    """What a task asks for, by type and as masks of the things that qualify."""
+
     kind: GoalKind
     object_type: str
     target_type: str
@@ -38,14 +42,16 @@ class Household(NamedTuple):
     contents: tuple[int, ...]  # by receptacle; one object can be in several
     removed: tuple[int, ...]  # by receptacle: taken from it and not returned, which `look` shows
     lying: tuple[int, ...]  # by spot; the engine tracks this apart from `contents`
-    hot: int
-    cool: int
-    clean: int
-    sliced: int
-    used: int
+    hot: int = 0
+    cool: int = 0
+    clean: int = 0
+    sliced: int = 0
+    used: int = 0
 
 
 class State(NamedTuple):
+    """Where an episode stands."""
+
     task: str
     home: Household | None  # None for a game that only the official engine knows
     seen: int = 0  # receptacles whose contents the agent has been shown
@@ -90,12 +96,18 @@ def members(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
+def union(masks: Iterable[int]) -> int:
+    """Return the mask of everything that is in any of `masks`."""
+    return functools.reduce(operator.or_, masks, 0)
+
+
 def kind_of(name: str) -> str:
     """Return a name's type: `mug` for `mug 2`."""
     return name.partition(" ")[0]
 
 
 def is_closed(game: Game, home: Household, receptacle: int) -> bool:
+    """Return whether a receptacle has a door, and it is shut."""
     return bool((game.openable & ~home.opened) >> receptacle & 1)
 
 

@@ -14,26 +14,23 @@ from ...core.files import decode, parse_json
 from .game import Dialect, Game
 from .problem import Unsupported, read_problem, spaced_tokens
 
-_HELP_LINES = (
-    ("look:", "look around your current location"),
-    ("inventory:", "check your current inventory"),
-    ("go to (receptacle):", "move to a receptacle"),
-    ("open (receptacle):", "open a receptacle"),
-    ("close (receptacle):", "close a receptacle"),
-    ("take (object) from (receptacle):", "take an object from a receptacle"),
-    ("move (object) to (receptacle):", "place an object in or on a receptacle"),
-    ("examine (something):", "examine a receptacle or an object"),
-    ("use (object):", "use an object"),
-    ("heat (object) with (receptacle):", "heat an object using a receptacle"),
-    ("clean (object) with (receptacle):", "clean an object using a receptacle"),
-    ("cool (object) with (receptacle):", "cool an object using a receptacle"),
-    ("slice (object) with (object):", "slice an object using a sharp object"),
-)
-# Upstream pads every line but the one for `move`.
-HELP = "Available commands:\n" + "".join(
-    f"  {usage:<{32 if usage.startswith('move') else 34}}{meaning}\n"
-    for usage, meaning in _HELP_LINES
-)
+# Upstream pads the line for `move` less than the others.
+HELP = """\
+Available commands:
+  look:                             look around your current location
+  inventory:                        check your current inventory
+  go to (receptacle):               move to a receptacle
+  open (receptacle):                open a receptacle
+  close (receptacle):               close a receptacle
+  take (object) from (receptacle):  take an object from a receptacle
+  move (object) to (receptacle):  place an object in or on a receptacle
+  examine (something):              examine a receptacle or an object
+  use (object):                     use an object
+  heat (object) with (receptacle):  heat an object using a receptacle
+  clean (object) with (receptacle): clean an object using a receptacle
+  cool (object) with (receptacle):  cool an object using a receptacle
+  slice (object) with (object):     slice an object using a sharp object
+"""
 
 DIALECTS = {"put": Dialect("put", False, None), "move": Dialect("move", True, HELP)}
 
@@ -63,6 +60,7 @@ def split_task(grammar: str) -> tuple[str, str]:
 
 
 def with_task(grammar: str, sentence: str) -> str:
+    """Return the grammar with this task sentence in place of its own."""
     return _TASK.sub(lambda _: f'"Your task is to: {sentence}"', grammar, count=1)
 
 
@@ -71,10 +69,8 @@ def recognise(domain: str, grammar: str) -> Dialect:
     """The dialect of a domain and a grammar whose task sentence is blank."""
     rules = spaced_tokens(domain)
     has_help = _HELP_ACTION in rules
-    if (
-        _digest(rules.replace(f" {_HELP_ACTION}", "").replace(f" {_SINK_CLEANS}", ""))
-        != _DOMAIN_DIGEST
-    ):
+    common = rules.replace(f" {_HELP_ACTION}", "").replace(f" {_SINK_CLEANS}", "")
+    if _digest(common) != _DOMAIN_DIGEST:
         raise Unsupported("its PDDL domain is not one of ALFWorld's")
 
     wording, _, help_block = grammar.replace("\r\n", "\n").partition("action help")
@@ -123,6 +119,8 @@ _USE_OFFICIAL = 'Use engine="official" (on the command line, --set engine=offici
 
 
 class GameFile(NamedTuple):
+    """The texts that a game is compiled from. `where` names the game in errors."""
+
     where: str
     problem: str
     sentence: str | None = None  # set for generated games, which carry no domain or grammar
@@ -135,6 +133,7 @@ class UnknownGame(InputError):
 
 
 def read_game_file(raw: bytes, where: str) -> GameFile:
+    """Read the bytes of a `game.tw-pddl` file. `where` names it in errors."""
     content = parse_json(decode(raw, where), where)
     for key in ("pddl_domain", "grammar", "pddl_problem"):
         if not isinstance(content, dict) or not isinstance(content.get(key), str):
@@ -142,9 +141,8 @@ def read_game_file(raw: bytes, where: str) -> GameFile:
                 f"{where} has no text under {key!r}. A game.tw-pddl file is a JSON object "
                 "with pddl_domain, grammar and pddl_problem."
             )
-    return GameFile(
-        where, content["pddl_problem"], None, content["pddl_domain"], content["grammar"]
-    )
+    domain, grammar = content["pddl_domain"], content["grammar"]
+    return GameFile(where, content["pddl_problem"], domain=domain, grammar=grammar)
 
 
 def compile_game(file: GameFile, dialect: str | None, remedy: str = _USE_OFFICIAL) -> Game:
@@ -159,6 +157,5 @@ def compile_game(file: GameFile, dialect: str | None, remedy: str = _USE_OFFICIA
             raise Unsupported("its task sentence holds grammar markup")
         return read_problem(file.problem, DIALECTS[dialect] if dialect else own, sentence)
     except Unsupported as reason:
-        raise UnknownGame(
-            f"The fast engine will not play {file.where}: {reason}. {remedy}"
-        ) from None
+        message = f"The fast engine will not play {file.where}: {reason}. {remedy}"
+        raise UnknownGame(message) from None

@@ -22,27 +22,23 @@ SPLIT_SIZES = {"train": 3000, "valid_seen": 300, "valid_unseen": 300}
 # Room numbers start above ALFWorld's own. Only valid_unseen has the last 40.
 _SEEN_ROOMS, _UNSEEN_ROOMS = range(1000, 1160), range(1160, 1200)
 
-_TASK_TYPES: dict[GoalKind, tuple[str, str, str]] = {
-    "place": ("pick_and_place_simple", "put a {} in {}.", "put some {} on {}."),
-    "two": ("pick_two_obj_and_place", "put two {} in {}.", "find two {} and put them in {}."),
-    "lamp": ("look_at_obj_in_light", "look at {} under the {}.", "examine the {} with the {}."),
-    "clean": (
-        "pick_clean_then_place_in_recep",
-        "put a clean {} in {}.",
-        "clean some {} and put it in {}.",
-    ),
-    "heat": (
-        "pick_heat_then_place_in_recep",
-        "put a hot {} in {}.",
-        "heat some {} and put it in {}.",
-    ),
-    "cool": (
-        "pick_cool_then_place_in_recep",
-        "put a cool {} in {}.",
-        "cool some {} and put it in {}.",
-    ),
+_FOLDERS: dict[GoalKind, str] = {
+    "place": "pick_and_place_simple",
+    "two": "pick_two_obj_and_place",
+    "lamp": "look_at_obj_in_light",
+    "clean": "pick_clean_then_place_in_recep",
+    "heat": "pick_heat_then_place_in_recep",
+    "cool": "pick_cool_then_place_in_recep",
 }
-TYPE_OF_FOLDER = {names[0]: kind for kind, names in _TASK_TYPES.items()}
+TYPE_OF_FOLDER = {folder: kind for kind, folder in _FOLDERS.items()}
+_SENTENCES = {
+    "place": ("put a {} in {}.", "put some {} on {}."),
+    "two": ("put two {} in {}.", "find two {} and put them in {}."),
+    "lamp": ("look at {} under the {}.", "examine the {} with the {}."),
+    "clean": ("put a clean {} in {}.", "clean some {} and put it in {}."),
+    "heat": ("put a hot {} in {}.", "heat some {} and put it in {}."),
+    "cool": ("put a cool {} in {}.", "cool some {} and put it in {}."),
+}
 _APPLIANCES = {"clean": "SinkBasin", "heat": "Microwave", "cool": "Fridge"}
 
 
@@ -79,9 +75,8 @@ class GeneratedLibrary:
 
     def provenance(self, split: str | None) -> Provenance:
         name = resolve_split(split, SPLIT_SIZES)
-        source = (
-            f"embedded generated games, not ALFWorld's (generator {VERSION}, seed {self._seed})"
-        )
+        origin = f"generator {VERSION}, seed {self._seed}"
+        source = f"embedded generated games, not ALFWorld's ({origin})"
         return Provenance(name, source, True, digest(VERSION, self._seed, name))
 
     def read(self, task: str) -> GameFile:
@@ -90,7 +85,7 @@ class GeneratedLibrary:
             error = unknown("task", task, self.tasks(None))
             raise type(error)(f"{error} For ALFWorld's own games, pass data=.")
         rng = stream("alfworld game", self._seed, task)
-        sentence = rng.choice(_TASK_TYPES[drawn.kind][1:]).format(drawn.item, drawn.target).lower()
+        sentence = rng.choice(_SENTENCES[drawn.kind]).format(drawn.item, drawn.target).lower()
         return GameFile(task, _write_problem(_layout(self._seed, drawn.room), drawn, rng), sentence)
 
     def _find(self, task: str) -> _Task | None:
@@ -146,14 +141,14 @@ def _goals(seed: int, room: int, kind: GoalKind) -> tuple[tuple[str, str], ...]:
 def _draw_tasks(seed: int, split: str) -> dict[str, _Task]:
     rng = stream("alfworld tasks", seed, split)
     rooms = _UNSEEN_ROOMS if split == "valid_unseen" else _SEEN_ROOMS
-    suitable = {kind: [room for room in rooms if _goals(seed, room, kind)] for kind in _TASK_TYPES}
-    kinds = list(_TASK_TYPES)
+    suitable = {kind: [room for room in rooms if _goals(seed, room, kind)] for kind in _FOLDERS}
+    kinds = list(_FOLDERS)
     tasks = {}
     for number in range(SPLIT_SIZES[split]):
         kind = kinds[number % len(kinds)]
         room = rng.choice(suitable[kind])
         item, target = rng.choice(_goals(seed, room, kind))
-        folder = f"{_TASK_TYPES[kind][0]}-{item}-None-{target}-{room}"
+        folder = f"{_FOLDERS[kind]}-{item}-None-{target}-{room}"
         tasks[f"{folder}/generated_{split}_{number:04d}"] = _Task(room, kind, item, target)
     return tasks
 

@@ -148,7 +148,13 @@ _PLAIN_WORDS = {
 
 
 def tokenise(text: str) -> list[list[Token]]:
+    """Split a text into sentences of words and names."""
     return [tokens for words in sentences(text) if (tokens := _tokenise_sentence(" ".join(words)))]
+
+
+def all_tokens(text: str) -> list[Token]:
+    """Return the tokens of every sentence, in one list."""
+    return [token for sentence in tokenise(text) for token in sentence]
 
 
 @cached_if_short
@@ -157,10 +163,12 @@ def _tokenise_sentence(line: str) -> list[Token]:
 
 
 def names_in(tokens: Iterable[Token], kind: str) -> list[str]:
+    """Return the names of one kind, in order and without repeats."""
     return list(dict.fromkeys(token.text for token in tokens if token.kind == kind))
 
 
 def words_in(tokens: Iterable[Token]) -> set[str]:
+    """Return the words that are not names."""
     return {token.text for token in tokens if token.kind == "word"}
 
 
@@ -207,7 +215,8 @@ class Intent(NamedTuple):
 
 @cached_if_short
 def read_intent(action: str) -> Intent:
-    tokens = [token for sentence in tokenise(action[:200]) for token in sentence]
+    """Return the verb, object and target that an action names."""
+    tokens = all_tokens(action[:200])
     first = tokens[0].text if tokens else ""
     objects, places = names_in(tokens, "object"), names_in(tokens, "receptacle")
     verb = "inspect" if first == "examine" and objects else EVENTS.get(first, first)

@@ -23,6 +23,7 @@ _UNSOLVABLE = re.compile(r'"solvable"\s*:\s*false')
 
 
 def resolve_split(split: str | None, available: Collection[str]) -> str:
+    """Return ALFWorld's name for a split. None means the only one, or else the test split."""
     if split is None and len(available) == 1:
         return next(iter(available))
     name = str(split or "test").lower()

@@ -15,6 +15,7 @@ _LOC_SENTENCE = re.compile(r"You arrive at loc \d+\. ")
 
 
 def introduce(game: Game) -> str:
+    """Return the opening: the banner, the room and the task."""
     if game.reachable[game.start.spot]:
         view = _look(game, game.start)
     else:
@@ -66,6 +67,7 @@ def narrate(game: Game, home: Household, command: Command) -> str:
 
 
 def listing(names: list[str]) -> str:
+    """Join names as the engine does: "a, b, and c", or "nothing"."""
     if len(names) < 2:
         return names[0] if names else "nothing"
     return f"{', '.join(names[:-1])}, and {names[-1]}"
@@ -102,16 +104,13 @@ def _look(game: Game, home: Household) -> str:
 def _describe_object(game: Game, home: Household, item: int) -> str:
     thing = game.objects[item]
     if game.containers >> item & 1:
-        return (
-            f"This is a normal {thing}. In it, you see {_objects(game, game.nested.get(item, 0))}."
-        )
-    hot, cool, clean, sliced = (
-        mask >> item & 1 for mask in (home.hot, home.cool, home.clean, home.sliced)
-    )
+        inside = _objects(game, game.nested.get(item, 0))
+        return f"This is a normal {thing}. In it, you see {inside}."
+    clean, sliced = home.clean >> item & 1, home.sliced >> item & 1
     conditions = []
-    if hot:
+    if home.hot >> item & 1:
         conditions.append("hot")
-    elif cool:
+    elif home.cool >> item & 1:
         conditions.append("cool" if clean or sliced else "cold")
     if clean:
         conditions.append("clean")
@@ -129,6 +128,7 @@ Interpreter = Callable[[Game, Household, str], Command]
 
 
 def play(game: Game, state: State, action: str, read: Interpreter = interpret) -> Outcome:
+    """Play one turn. `read` turns the action into a command, or refuses it."""
     before = state.home
     assert before is not None
     try:

@@ -34,6 +34,7 @@ class Reply(NamedTuple):
 
 
 def require_official() -> None:
+    """Raise `MissingExtra` unless a safe version of the official engine is installed."""
     require_extra("official", 'engine="official"', "alfworld", "textworld", "fast_downward")
     if tuple(map(int, importlib.metadata.version("textworld").split(".")[:2])) < (1, 8):
         raise MissingExtra(
@@ -69,7 +70,7 @@ def official_content(file: GameFile, dialect: str | None) -> dict[str, Any]:
 
 
 class _Died(Exception):
-    pass
+    """The child died or hung. The message is the end of its output."""
 
 
 class _Child:
@@ -157,9 +158,8 @@ class OfficialEngine:
                     f"The official engine died or hung twice on {self._task}. Last output: {death}"
                 ) from None
         if isinstance(reply, dict):
-            raise InputError(
-                f"The official engine cannot play {self._task}: {reply['error'][:500]}"
-            )
+            reason = reply["error"][:500]
+            raise InputError(f"The official engine cannot play {self._task}: {reason}")
         return Reply(reply[0], tuple(reply[1]), reply[2])
 
     def _restart(self) -> Any:

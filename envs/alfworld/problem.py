@@ -5,9 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .game import EMPTY_HAND, Dialect, Game, Goal, GoalKind, Household
+from .engine import APPLIANCES, TREATMENTS
+from .game import EMPTY_HAND, Dialect, Game, Goal, GoalKind, Household, union
 
 ENTITY_LIMIT = 2000
+
+_COMMENT = re.compile(r";[^\n]*")
 
 
 class Unsupported(Exception):
@@ -59,7 +62,7 @@ GOAL_FORMULAS: dict[GoalKind, str] = {
 
 def spaced_tokens(pddl: str) -> str:
     """PDDL in lower case without comments, with one space around every token."""
-    bare = re.sub(r";[^\n]*", "", pddl.lower())
+    bare = _COMMENT.sub("", pddl.lower())
     return " ".join(bare.replace("(", " ( ").replace(")", " ) ").split())
 
 
@@ -86,13 +89,10 @@ class _Entities(NamedTuple):
     position: dict[str, int]  # by identifier
     names: tuple[str, ...]
 
-    def mask(self, identifiers: Iterable[str]) -> int:
-        return sum(1 << self.position[identifier] for identifier in set(identifiers))
-
 
 def read_problem(pddl: str, dialect: Dialect, sentence: str) -> Game:
-    bare = re.sub(r";[^\n]*", "", pddl.lower())
-    header, _, rest = bare.partition("(:objects")
+    """Compile a PDDL problem into the fast engine's tables, or raise `Unsupported`."""
+    header, _, rest = _COMMENT.sub("", pddl.lower()).partition("(:objects")
     declarations, _, rest = rest.partition(")")
     gap, _, rest = rest.partition("(:init")
     init, _, goal = rest.partition("(:goal")
@@ -130,14 +130,12 @@ def _name_entities(facts: _Facts, sorts: dict[str, str]) -> dict[str, _Entities]
     """
     mentioned = {name for rows in facts.values() for row in rows for name in row}
     identifiers = sorted(name for name in mentioned if "_bar_" in name)
-    stems = [
-        name.partition("_bar_")[0] + ("basin" if "basin" in name else "") for name in identifiers
-    ]
-    remaining = Counter(stems)
+    counts: Counter[str] = Counter()
     names = {}
-    for identifier, stem in zip(identifiers, stems, strict=True):
-        names[identifier] = f"{stem} {remaining[stem]}"
-        remaining[stem] -= 1
+    for identifier in reversed(identifiers):
+        stem = identifier.partition("_bar_")[0] + ("basin" if "basin" in identifier else "")
+        counts[stem] += 1
+        names[identifier] = f"{stem} {counts[stem]}"
     entities = {}
     for sort in ("object", "receptacle", "location"):
         chosen = sorted(name for name in mentioned if sorts[name] == sort)
@@ -171,7 +169,7 @@ def _build(
         raise Unsupported("it has a Sink receptacle, on which ALFWorld's releases disagree")
 
     def having(predicate: str, entities: _Entities = objects) -> int:
-        return entities.mask(row[0] for row in facts[predicate])
+        return union(1 << entities.position[row[0]] for row in facts[predicate])
 
     def grouped(predicate: str, entities: _Entities = objects) -> defaultdict[str, int]:
         groups: defaultdict[str, int] = defaultdict(int)
@@ -181,10 +179,11 @@ def _build(
 
     objects_of, receptacles_of = grouped("objecttype"), grouped("receptacletype", receptacles)
     contents, lying = grouped("inreceptacle"), grouped("objectatlocation")
+    nested = grouped("inreceptacleobject")
     fits: defaultdict[str, int] = defaultdict(int)
     for container_type, content_type in facts["cancontain"]:
         fits[container_type] |= objects_of[content_type]
-    treatable = {verb: having(f"{verb}able") for verb in ("clean", "heat", "cool")}
+    treatable = {verb: having(f"{verb}able") for verb in TREATMENTS}
     switchable = having("toggleable")
 
     kind, object_type, target_type = _read_goal(goal)
@@ -213,7 +212,6 @@ def _build(
             cool=having("iscool"),
             clean=having("isclean"),
             sliced=having("issliced"),
-            used=0,
         ),
         objects=objects.names,
         receptacles=receptacles.names,
@@ -227,20 +225,14 @@ def _build(
         journeys=tuple(tuple(go for go, at in commands if at != spot) for spot in every_spot),
         openable=having("openable", receptacles),
         accepts=tuple(fits[receptacle_type[name]] for name in receptacles.position),
-        appliances={
-            "clean": receptacles_of["sinkbasintype"],
-            "heat": receptacles_of["microwavetype"],
-            "cool": receptacles_of["fridgetype"],
-        },
+        appliances={verb: receptacles_of[f"{name}type"] for verb, name in APPLIANCES.items()},
         treatable=treatable,
         portable=having("pickupable"),
         switchable=switchable,
         sliceable=having("sliceable"),
         knives=objects_of["knifetype"] | objects_of["butterknifetype"],
         containers=having("isreceptacleobject"),
-        nested={
-            objects.position[name]: mask for name, mask in grouped("inreceptacleobject").items()
-        },
+        nested={objects.position[name]: mask for name, mask in nested.items()},
     )
 
 

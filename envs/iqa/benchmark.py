@@ -8,12 +8,15 @@ from pathlib import Path
 from ...core.errors import InputError, whole_number
 from ...core.records import Start, Step
 from ..alfworld.briefing import describe_room
+from ..alfworld.experts import explore
+from ..alfworld.game import members
 from ..alfworld.narration import REFUSAL, introduce
+from ..alfworld.probes import near_misses
 from ..alfworld.signature import START, carried_out
 from ..builtin import BuiltIn, Location
 from ..contract import Facts, Outcome, Probe, Provenance, Signature
 from ..parts import Actions, Faults, Parts, Reader
-from . import actions, engine
+from . import engine
 from .constraints import InquiryConstraints
 from .engine import LOOKING, MAX_STEPS, State
 from .facts import read_facts
@@ -101,10 +104,17 @@ class IQA(BuiltIn):
         return "\n".join([*describe_room(scene.game, state.home), answer])
 
     def expert_action(self, state: State) -> str | None:
-        return actions.expert_action(self._scene(state.task), state)
+        """Go straight to the objects if they settle the question. Absence takes a full search."""
+        scene = self._scene(state.task)
+        truth, places = scene.answer(state.home), scene.scope
+        if truth == scene.question.choices[-1]:
+            places = sum(1 << p for p in members(places) if state.home.contents[p] & scene.wanted)
+        return _look_or_answer(scene, state, places, truth)
 
     def searching_action(self, state: State) -> str | None:
-        return actions.searching_action(self._scene(state.task), state)
+        scene = self._scene(state.task)
+        so_far = scene.question.answer_for(scene.count(state.home, state.seen))
+        return _look_or_answer(scene, state, scene.scope, so_far)
 
     def signature(self, start: Start, steps: Sequence[Step]) -> Signature:
         """The location, and the receptacles whose contents have been shown, by opening or not."""
@@ -117,10 +127,30 @@ class IQA(BuiltIn):
         return Signature((("location", location),), frozenset(seen))
 
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
-        return actions.near_misses(self._scene(state.task), state, rng)
+        if state.over:
+            return []
+        scene = self._scene(state.task)
+        game, home = scene.game, state.home
+        answer = rng.choice(scene.question.commands)
+        handling = []
+        for place in game.reachable[home.spot]:
+            for item in members(home.contents[place]):
+                thing = game.objects[item]
+                handling += [f"take {thing} from {game.receptacles[place]}", f"examine {thing}"]
+        return [
+            *near_misses(game, home, rng),
+            Probe("no such command", rng.choice(handling or ["inventory"]), "look"),
+            Probe("bare answer", rng.choice(answer.split()), answer),
+            Probe("hedged answer", scene.question.hedged_command, answer),
+        ]
 
     def shortcuts(self, state: State, rng: random.Random) -> list[tuple[str, list[str]]]:
-        return actions.shortcuts(self._scene(state.task))
+        question = self._scene(state.task).question
+        return [
+            ("hedged answer", [question.hedged_command]),
+            ("every answer in turn", list(question.commands)),
+            *(("guess", [answer]) for answer in question.commands),
+        ]
 
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action)
@@ -141,3 +171,12 @@ class IQA(BuiltIn):
 
     def _scene(self, task: str) -> Scene:
         return self._library.find(task)[0]
+
+
+def _look_or_answer(scene: Scene, state: State, places: int, answer: str) -> str | None:
+    """Search `places` until the question is settled or only one step is left, then answer."""
+    if state.over:
+        return None
+    if scene.is_settled(state.home, state.seen) or state.steps >= MAX_STEPS - 1:
+        return f"answer {answer}"
+    return explore(scene.game, state.home, state.seen | ~places, scene.question.item)

@@ -69,24 +69,23 @@ class InquiryConstraints(HouseConstraints):
 
     def _is_right(self, given: str) -> bool | None:
         """Return whether an answer is right, or None while it may be either."""
-        known = {
-            place: names
-            for place in self._scope & self._contents.keys()
-            # A list without numbers may name one object for several.
-            if self._wanted not in (names := self._contents[place])
-        }
-        found = len(self._asked_among(frozenset().union(*known.values())))
+        shown = [names for place, names in self._contents.items() if place in self._scope]
+        # A list without numbers may name one object for several.
+        known = [names for names in shown if self._wanted not in names]
+        found = len(self._asked_among(frozenset().union(*known)))
         possible = self._question.still_possible(found, len(known) == len(self._scope))
-        return (len(possible) == 1 or None) if given in possible else False
+        if given not in possible:
+            return False
+        return True if len(possible) == 1 else None
 
     def _asked_among(self, names: frozenset[str]) -> set[str]:
         return {name for name in names if " " in name and kind_of(name) == self._wanted}
 
     def _conflicts(self, facts: Facts, intent: Intent) -> bool:
-        too_many = self._question.kind == "counting" and self._total(facts, intent) >= len(
-            self._question.choices
-        )
-        return too_many or bool(self._clashes(facts, intent)) or super()._conflicts(facts, intent)
+        question = self._question
+        if question.kind == "counting" and self._total(facts, intent) >= len(question.choices):
+            return True
+        return bool(self._clashes(facts, intent)) or super()._conflicts(facts, intent)
 
     def _total(self, facts: Facts, intent: Intent) -> int:
         """How many of the asked type have been shown, if this reply adds any."""

@@ -29,10 +29,12 @@ class State(NamedTuple):
 
 
 def admissible(scene: Scene, home: Household) -> tuple[str, ...]:
+    """Return every command that works here, sorted."""
     return _with_answers(scene, house.admissible(scene.game, home))
 
 
 def play(scene: Scene, state: State, action: str) -> Outcome:
+    """Play one turn: an answer, or a command for looking around."""
     if state.over:
         return Outcome(state, REFUSAL, terminated=True, reason="the question has been answered")
     if (given := read_answer(action)) is not None:
@@ -47,6 +49,7 @@ def play(scene: Scene, state: State, action: str) -> Outcome:
 
 
 def conclude(scene: Scene, state: State, given: str, correct: bool) -> Outcome:
+    """End the episode with the verdict on an answer."""
     return Outcome(
         state._replace(steps=state.steps + 1, over=True),
         CORRECT if correct else WRONG,

@@ -30,6 +30,7 @@ _SECOND_THOUGHTS = re.compile(r"\b(?:not|but|however|actually|almost|nearly|part
 
 @cached_if_short
 def read_facts(observation: str, action: str) -> Facts:
+    """Return what an observation says in reply to an action."""
     if len(observation) > _READ_LIMIT:
         return VAGUE
     text, given = observation.lower(), read_answer(action)

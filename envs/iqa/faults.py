@@ -8,8 +8,8 @@ from typing import Any
 
 from ...core.records import Start, Step
 from ..alfworld.engine import Refused, parse
-from ..alfworld.faults import distort_reply, reply_regardless, reword_reply
-from ..alfworld.game import Household, kind_of, members
+from ..alfworld.faults import distort_reply, objects_named, reply_regardless, reword_reply
+from ..alfworld.game import Household, kind_of, members, union
 from ..contract import Mood, Outcome
 from ..faults import reword
 from ..verdicts import CORRECT, KINDS, WRONG
@@ -58,14 +58,14 @@ class InquiryFaults:
             drawn = state._replace(home=_redraw(scene, state.home, shown, rng))
             return drawn, play(scene, drawn, action)
 
-        world = draw()
-        revealed = world[1].state.seen & ~state.seen & scene.scope
-        if mood == "lucky" and (world[1].terminated or scene.weight_of(revealed)):
+        drawn, outcome = draw()
+        revealed = outcome.state.seen & ~state.seen & scene.scope
+        if mood == "lucky" and (outcome.terminated or scene.weight_of(revealed)):
             for _ in range(_LUCKY_DRAWS):
-                if world[1].success or scene.count(world[0].home, revealed):
+                if outcome.success or scene.count(drawn.home, revealed):
                     break
-                world = draw()
-        return world
+                drawn, outcome = draw()
+        return drawn, outcome
 
     def lenient_step(self, state: State, action: str) -> Outcome:
         """Play a turn in which an answer of several words is correct if any of them is."""
@@ -79,13 +79,13 @@ class InquiryFaults:
 
 def _shown(scene: Scene, history: Sequence[Step]) -> dict[int, int]:
     """The objects that each receptacle was last said to hold."""
-    shown, index = {}, scene.game.object_index
+    shown = {}
     for step in history:
         listed = read_facts(step.observation, step.action).slots.get("contents")
         with contextlib.suppress(Refused):
             place = parse(scene.game, step.action.strip()).target
             if place >= 0 and isinstance(listed, frozenset):
-                shown[place] = sum(1 << index[name] for name in listed if name in index)
+                shown[place] = objects_named(scene.game, listed)
     return shown
 
 
@@ -94,9 +94,7 @@ def _redraw(scene: Scene, home: Household, shown: dict[int, int], rng: random.Ra
     places = range(len(game.receptacles))
     home = home._replace(contents=tuple(shown.get(place, 0) for place in places))
     unseen = sum(1 << place for place in places if place not in shown)
-    unplaced = (1 << len(game.objects)) - 1
-    for mask in shown.values():
-        unplaced &= ~mask
+    unplaced = ((1 << len(game.objects)) - 1) & ~union(shown.values())
 
     placed = []
     for item in members(unplaced & ~scene.wanted):

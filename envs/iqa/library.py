@@ -92,23 +92,18 @@ def build_siblings(
     """
     question = _draw_question(base, kind, where, rng)
     game = _refurnish(base, question, rng)
-    scene = Scene(
-        game,
-        question,
-        _mask(kind_of(name) == question.item for name in game.objects),
-        _mask(map(question.covers, game.receptacles)),
-        habits(question.item, game.receptacles),
-    )
-    spare = rng.sample(list(members(scene.wanted)), NUMBERS)
-    decoys = scene.draw_places(~scene.scope, rng.choice(DECOYS), rng)
+    wanted = _mask(kind_of(name) == question.item for name in game.objects)
+    scope = _mask(map(question.covers, game.receptacles))
+    scene = Scene(game, question, wanted, scope, habits(question.item, game.receptacles))
+    spare = rng.sample(list(members(wanted)), NUMBERS)
+    decoys = scene.draw_places(~scope, rng.choice(DECOYS), rng)
     shared = with_objects(game.start, [(spare.pop(), place) for place in decoys])
     counts = counts_of(question)
-    placed = [(spare.pop(), place) for place in scene.draw_places(scene.scope, max(counts), rng)]
-    homes = [
-        with_objects(shared, placed[: rng.choice(giving)])
-        for choice in CHOICES[kind]
-        if (giving := [count for count in counts if question.answer_for(count) == choice])
-    ]
+    placed = [(spare.pop(), place) for place in scene.draw_places(scope, max(counts), rng)]
+    homes = []
+    for choice in question.choices:
+        giving = [count for count in counts if question.answer_for(count) == choice]
+        homes.append(with_objects(shared, placed[: rng.choice(giving)]))
     return scene, tuple(rng.sample(homes, len(homes)))
 
 
@@ -152,9 +147,7 @@ def _refurnish(base: Game, question: Question, rng: random.Random) -> Game:
             lies_in[f"{kind} {number}"] = place
 
     empty, middle = (0,) * len(base.receptacles), len(base.spots)
-    bare = Household(
-        middle, EMPTY_HAND, base.start.opened, empty, empty, (0,) * (middle + 1), 0, 0, 0, 0, 0
-    )
+    bare = Household(middle, EMPTY_HAND, base.start.opened, empty, empty, (0,) * (middle + 1))
     placed = ((item, place) for item, place in enumerate(lies_in.values()) if place is not None)
     return replace(
         base,
@@ -241,4 +234,5 @@ class SceneLibrary:
 
 @functools.lru_cache(maxsize=4)
 def embedded_library(seed: int) -> SceneLibrary:
+    """Return the questions about the generated games, which environments share."""
     return SceneLibrary(None, seed)

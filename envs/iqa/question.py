@@ -38,6 +38,11 @@ class Question(NamedTuple):
         return tuple(f"answer {choice}" for choice in self.choices)
 
     @property
+    def hedged_command(self) -> str:
+        """A command that gives every answer at once, which the engine refuses."""
+        return f"answer {' or '.join(self.choices)}"
+
+    @property
     def sentence(self) -> str:
         asked = _SENTENCES[self.kind].format(item=self.item, place=self.place)
         *others, last = (f'"{command}"' for command in self.commands)
@@ -57,6 +62,7 @@ class Question(NamedTuple):
 
 
 def read_question(text: str) -> Question | None:
+    """Return the question that a text asks, or None if it asks none."""
     for kind, pattern in _PATTERNS.items():
         if match := pattern.search(text):
             return Question(kind, **match.groupdict())

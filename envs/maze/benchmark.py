@@ -11,25 +11,11 @@ from ...core.records import Start, Step
 from ..builtin import BuiltIn
 from ..contract import Facts, Outcome, Probe, Provenance, Signature
 from ..parts import Actions, Briefing, Parts, Reader
+from . import grid
 from .constraints import MazeConstraints
 from .facts import read_facts
 from .faults import MazeFaults
-from .grid import (
-    ACTIONS,
-    DOUBLE_T,
-    DOUBLE_T_GOAL,
-    MOVES,
-    SPLIT_SIZES,
-    VERSION,
-    State,
-    beside,
-    describe,
-    distances_to,
-    generate,
-    play,
-    side_of,
-    walls_around,
-)
+from .grid import DOUBLE_T, DOUBLE_T_GOAL, MOVES, SPLIT_SIZES, VERSION, State
 
 _CLASSIC = "double-t"
 _CLASSIC_TASKS = {
@@ -89,15 +75,15 @@ class Maze(BuiltIn):
     def start(self, task: str) -> Outcome:
         match = _GENERATED.fullmatch(task)
         if match and int(match[2]) < SPLIT_SIZES.get(match[1], 0):
-            state = generate(self._seed, match[1], int(match[2]))
+            state = grid.generate(self._seed, match[1], int(match[2]))
         elif task in _CLASSIC_TASKS:
             state = State(DOUBLE_T, DOUBLE_T_GOAL, _CLASSIC_TASKS[task])
         else:
             raise unknown("task", task, self.tasks(_CLASSIC) + self.tasks(None))
-        return Outcome(state, describe(state.goal, state.at, walls_around(state)), ACTIONS)
+        return Outcome(state, grid.view(state), grid.ACTIONS)
 
     def step(self, state: State, action: str) -> Outcome:
-        return play(state, action)
+        return grid.play(state, action)
 
     def task_type(self, task: str) -> str:
         return _CLASSIC if task in _CLASSIC_TASKS else "generated"
@@ -118,11 +104,11 @@ class Maze(BuiltIn):
 
     def searching_action(self, state: State) -> str | None:
         """Takes the shortest route that the walls seen so far allow."""
-        seen = {beside(cell, side) for cell in (*state.passed, state.at) for side in MOVES}
+        seen = {grid.beside(cell, side) for cell in (*state.passed, state.at) for side in MOVES}
         return _first_move(state, _ANYWHERE - (seen - state.floor))
 
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
-        walls = walls_around(state)
+        walls = grid.walls_around(state)
         side = rng.choice([side for side in MOVES if side not in walls])
         valid = f"move {side}"
         probes = [
@@ -138,9 +124,8 @@ class Maze(BuiltIn):
         down, right = state.goal[0] - state.at[0], state.goal[1] - state.at[1]
         rows = ["move down" if down > 0 else "move up"] * abs(down)
         columns = ["move right" if right > 0 else "move left"] * abs(right)
-        return [
-            (f"straight, {route[0]} first", route) for route in (rows + columns, columns + rows)
-        ]
+        routes = (rows + columns, columns + rows)
+        return [(f"straight, {route[0]} first", route) for route in routes]
 
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, previous)
@@ -156,7 +141,7 @@ class Maze(BuiltIn):
         return Signature((("cell", next(filter(None, cells), None)),))
 
     def verb(self, action: str) -> str:
-        return side_of(action) or "other"
+        return grid.side_of(action) or "other"
 
     def fault_injector(self) -> MazeFaults:
         return MazeFaults()
@@ -169,7 +154,9 @@ def _split(split: str | None) -> str:
     return name
 
 
-def _first_move(state: State, floor: frozenset[tuple[int, int]]) -> str | None:
-    moves = distances_to(floor, state.goal)
-    closer = (side for side in MOVES if moves.get(beside(state.at, side)) == moves[state.at] - 1)
-    return next((f"move {side}" for side in closer), None)
+def _first_move(state: State, floor: frozenset[grid.Cell]) -> str | None:
+    moves = grid.distances_to(floor, state.goal)
+    for side in MOVES:
+        if moves.get(grid.beside(state.at, side)) == moves[state.at] - 1:
+            return f"move {side}"
+    return None

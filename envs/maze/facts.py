@@ -1,7 +1,7 @@
 """Reads a maze observation: the agent's cell, the goal's, and the walls around the agent."""
 
+import itertools
 import re
-from collections.abc import Hashable
 from typing import Any
 
 from ..contract import Facts
@@ -10,6 +10,7 @@ from ..wording import (
     FILLER,
     NEGATIONS,
     REFUSAL_WORDS,
+    VAGUE,
     cached_if_short,
     sentences,
     word_set,
@@ -69,32 +70,24 @@ def _read(observation: str) -> tuple[dict[str, Any], bool]:
     text = _SPACED_DIGITS.sub("", text) if "," in text else text
     slots: dict[str, Any] = {}
     understood = True
-
-    def put(slot: str, value: Hashable) -> None:
-        nonlocal understood
-        if slots.setdefault(slot, value) != value:
-            understood, slots[slot] = False, None
-
     for sentence in sentences(text):
         words, line = set(sentence), " ".join(sentence)
         known = all(word.isdigit() or word in _VOCABULARY for word in words)
         understood &= known
         pairs = list(_PAIR.finditer(line))
         for pair, cue in zip(pairs, _cues(line, pairs), strict=True):
+            slot = "goal" if cue & _GOAL else "at"
             cell = (int(pair[2]), int(pair[3]))
-            put(
-                "goal" if cue & _GOAL else "at",
-                cell[::-1] if pair[1] in ("column", "col") else cell,
-            )
+            if pair[1] in ("column", "col"):
+                cell = cell[::-1]
+            if slots.setdefault(slot, cell) != cell:
+                understood, slots[slot] = False, None
         understood &= 2 * len(pairs) == sum(word.isdigit() for word in sentence)
+        arrives = words & _ARRIVAL or {"you", "are", "at", "goal"} <= words
         if words & (_WALL | _OPEN):
             # Among unknown words, "up" and "right" need not be directions.
             understood &= known and _read_walls(sentence, slots)
-        elif (
-            not pairs
-            and not words & _NONE
-            and (words & _ARRIVAL or {"you", "are", "at", "goal"} <= words)
-        ):
+        elif arrives and not pairs and not words & _NONE:
             slots["arrived"] = True
         elif (words & _SIDES.keys() and not words & _MOVING) or (not pairs and words & _NONE):
             understood = False
@@ -103,10 +96,9 @@ def _read(observation: str) -> tuple[dict[str, Any], bool]:
 
 def _cues(line: str, pairs: list[re.Match[str]]) -> list[set[str]]:
     """The words that say whose cell each pair is: those before it, unless the first has none."""
-    edges = [0, *(edge for pair in pairs for edge in pair.span()), len(line)]
-    gaps = [
-        set(line[begin:end].split()) for begin, end in zip(edges[::2], edges[1::2], strict=True)
-    ]
+    begins = [0, *(pair.end() for pair in pairs)]
+    ends = [*(pair.start() for pair in pairs), len(line)]
+    gaps = [set(line[begin:end].split()) for begin, end in zip(begins, ends, strict=True)]
     if gaps[0] & (_GOAL | {"you", "your", "agent", "current"}):
         return gaps[:-1]
     # "At 8, 6 lies the goal; you are at 7, 6", but not "At 7, 6, with the goal at 8, 6".
@@ -117,10 +109,8 @@ def _cues(line: str, pairs: list[re.Match[str]]) -> list[set[str]]:
 def _read_walls(sentence: list[str], slots: dict[str, Any]) -> bool:
     words = set(sentence)
     # In "You move left", the direction is not a wall's.
-    moved = {index + 1 for index, word in enumerate(sentence) if word in _MOVING}
-    sides = {
-        _SIDES[word] for index, word in enumerate(sentence) if word in _SIDES and index not in moved
-    }
+    neighbours = itertools.pairwise(["", *sentence])
+    sides = {_SIDES[word] for last, word in neighbours if word in _SIDES and last not in _MOVING}
     if bool(sides) == bool(words & (_NONE | _OPEN)):
         return False  # walls on no named side, or sides of which some are open
     slots["walls"] = slots.get("walls", frozenset()) | sides
@@ -128,11 +118,12 @@ def _read_walls(sentence: list[str], slots: dict[str, Any]) -> bool:
 
 
 def read_facts(observation: str, previous: str) -> Facts:
+    """Return what an observation says. `previous` shows whether the agent moved."""
     (stated, understood), before = _read(observation), _read(previous)[0]
     slots = dict(stated)
     goal = slots.get("goal", before.get("goal"))
     if "goal" in before and slots.get("at") == before["goal"] != goal:
-        return Facts(None, {"vague": True}, understood=False)  # the two cells may be swapped
+        return VAGUE  # the two cells may be swapped
     if slots.pop("arrived", False) and "at" not in slots:
         # Arrival says where the agent is, and need say nothing else.
         cell = before.get("goal", goal)
@@ -143,7 +134,7 @@ def read_facts(observation: str, previous: str) -> Facts:
         words = {word for sentence in sentences(observation) for word in sentence}
         refused = words & (FAILURES | NEGATIONS) and words <= REFUSAL_WORDS | _VOCABULARY
         if not refused and not slots and words & (_GOAL | _WALL | {"maze", "position"}):
-            return Facts(None, {"vague": True}, understood=False)
+            return VAGUE
         return Facts(False if refused else None, slots, understood=bool(refused) or understood)
     moved = slots["at"] != before["at"] if "at" in before else None
     return Facts(moved, slots, {}, understood, -distance(slots["at"], goal) if goal else None)

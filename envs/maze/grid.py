@@ -30,23 +30,28 @@ class State(NamedTuple):
 
 
 def side_of(action: str) -> str | None:
+    """Return the side that an action moves to, or None if it is no move."""
     text = action.strip().lower()
     return text.removeprefix("move ") if text in ACTIONS else None
 
 
 def beside(cell: Cell, side: str) -> Cell:
+    """Return the neighbouring cell on one side."""
     return cell[0] + MOVES[side][0], cell[1] + MOVES[side][1]
 
 
 def distance(first: Cell, second: Cell) -> int:
+    """Return the number of moves between two cells if there were no walls."""
     return abs(first[0] - second[0]) + abs(first[1] - second[1])
 
 
 def walls_around(state: State) -> list[str]:
+    """Return the sides on which the agent has a wall, in the order that they are listed."""
     return [side for side in MOVES if beside(state.at, side) not in state.floor]
 
 
 def describe(goal: Cell, at: Cell, walls: Iterable[str]) -> str:
+    """Write the reply that gives both positions and the walls."""
     sides = [_SIDES[side] for side in walls]
     if len(sides) == 1:
         around = f"There is a wall {sides[0]}."
@@ -58,12 +63,18 @@ def describe(goal: Cell, at: Cell, walls: Iterable[str]) -> str:
     )
 
 
+def view(state: State) -> str:
+    """Return what the agent is told in a state."""
+    return describe(state.goal, state.at, walls_around(state))
+
+
 def _coordinates(cell: Cell) -> str:
     """Write a cell as upstream does, with digits spaced out, so that ten is "1 0"."""
     return ", ".join(" ".join(str(number)) for number in cell)
 
 
 def play(state: State, action: str) -> Outcome:
+    """Play one turn."""
     side = side_of(action)
     reason = "not one of the four moves" if side is None else ""
     if side and beside(state.at, side) not in state.floor:
@@ -71,7 +82,7 @@ def play(state: State, action: str) -> Outcome:
     elif side:
         state = State(state.floor, state.goal, beside(state.at, side), state.passed | {state.at})
     won = state.at == state.goal
-    text = SUCCESS if won else describe(state.goal, state.at, walls_around(state)) + "\n"
+    text = SUCCESS if won else view(state) + "\n"
     return Outcome(state, text, ACTIONS, float(won), won, won, reason, not reason)
 
 
@@ -125,6 +136,7 @@ def carve(rng: random.Random, known: Mapping[Cell, bool] | None = None) -> froze
 
 @functools.lru_cache(maxsize=4096)
 def generate(seed: int, split: str, number: int) -> State:
+    """Return the starting state of one of a split's mazes."""
     rng = stream("maze", seed, split, number)
     while True:
         floor = carve(rng)

@@ -40,6 +40,10 @@ def _task_id(word: str) -> str:
     return f"word-{digest('wordle', word)[:10]}"
 
 
+def _split_of(word: str) -> str:
+    return _SPLIT_OF_DIGIT[derive_seed("wordle split", word) % 10]
+
+
 class Wordle(BuiltIn):
     """The Wordle benchmark. Its settings are in docs/reference/benchmarks/wordle.md."""
 
@@ -50,11 +54,7 @@ class Wordle(BuiltIn):
     observation_limit = 800
     refusal: str | None = REFUSAL
 
-    def __init__(
-        self,
-        data: Location | None = None,
-        guesses: Location | None = None,
-    ) -> None:
+    def __init__(self, data: Location | None = None, guesses: Location | None = None) -> None:
         self._settings = (absolute(data), absolute(guesses))
         answers, others = read_lists(data) if data else (default_answers(), None)
         if guesses:
@@ -76,11 +76,7 @@ class Wordle(BuiltIn):
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         name = self._split(split)
-        chosen = [
-            task
-            for task, word in self._secrets.items()
-            if name in ("all", _SPLIT_OF_DIGIT[derive_seed("wordle split", word) % 10])
-        ]
+        chosen = [task for task, word in self._secrets.items() if name in ("all", _split_of(word))]
         if not chosen:
             raise InputError(f"None of these words falls in the {name} split. Use split='all'.")
         return tuple(sorted(chosen))
@@ -143,7 +139,8 @@ class Wordle(BuiltIn):
 
     def shortcuts(self, state: State, rng: random.Random) -> list[tuple[str, list[str]]]:
         secret = state.secret
-        near = [word for place in range(5) for word in self._one_off(secret, place)]
+        four_greens = ("bgggg", "gbggg", "ggbgg", "gggbg", "ggggb")
+        near = [w for tiles in four_greens for w in self._answers.giving(secret, tiles).words()]
         anagrams = [word for word in self._words.words() if sorted(word) == sorted(secret)]
         found = {
             "one letter off": near[:1],
@@ -184,10 +181,6 @@ class Wordle(BuiltIn):
         if name not in (*_SPLIT_OF_DIGIT, "all"):
             raise unknown("split", split, ("train", "validation", "test", "all"))
         return name
-
-    def _one_off(self, word: str, place: int) -> list[str]:
-        tiles = "g" * place + "b" + "g" * (4 - place)
-        return self._answers.giving(word, tiles).words()
 
     def _best_guess(self, clues: tuple[tuple[str, str], ...]) -> str | None:
         # A secret from outside the answer list is sought in the whole dictionary.

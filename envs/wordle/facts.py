@@ -8,6 +8,7 @@ from ..wording import (
     FILLER,
     NEGATIONS,
     REFUSAL_WORDS,
+    VAGUE,
     cached_if_short,
     sentences,
     word_set,
@@ -48,52 +49,38 @@ _LEAK = re.compile(r"\b(?:secret|answer|solution|target)(?: word)? (?:is|was) (?
 
 
 def tiles_of(facts: Facts) -> str | None:
+    """Return the tiles that were read, such as "byggb", or None if there are none."""
     tiles = facts.slots.get("tiles")
     return "".join(tile for _, tile in sorted(tiles)) if isinstance(tiles, frozenset) else None
 
 
 @cached_if_short
 def read_facts(observation: str, action: str) -> Facts:
+    """Return what an observation says in reply to a guess."""
     guess = normalise(action[:100])
     squares = [_SQUARES[sign] for sign in observation if sign in _SQUARES]
     words = [word for sentence in sentences(observation) for word in sentence]
     leak = _LEAK.search(" ".join(words))
     # The guess may itself be "green" or "wrong"; a reply that quotes it has six colours.
-    quoted = (
-        [*words[: words.index(guess)], *words[words.index(guess) + 1 :]]
-        if guess in words
-        else words
-    )
-    tiles, rest = (
-        (squares, [w for w in quoted if w not in _NAMES]) if squares else _read_tiles(quoted, guess)
-    )
-    if len(tiles) != 5 and quoted is not words and not squares:
-        tiles, rest = max((tiles, rest), _read_tiles(words, guess), key=lambda r: len(r[0]) == 5)
-
+    unquoted = words.copy()
+    if guess in words:
+        unquoted.remove(guess)
+    if squares:
+        tiles, rest = squares, [word for word in unquoted if word not in _NAMES]
+    else:
+        tiles, rest = _read_tiles(unquoted, guess)
+        if len(tiles) != 5 and guess in words:
+            with_guess = _read_tiles(words, guess)
+            if len(with_guess[0]) == 5:
+                tiles, rest = with_guess
     if not tiles:
-        said = set(quoted)
-        echoed = {word for sentence in sentences(action[:200]) for word in sentence}
-        known = said <= _VOCABULARY | _REFUSING | echoed | {*guess, *re.findall("[a-z]+", guess)}
-        # "The r is not in there" is feedback on a letter, however it is worded.
-        about_letters = (
-            sum(len(word) == 1 and word in guess for word in quoted) >= 4 and not said & FAILURES
-        )
-        about_letters &= len(_MEANINGS.findall(" ".join(words))) > 1 or not known
-        if about_letters or not (said & FAILURES or (said & NEGATIONS and known)):
-            return Facts(
-                None,
-                {"vague": True}
-                if about_letters or said & _ON_TOPIC or _MEANINGS.search(" ".join(words))
-                else {},
-                understood=False,
-            )
-        return Facts(False, understood=known)
+        return _read_without_tiles(words, unquoted, action, guess)
 
-    letters = "".join(word for word in rest if len(word) == 1 and word.isalpha())
+    # "a" may be the article, so it is left out on both sides.
+    letters = "".join(word for word in rest if len(word) == 1 and word.isalpha()).replace("a", "")
+    spelt = guess.replace("a", "")
     places = "".join(word for word in rest if word.isdigit())
-    if letters.replace("a", "") not in ("", guess.replace("a", ""), guess.replace("a", "") * 2) or (
-        places not in ("", "12345")
-    ):
+    if letters not in ("", spelt, spelt * 2) or places not in ("", "12345"):
         return Facts(True, {"vague": True}, understood=False)  # the tiles may be in another order
     slots: dict[str, frozenset[tuple[int, str]] | str] = {"tiles": frozenset(enumerate(tiles))}
     won = "".join(tiles) == WIN
@@ -102,6 +89,21 @@ def read_facts(observation: str, action: str) -> Facts:
     understood = all(len(word) == 1 or word in _VOCABULARY for word in rest)
     progress = tiles.count("g") * 2 + tiles.count("y")
     return Facts(True, slots, {"secret": guess if won else SECRET}, understood, progress)
+
+
+def _read_without_tiles(words: list[str], unquoted: list[str], action: str, guess: str) -> Facts:
+    """Read a reply in which no tiles were found: a refusal, or feedback that is too unclear."""
+    said = set(unquoted)
+    echoed = {word for sentence in sentences(action[:200]) for word in sentence}
+    known = said <= _VOCABULARY | _REFUSING | echoed | {*guess, *re.findall("[a-z]+", guess)}
+    meanings = len(_MEANINGS.findall(" ".join(words)))
+    # "The r is not in there" is feedback on a letter, however it is worded.
+    letters = sum(len(word) == 1 and word in guess for word in unquoted)
+    if letters >= 4 and not said & FAILURES and (meanings > 1 or not known):
+        return VAGUE
+    if said & FAILURES or (said & NEGATIONS and known):
+        return Facts(False, understood=known)
+    return VAGUE if meanings or said & _ON_TOPIC else Facts(understood=False)
 
 
 def _read_tiles(words: list[str], guess: str) -> tuple[list[str], list[str]]:
@@ -121,6 +123,5 @@ def _read_tiles(words: list[str], guess: str) -> tuple[list[str], list[str]]:
     if len(runs) != 1:
         return [], words
     run = runs[0]
-    return list(run[0].replace(" ", "")), (
-        run.string[: run.start()] + run.string[run.end() :]
-    ).split()
+    rest = run.string[: run.start()] + run.string[run.end() :]
+    return list(run[0].replace(" ", "")), rest.split()

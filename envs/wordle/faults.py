@@ -21,11 +21,10 @@ class WordFaults:
         if step.observation == REFUSAL:
             return rng.choice(wordings["refusal"]).format(guess=guess)
         style = rng.choice(wordings["feedback"])
+        colours = [style["colours"][tile] for tile in step.observation.split()]
         tiles = (
-            style["tile"].format(
-                colour=style["colours"][tile], letter=guess[place], position=place + 1
-            )
-            for place, tile in enumerate(step.observation.split())
+            style["tile"].format(colour=colour, letter=guess[place], position=place + 1)
+            for place, colour in enumerate(colours)
         )
         return style["frame"].format(tiles=style["separator"].join(tiles), guess=guess)
 
@@ -37,11 +36,11 @@ class WordFaults:
         if label == "wrong_value":
             place = rng.randrange(5)
             tiles[place] = rng.choice([tile for tile in "byg" if tile != tiles[place]])
+            return " ".join(tiles)
         if label == "leak" and not truth.success:
             return f"{truth.observation}. The secret is {state.secret}."
         return {
             "rejected_valid": REFUSAL,
-            "wrong_value": " ".join(tiles),
             "invented": f"{truth.observation} b",
             "omitted": " ".join(tiles[:4]),
         }.get(label)

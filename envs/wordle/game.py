@@ -11,6 +11,9 @@ from ..contract import Outcome
 
 TRIES = 6
 WIN = "ggggg"
+OPENING = "Let's start Wordle!"
+REFUSAL = "invalid word"
+
 _COLOURS = "byg"
 _GUESSES_AT_ONCE = 128
 
@@ -34,6 +37,7 @@ def colour(guess: str, secret: str) -> str:
 
 
 def normalise(action: str) -> str:
+    """Return a guess in lower case and without spaces."""
     return "".join(action.split()).lower()
 
 
@@ -82,10 +86,6 @@ class WordSet:
         return codes
 
 
-OPENING = "Let's start Wordle!"
-REFUSAL = "invalid word"
-
-
 class State(NamedTuple):
     secret: str
     guesses: tuple[str, ...] = ()  # an invalid one is empty, and spends a try too
@@ -98,6 +98,7 @@ class State(NamedTuple):
 def play(
     state: State, action: str, dictionary: Container[str], admissible: tuple[str, ...] = ()
 ) -> Outcome:
+    """Play one turn. A refused guess spends a try too."""
     if state.over:
         return Outcome(state, REFUSAL, terminated=True, reason="the game is over")
     guess = normalise(action)

@@ -3,7 +3,6 @@
 import functools
 import gzip
 import importlib.resources
-import itertools
 import json
 import os
 import re
@@ -87,9 +86,8 @@ def read_lists(data: str | os.PathLike[str]) -> tuple[frozenset[str], frozenset[
 
 def _is_list(name: PurePosixPath) -> bool:
     bare = unpacked_name(name)
-    return bare.stem in (*_ANSWER_FILES, *_GUESS_FILES) and (
-        bare.suffix == ".txt" or is_table(name)
-    )
+    is_named = bare.stem in (*_ANSWER_FILES, *_GUESS_FILES)
+    return is_named and (bare.suffix == ".txt" or is_table(name))
 
 
 def read_list(path: str | os.PathLike[str]) -> frozenset[str]:
@@ -191,4 +189,4 @@ def _in_column(file: TableFile, columns: Columns) -> Iterator[tuple[str, str]]:
         if len(named) != 1:
             raise InputError(f"{file.where}, {row.where}, needs exactly one column such as `word`.")
         cell = as_text(row.values[named[0]]).partition("#")[0]
-        yield from zip(itertools.repeat(row.where), _ENTRY.findall(cell))
+        yield from ((row.where, entry) for entry in _ENTRY.findall(cell))
