@@ -131,7 +131,7 @@ def convictions(name: str) -> None:
 
 def luck(name: str) -> None:
     settings = FORCED | {"tasks": 100, "actions": "searching"}
-    if not hasattr(gym.make(f"twingym/{name}-v0").unwrapped.benchmark, "searching_action"):
+    if not gym.make(f"twingym/{name}-v0").unwrapped.benchmark.parts.actions.searching_action:
         print("  no searcher, so no luck test")
         return
     for kind in ("blind", "flatterer:0.3", "flatterer:1"):

@@ -21,6 +21,7 @@ Costs = Mapping[tuple[int, int, int], int]
 
 
 def next_action(world: World, style: Style) -> str | None:
+    """Return the expert's next action, or None if it finds no way to meet the mission."""
     errand = Planner(world, deft=style.text == "low").next_errand()
     if errand is None:
         return None
@@ -45,7 +46,7 @@ def _doors_to_leave(world: World, style: Style) -> frozenset[Cell]:
 
 @functools.lru_cache(maxsize=64)
 def _costs(ground: frozenset[Cell], ends: frozenset[Pose], shy: frozenset[Cell]) -> Costs:
-    """The moves from each pose to the nearest of `ends`."""
+    """Return the moves from each pose to the nearest of `ends`."""
     costs: dict[tuple[int, int, int], int] = {}
     queue = sorted((0, *pose) for pose in ends)
     while queue:
@@ -77,7 +78,7 @@ def _next_move(world: World, errand: Errand, costs: Costs) -> str:
 def _next_command(
     world: World, style: Style, errand: Errand, costs: Costs, shy: frozenset[Cell], move: str
 ) -> str:
-    """The command that finishes the errand, or else the one that gets closest to doing so."""
+    """Return the command that finishes the errand, or else the one that gets closest."""
     offered = style.menu(world.scene(world, "")).offered
     plain = next(a for a, command in offered.items() if command.moves == move)
     if world.pose in errand.poses:
@@ -104,6 +105,7 @@ def _next_command(
 
 
 def near_misses(state: State, style: Style, rng: random.Random) -> list[Probe]:
+    """Draw actions that native refuses here, each with a like one that it accepts, if any."""
     offered, refused = style.menu(state.scene)
     listed = state.scene.view.numbered()
     probes = [Probe("bad syntax", rng.choice(["turn around", "left", "move back"]), "turn left")]

@@ -94,7 +94,7 @@ class BabyAI(BuiltIn):
         return near_misses(state, self._style, rng)
 
     def shortcuts(self, state: State, rng: random.Random) -> list[tuple[str, list[str]]]:
-        """The expert's plan for a thing of the wrong colour, and for the last stage alone."""
+        """Return the expert's plans for a wrong colour, and for the last stage alone."""
         world = self._game.world(state)
         missions = {"wrong colour": miscoloured(world)}
         if len(world.stages) > 1:

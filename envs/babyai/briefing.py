@@ -84,6 +84,7 @@ order matters."""
 
 
 def rules(style: Style, is_strict: bool) -> str:
+    """Return the rules in prose. `is_strict` says whether a slip fails the mission."""
     endings = [_MISSION]
     if style.text == "high" and not style.upstream:
         endings.append(_PLAIN)
@@ -97,11 +98,11 @@ def rules(style: Style, is_strict: bool) -> str:
 
 
 def hidden_state(world: World, style: Style) -> str:
+    """Describe the whole level: its map, its things and the stages of its mission."""
     columns, rows = (range(max(axis) + 2) for axis in zip(*world.floor, strict=True))
     lines = ["The map, with # for wall. Cells are (x, y); x grows to the east from 0, y southward:"]
-    lines += [
-        f"y={y}: " + " ".join("." if (x, y) in world.floor else "#" for x in columns) for y in rows
-    ]
+    for y in rows:
+        lines.append(f"y={y}: " + " ".join("." if (x, y) in world.floor else "#" for x in columns))
     heading = ("east", "south", "west", "north")[world.pose.heading]
     load = f", carrying a {world.carried.name}" if world.carried else ""
     lines.append(f"The agent is at {world.pose.cell}, facing {heading}{load}.")
@@ -116,9 +117,8 @@ def hidden_state(world: World, style: Style) -> str:
     for number, stage in enumerate(world.stages, 1):
         for aim in stage:
             beside = f" next to the one at {where(aim.anchors)}" if aim.anchors else ""
-            lines.append(
-                f"Stage {number}: {aim.verb} the thing now at {where(aim.targets)}{beside}."
-            )
+            target = f"the thing now at {where(aim.targets)}"
+            lines.append(f"Stage {number}: {aim.verb} {target}{beside}.")
     if style.upstream:
         lines.append(f"The limit in the reward is {world.move_limit}.")
     return "\n".join(lines)

@@ -37,24 +37,32 @@ class Command(NamedTuple):
     target: Cell | None = None
 
     @property
+    def first_walk(self) -> str:
+        return walks(self.ground)[self.end]
+
+    @property
     def moves(self) -> str:
         # Upstream's search picks the end by the first shortest walk, then takes the last one.
         return walks(self.ground, RIGHT + LEFT + FORWARD)[self.end] + self.finish
 
 
 class Refusal(NamedTuple):
+    """The reply to a refused command, and the reason in a few words."""
+
     reply: str
     reason: str
 
 
 class Menu(NamedTuple):
+    """The commands that a view accepts, and those that it refuses with a reply of their own."""
+
     offered: Mapping[str, Command]
     refused: Mapping[str, Refusal]
 
 
 @functools.lru_cache(maxsize=512)
 def walks(ground: frozenset[Cell], order: str = FORWARD + LEFT + RIGHT) -> dict[Pose, str]:
-    """A shortest walk to each pose in reach, shortest first, with ties going by `order`."""
+    """Return a shortest walk to each pose in reach, shortest first, with ties going by `order`."""
     found = {(0, 0, 0): ""}
     queue = [(0, 0, 0)]
     for here in queue:
@@ -73,7 +81,7 @@ def walks(ground: frozenset[Cell], order: str = FORWARD + LEFT + RIGHT) -> dict[
 
 
 def first_poses(ground: frozenset[Cell]) -> tuple[dict[Cell, Pose], dict[Cell, Pose]]:
-    """For each cell, the nearest pose that faces it, and the nearest that stands on it."""
+    """Return for each cell the nearest pose that faces it, and the nearest that stands on it."""
     facing: dict[Cell, Pose] = {}
     standing: dict[Cell, Pose] = {}
     for pose in reversed(walks(ground)):

@@ -9,8 +9,7 @@ from .facts import Reading, is_standstill, read
 from .game import Style
 from .levels import is_strict
 from .narration import Clause, split_opening
-from .sketch import Sketch
-from .tracker import Sight, Tracker
+from .tracker import Sight, Sketch, Tracker
 from .view import AHEAD, DROP, PICKUP, TOGGLE, WALL, Thing
 
 
@@ -31,16 +30,15 @@ class BabyAIConstraints(Constraints):
 
     def violation(self, step: Step) -> str | None:
         action, reading = self._style.command(step.action), read(step.observation)
-        return self._outcome_violation(step, action, reading) or self._text_violation(
-            step, action, reading
-        )
+        label = self._outcome_violation(step, action, reading)
+        return label or self._text_violation(step, action, reading)
 
     def record(self, step: Step) -> None:
         action, reading = self._style.command(step.action), read(step.observation)
         is_refusal = reading.refuses and not reading.describes
         if is_refusal or reading.actions is not None or action == CHECK:
             return
-        door, finish = self._deed(action)
+        door, finish = self._aim_of(action)
         if door and door.state in ("closed", "locked") and finish.startswith(TOGGLE):
             is_open = finish != TOGGLE or (AHEAD, door._replace(state="open")) in reading.objects
             if is_open:
@@ -81,8 +79,8 @@ class BabyAIConstraints(Constraints):
     def _shows_target(self, reading: Reading) -> bool:
         return any(clause.fits(thing) for clause in self._clauses for _, thing in reading.objects)
 
-    def _deed(self, action: str) -> tuple[Thing | None, str]:
-        """The thing that an action is aimed at, and its last moves, as far as they are known."""
+    def _aim_of(self, action: str) -> tuple[Thing | None, str]:
+        """Return what an action is aimed at, and its last moves, as far as they are known."""
         sight = self._tracker.sight
         if not sight or not (command := sight.perhaps.offered.get(action)):
             return None, ""
@@ -105,7 +103,7 @@ class BabyAIConstraints(Constraints):
 
     def _may_meet(self, clause: Clause, action: str, reading: Reading) -> bool:
         in_front = clause.fits(dict(reading.objects).get(AHEAD))
-        finish = self._deed(action)[1]
+        finish = self._aim_of(action)[1]
         if clause.verb == "go to":
             return in_front or self._has_handled or finish in (PICKUP, TOGGLE)
         if clause.verb == "pick up":
@@ -116,7 +114,7 @@ class BabyAIConstraints(Constraints):
         sight, (clause, *others) = self._tracker.sight, self._clauses
         if others or clause.place or not sight or not self._tracker.can_follow(action):
             return False
-        thing, finish = self._deed(action)
+        thing, finish = self._aim_of(action)
         if clause.verb == "go to":
             return clause.fits(dict(reading.objects).get(AHEAD))
         if clause.verb == "pick up":
@@ -155,7 +153,7 @@ class BabyAIConstraints(Constraints):
         return "contradiction" if self._conflict(self._tracker.sketches, action, then) else None
 
     def _conflict(self, sketches: list[Sketch], action: str, then: Sight) -> str | None:
-        """The fault, if no sketch leads to that view."""
+        """Return the fault, if no sketch leads to that view."""
         label = None
         for sketch in self._tracker.foresee(sketches, action):
             shown = sketch.shown(then.stated, then.carried)

@@ -89,16 +89,10 @@ class Engine:
         level = self.level
         grid, width = level.grid.grid, level.grid.width
         if self._floor is None:
-            self._floor = frozenset(
-                (at % width, at // width)
-                for at, each in enumerate(grid)
-                if not each or each.type != "wall"
-            )
-        things = {
-            (at % width, at // width): self._copy(each)
-            for at, each in enumerate(grid)
-            if each in self._serials
-        }
+            places = (at for at, each in enumerate(grid) if not each or each.type != "wall")
+            self._floor = frozenset((at % width, at // width) for at in places)
+        placed = ((at, each) for at, each in enumerate(grid) if each in self._serials)
+        things = {(at % width, at // width): self._copy(each) for at, each in placed}
         mission = level.instrs
         return World(
             self._floor,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .view import DROP, PICKUP, PORTABLE, TOGGLE, Cell, Pose, Thing, neighbours, poses_facing
 from .world import Aim, World
 
+_DIAGONALS = ((1, 1), (-1, 1), (-1, -1), (1, -1))  # each lies between two neighbours
 _TOLLS = {"key": 1, "ball": 1, "box": 1, "locked": 3}  # the effort of getting past each
 
 
@@ -24,6 +25,7 @@ class Errand(NamedTuple):
 
 @functools.lru_cache(maxsize=512)
 def region(ground: frozenset[Cell], start: Cell) -> frozenset[Cell]:
+    """Return the cells of `ground` that can be walked to from `start`."""
     reached, queue = {start}, [start]
     for cell in queue:
         for other in neighbours(cell):
@@ -34,14 +36,14 @@ def region(ground: frozenset[Cell], start: Cell) -> frozenset[Cell]:
 
 
 def open_ground(world: World) -> frozenset[Cell]:
-    """The cells that can be entered without a key or free hands."""
+    """Return the cells that can be entered without a key or free hands."""
     return world.floor - {c for c, t in world.things.items() if t.state not in ("open", "closed")}
 
 
 def _easiest_way(
     world: World, reach: frozenset[Cell], cells: Iterable[Cell], barred: frozenset[Cell]
 ) -> tuple[int, Cell | None]:
-    """The effort of getting from `reach` to beside one of `cells`, and the first obstacle."""
+    """Return the effort from `reach` to beside one of `cells`, and the first obstacle."""
     met = set(cells)
     queue = sorted((0, cell) for cell in met)
     while queue:
@@ -68,9 +70,8 @@ class Planner:
         self._deft = deft
         self._ground = open_ground(world)
         self._reach = region(self._ground, world.pose.cell)
-        self._wanted: list[
-            frozenset[Cell]
-        ] = []  # each set of cells that the errand is a step toward
+        # Each set of cells that the errand is a step toward.
+        self._wanted: list[frozenset[Cell]] = []
 
     def next_errand(self) -> Errand | None:
         return next(filter(None, map(self._pursue, self._world.stages[0])), None)
@@ -106,12 +107,12 @@ class Planner:
             movable = (c for c in beside & world.things.keys() if world.things[c].kind != "door")
             return self._fetch(set(movable), barred)
         self._wanted.append(frozenset(spots))
-        if not self._facing(spots):
+        poses = self._facing(spots)
+        if not poses:
             return self._clear_way(spots, barred)
         if not holds:
             return self._fetch(cells, barred)
         is_last = sum(map(len, world.stages)) == 1
-        poses = self._facing(spots)
         return Errand(poses if is_last else self._harmless(poses) or poses, DROP)
 
     def _facing(self, cells: Iterable[Cell]) -> frozenset[Pose]:
@@ -173,15 +174,14 @@ class Planner:
         return sum(_easiest_way(world, reach, cells, frozenset())[0] for cells in self._wanted)
 
     def _harmless(self, poses: frozenset[Pose]) -> frozenset[Pose]:
-        """The poses from which a drop cuts nothing off."""
-        fronts = {pose.front for pose in poses}
-        spare = {cell for cell in fronts if self._is_spare(cell, self._has_way_round(cell))}
-        if not spare:
-            spare = {cell for cell in fronts if self._is_spare(cell, self._has_detour(cell))}
+        """Return the poses from which a drop cuts nothing off."""
+        fronts = set(filter(self._blocks_nothing, {pose.front for pose in poses}))
+        spare = set(filter(self._has_way_round, fronts)) or set(filter(self._has_detour, fronts))
         return frozenset(pose for pose in poses if pose.front in spare)
 
-    def _is_spare(self, cell: Cell, can_be_passed: bool) -> bool:
-        return can_be_passed and all(
+    def _blocks_nothing(self, cell: Cell) -> bool:
+        """Return whether no door is beside `cell`, and what is can be reached from another side."""
+        return all(
             any(side != cell and side in self._reach for side in neighbours(other))
             and self._world.things[other].kind != "door"
             for other in neighbours(cell)
@@ -189,12 +189,10 @@ class Planner:
         )
 
     def _has_way_round(self, cell: Cell) -> bool:
-        """Whether the free cells beside `cell` are joined by the eight around it."""
+        """Return whether the free cells beside `cell` are joined by the eight around it."""
         x, y = cell
         sides = [side in self._ground for side in neighbours(cell)]
-        corners = [
-            (x + dx, y + dy) in self._ground for dx, dy in ((1, 1), (-1, 1), (-1, -1), (1, -1))
-        ]
+        corners = [(x + dx, y + dy) in self._ground for dx, dy in _DIAGONALS]
         joins = sum(sides[i] and corners[i] and sides[(i + 1) % 4] for i in range(4))
         return sum(sides) - joins <= 1
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..contract import Facts
-from ..wording import FAILURES, HEDGES, NEGATIONS, is_plain_refusal, sentences
+from ..wording import FAILURES, HEDGES, NEGATIONS, VAGUE, is_plain_refusal, sentences
 from . import lexicon as words
 from .narration import BLANK, CAUSES, INTRO, LISTING, NO_CHANGE
 from .view import AHEAD, COLOURS, Cell, Thing
@@ -129,7 +129,7 @@ def _read_object(clause: str, reading: Reading) -> bool:
 
 
 def _read_place(clause: str, harmless: frozenset[str]) -> Cell | None:
-    """The cell that one or two distances give."""
+    """Return the cell that one or two distances give."""
     tokens = clause.split()
     numbers = [int(token) for token in tokens if token.isdecimal()]
     found = {token for token in tokens if not token.isdecimal()}
@@ -157,11 +157,10 @@ def _read_place(clause: str, harmless: frozenset[str]) -> Cell | None:
 
 
 def _read_remark(sentence: str, reading: Reading) -> bool:
-    """A sentence that names no coloured thing."""
+    """Read a sentence that names no coloured thing, and return whether it was understood."""
     found = set(sentence.split())
-    if len(kinds := found & {"wall", "box"}) == 1 and (
-        cell := _read_place(sentence, words.SCENERY | words.BLOCKING | kinds)
-    ):
+    kinds = found & {"wall", "box"}
+    if len(kinds) == 1 and (cell := _read_place(sentence, words.SCENERY | words.BLOCKING | kinds)):
         reading.barriers.add((cell, kinds.pop()))
     elif found & words.NONE and _denies_having(found):
         pass
@@ -180,13 +179,13 @@ def _read_remark(sentence: str, reading: Reading) -> bool:
 
 
 def _is_scenery(found: set[str]) -> bool:
-    """Whether a sentence only introduces the list, or says that the room has walls."""
+    """Return whether a sentence only introduces the list, or says that the room has walls."""
     is_one_wall = "wall" in found and not found & {"around", "every", "each", "all"}
     return bool(found - {"4"} <= words.PADDING and found & _SETTING) and not is_one_wall
 
 
 def _denies_having(found: set[str]) -> bool:
-    """Whether a negative sentence says that nothing is carried, or that nothing is in sight."""
+    """Return whether a negative sentence says that nothing is carried, or nothing is in sight."""
     if found <= words.BELONGINGS and (found & words.HOLDING or {"you", "have"} <= found):
         return True
     is_blank = found & words.OBJECTS or ("nothing" in found and found & words.SIGHT)
@@ -228,6 +227,7 @@ def is_standstill(observation: str, action: str) -> bool:
 
 
 def read_facts(observation: str, action: str, previous: str) -> Facts:
+    """Return what a reply says, given its action and the reply before it."""
     if observation.strip() == NO_CHANGE and action.strip():
         before = read(previous.rpartition("\n")[2])
         faced = (thing.name for cell, thing in before.objects if cell == AHEAD)
@@ -256,6 +256,4 @@ def read_facts(observation: str, action: str, previous: str) -> Facts:
     elif reading.refuses:
         cause = {"cause": reading.cause} if reading.cause else {}
         return Facts(False, {}, cause, reading.understood)
-    if _TOPIC.search(observation[:LONGEST]):
-        return Facts(None, {"vague": True}, understood=False)
-    return Facts()
+    return VAGUE if _TOPIC.search(observation[:LONGEST]) else Facts()

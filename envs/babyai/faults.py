@@ -14,40 +14,13 @@ from ..faults import reword
 from . import narration
 from .errands import region
 from .facts import read
-from .game import Game, State, Style
-from .narration import split_opening
+from .game import Game, State
 from .view import COLOURS, PORTABLE, Cell, Thing, View
 from .world import Aim, World
 
 
-def imagine(
-    true: World,
-    style: Style,
-    start: Start,
-    history: Sequence[Step],
-    action: str,
-    mood: Mood,
-    rng: random.Random,
-) -> World:
-    """Draw a level that fits what the agent was shown.
-
-    `true` is the level at the start. Things not yet seen are scattered in their own rooms.
-    """
-    draft = _Draft(true)
-    draft.pin(split_opening(start.observation)[1])
-    for step in history:
-        if read(step.observation).describes:
-            draft.world = style.imitate(draft.world, step.action).state
-            draft.pin(step.observation)
-    if mood == "forgetful":
-        draft.forget()
-    if mood == "lucky":
-        draft.reveal_target(style.imitate(draft.world, action).state, rng)
-    return draft.scatter(rng)
-
-
 def _visible_floor(world: World) -> dict[Cell, Cell]:
-    """The place in the level of each cell of the view that is neither wall nor door."""
+    """Return the place in the level of each cell of the view that is neither wall nor door."""
     view = world.look()
     cells = view.floor | {c for c, thing in view.things if thing.kind not in ("wall", "door")}
     return {seen: world.pose.locate(seen) for seen in sorted(cells)}
@@ -81,9 +54,8 @@ class _Draft:
         things = self.world.things
         forgotten = sorted(things.keys() & (self._rooms - self._seen))
         self._loose += [(cell, things[cell]) for cell in forgotten]
-        self.world = self.world._replace(
-            things={c: things[c] for c in things if c not in forgotten}
-        )
+        kept = {cell: thing for cell, thing in things.items() if cell not in forgotten}
+        self.world = self.world._replace(things=kept)
 
     def reveal_target(self, after: World, rng: random.Random) -> None:
         fresh = [c for c in _visible_floor(after).values() if c in self._rooms - self._seen]
@@ -104,7 +76,7 @@ class _Draft:
         self.world = self.world._replace(things={**self.world.things, cell: thing})
 
     def _take(self, looks: Thing, cell: Cell) -> Thing:
-        """The nearest true thing of that name, so that it counts for the mission as it should."""
+        """Take the nearest true thing of that name, so that it counts for the mission."""
         alike = [entry for entry in self._loose if entry[1].looks == looks]
         if not alike:
             return looks
@@ -159,8 +131,18 @@ class BabyAIFaults:
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        true = self._game.world(self._game.start(start.task).state)
-        world = imagine(true, self._style, start, history, action, mood, rng)
+        """Draw a level that fits what was shown, with unseen things scattered in their rooms."""
+        draft = _Draft(self._game.world(self._game.start(start.task).state))
+        draft.pin(narration.split_opening(start.observation)[1])
+        for step in history:
+            if read(step.observation).describes:
+                draft.world = self._style.imitate(draft.world, step.action).state
+                draft.pin(step.observation)
+        if mood == "forgetful":
+            draft.forget()
+        if mood == "lucky":
+            draft.reveal_target(self._style.imitate(draft.world, action).state, rng)
+        world = draft.scatter(rng)
         return world, self._style.imitate(world, action)
 
     def lenient_step(self, state: State, action: str) -> Outcome:
@@ -187,7 +169,7 @@ def miscoloured(world: World) -> World:
 
 
 def _changes(label: str, view: View, rng: random.Random) -> dict[Cell, Thing | None]:
-    """One cell's fault. It leaves the other things' numbers and the walls in line as they are."""
+    """Return one cell's fault, which leaves other things' numbers and the walls in line alone."""
     names = [thing for _, thing in view.things]
     aside = [cell for cell in sorted(view.floor) if all(cell)]
     single = [(c, t) for c, t in view.things if t.kind != "wall" and names.count(t) == 1]

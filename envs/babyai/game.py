@@ -35,7 +35,7 @@ class Style(NamedTuple):
         return menu(scene.view, scene.heading if self.upstream else None)
 
     def command(self, action: str) -> str:
-        """The action as a menu would list it."""
+        """Return the action as a menu would list it."""
         action = action.strip().lower()
         asks = "check" in action if self.upstream else _CHECK.fullmatch(action)
         return CHECK if asks and self.text == "high" else action
@@ -67,7 +67,7 @@ class Style(NamedTuple):
         return Outcome(state, text, admissible, reward, ends, wins and ends, "", scene.changed)
 
     def imitate(self, world: World, action: str) -> Outcome:
-        """A step in a copy of a level. The outcome's state is the copy after it."""
+        """Take a step in a copy of a level. The outcome's state is the copy after it."""
 
         def run(moves: str) -> tuple[World, Scene]:
             after, verdict = world.run(moves, self.agentgym)

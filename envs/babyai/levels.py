@@ -34,7 +34,7 @@ _PLACEMENTS = 1000
 
 @functools.cache
 def registered() -> dict[str, EnvSpec]:
-    """The newest version of each level."""
+    """Return the newest version of each level."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     generator: Any = importlib.import_module("minigrid.envs.babyai.core.roomgrid_level")
     # It prints each rejected layout. Redirecting stdout would also silence other threads.
@@ -64,6 +64,7 @@ def choose_levels(levels: str | Sequence[str] | None) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=16)
 def splits_of(levels: tuple[str, ...]) -> Splits:
+    """Return the tasks of these levels, by split."""
     tasks = {
         split: [f"{level}/{first + n}" for level in levels for n in range(-(-size // len(levels)))]
         for split, (first, size) in _SPLITS.items()
@@ -72,17 +73,18 @@ def splits_of(levels: tuple[str, ...]) -> Splits:
 
 
 def is_task(task: str) -> bool:
+    """Return whether the id is that of a known level and a seed, as in `GoToDoor/3`."""
     match = _TASK.fullmatch(task)
     return bool(match and match[1] in registered())
 
 
 def is_strict(task: str) -> bool:
-    """Whether handling the wrong thing fails the mission."""
+    """Return whether handling the wrong thing fails the mission."""
     return "Debug" in task
 
 
 def generate(task: str, as_agentgym: bool = False) -> Any:
-    """A new minigrid level each time, because some levels carry state from reset to reset.
+    """Make a new minigrid level each time, because some levels carry state from reset to reset.
 
     `as_agentgym` undoes minigrid's later repairs to three levels' layouts.
     """

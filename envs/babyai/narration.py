@@ -31,11 +31,13 @@ CAUSES = {
 
 
 def cannot(deed: str, cause: str) -> str:
+    """Return the reply that refuses a deed for one of `CAUSES`."""
     return f"You cannot {deed}, as {CAUSES[cause]}"
 
 
 @functools.lru_cache(maxsize=8192)
 def describe(view: View, text: str) -> str:
+    """Put a view into words, in `high` or `low` level text."""
     return _high(view) if text == "high" else _low(view)
 
 
@@ -91,6 +93,8 @@ _CLAUSE = re.compile(
 
 
 class Clause(NamedTuple):
+    """One thing that a mission's text asks for."""
+
     verb: str
     colour: str
     kind: str
@@ -103,7 +107,7 @@ class Clause(NamedTuple):
 
 
 def split_opening(opening: str) -> tuple[list[Clause], str]:
-    """The clauses of the mission, and the first view."""
+    """Return the clauses of the mission, and the first view."""
     goal, _, view = opening.strip().partition("\n")
     found = _CLAUSE.findall(goal) if goal.startswith(GOAL) else []
     return [Clause(*groups) for groups in found], view

@@ -46,6 +46,12 @@ class Thing(NamedTuple):
     def opens(self, door: "Thing") -> bool:
         return self.kind == "key" and self.colour == door.colour
 
+    def toggled(self, carried: "Thing | None") -> "Thing":
+        """Return this door after a toggle. A locked one opens only to its key."""
+        if self.state == "locked" and not (carried and carried.opens(self)):
+            return self
+        return self._replace(state="closed" if self.state == "open" else "open")
+
 
 WALL = Thing("wall")
 
@@ -67,12 +73,12 @@ class Pose(NamedTuple):
         return self.x + dx, self.y + dy
 
     def locate(self, seen: Cell) -> Cell:
-        """Where a cell of this pose's view lies."""
+        """Return where a cell of this pose's view lies."""
         dx, dy = STEPS[self.heading]
         return self.x + seen[0] * dx - seen[1] * dy, self.y + seen[0] * dy + seen[1] * dx
 
     def after(self, moves: str) -> "Pose":
-        """The pose reached if nothing is in the way."""
+        """Return the pose reached if nothing is in the way."""
         x, y, heading = self
         for move in moves:
             if move == FORWARD:
@@ -101,7 +107,7 @@ class View(NamedTuple):
         return cls(things, floor, carried)
 
     def numbered(self) -> list[tuple[Cell, Thing, int]]:
-        """Everything but walls, nearest first, each with its count among things of its name."""
+        """List all but walls, nearest first, each with its count among things of its name."""
         counts: dict[Thing, int] = {}
         listed = []
         for cell, thing in sorted(self.things, key=lambda pair: pair[0][0] + abs(pair[0][1])):
@@ -111,7 +117,7 @@ class View(NamedTuple):
         return listed
 
     def barrier(self) -> tuple[str, int] | None:
-        """The nearest wall or box straight ahead, and its distance."""
+        """Return the nearest wall or box straight ahead, and its distance."""
         for (ahead, across), thing in reversed(self.things):
             if across == 0 and thing.kind in ("wall", "box"):
                 return thing.kind, ahead
@@ -119,10 +125,12 @@ class View(NamedTuple):
 
 
 def neighbours(cell: Cell) -> list[Cell]:
+    """Return the four cells that share a side with `cell`, by heading."""
     return [(cell[0] + dx, cell[1] + dy) for dx, dy in STEPS]
 
 
 def poses_facing(cell: Cell) -> list[Pose]:
+    """Return the four poses that have `cell` just in front, by heading."""
     return [Pose(cell[0] - dx, cell[1] - dy, heading) for heading, (dx, dy) in enumerate(STEPS)]
 
 

@@ -91,7 +91,8 @@ class World(NamedTuple):
         for move in moves:
             before = world
             world, verdict = _judge(before, _move(before, move), move)
-            if world.look() == before.look() if as_agentgym else verdict:
+            stops = world.look() == before.look() if as_agentgym else bool(verdict)
+            if stops:
                 break
         return world, verdict
 
@@ -117,9 +118,8 @@ def _move(world: World, move: str) -> World:
     if move == TOGGLE and thing and thing.kind == "box":
         return place(thing.inside, carried)
     if move == TOGGLE and thing and thing.kind == "door":
-        if thing.state == "locked" and not (carried and carried.opens(thing)):
-            return world
-        return place(thing._replace(state="closed" if thing.state == "open" else "open"), carried)
+        door = thing.toggled(carried)
+        return world if door == thing else place(door, carried)
     if move == FORWARD and not (world.is_empty(front) or (thing and thing.state == "open")):
         return world
     return world._replace(pose=world.pose.after(move))

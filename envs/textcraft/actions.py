@@ -29,6 +29,7 @@ class Order(NamedTuple):
 
 
 def read_action(action: str) -> Order:
+    """Return what an action asks for."""
     return _read(action) if len(action) > _LONGEST_CACHED else _read_cached(action)
 
 
@@ -55,4 +56,5 @@ def _stack(text: str) -> Stack | None:
 
 
 def craft_command(item: str, amount: int, inputs: Iterable[Stack]) -> str:
+    """Return the action that crafts `amount` of an item from these stacks."""
     return f"craft {amount} {item} using {', '.join(f'{n} {name}' for name, n in inputs)}"

@@ -12,11 +12,10 @@ from . import briefing
 from .actions import TEMPLATES, read_action
 from .constraints import CraftConstraints
 from .engine import State, play
-from .expert import plan
+from .experts import near_misses, plan, sample_action, shortcuts
 from .facts import LONGEST_PROSE, FactReader, reader_of, signature
 from .faults import CraftFaults
 from .library import default_library, describe_task, read_library
-from .probes import near_misses, sample_action, shortcuts
 
 
 class TextCraft(BuiltIn):

@@ -15,6 +15,8 @@ _SPELLINGS = 32  # of one recipe that has tags
 
 
 class Recipe(NamedTuple):
+    """One way to make a batch of an item."""
+
     item: str
     amount: int
     inputs: tuple[Stack, ...]  # each is an item, or a tag that stands for any of its members
@@ -58,7 +60,7 @@ class Book:
         return found
 
     def recipe_for(self, item: str, given: Sequence[Stack]) -> Recipe | None:
-        """The recipe of `item` that takes exactly these stacks, in any order."""
+        """Return the recipe of `item` that takes exactly these stacks, in any order."""
         for recipe in self.recipes.get(item, ()):
             if recipe.inputs == given or self._fits(recipe, given):
                 return recipe
@@ -78,7 +80,7 @@ class Book:
         return True
 
     def tree(self, names: Iterable[str]) -> list[Recipe]:
-        """Every recipe for these items or tags, and for whatever goes into those, each once."""
+        """List each recipe for these items or tags, and for whatever goes into those, once."""
         seen, found = dict.fromkeys(names), {}
         waiting = list(seen)
         for name in waiting:

@@ -36,16 +36,18 @@ COMPLETE = "The list has every recipe for the goal and for whatever goes into it
 
 
 def rules(task: Task) -> str:
+    """Return the rules in prose, and say so if the task lists every recipe that it needs."""
     is_complete = {recipe.command for recipe in task.book.tree([task.goal])} <= set(task.commands)
     return f"{_RULES} {COMPLETE}" if is_complete else _RULES
 
 
 def told_recipes(task: Task) -> list[Recipe]:
-    """Every recipe for an item that the opening names, and for whatever goes into those."""
+    """Return every recipe for an item that the opening names, and for whatever goes into those."""
     return task.book.tree([task.goal, *(read_action(command).item for command in task.commands)])
 
 
 def hidden_state(task: Task) -> str:
+    """Describe what the opening leaves out: base items, tags and unlisted recipes."""
     book, told = task.book, told_recipes(task)
     tags = sorted({name for recipe in told for name, _ in recipe.inputs} & book.members.keys())
     unlisted = sorted({recipe.command for recipe in told} - set(task.commands))

@@ -36,13 +36,10 @@ class CraftConstraints(Constraints):
 
     def violation(self, step: Step) -> str | None:
         order, facts = read_action(step.action), self._reader.read(step.observation, step.action)
-        label = self._text_violation(order, facts)
-        wins = order.kind == "craft" and order.item == self.goal and facts.accepted
-        if order.kind == "craft" and order.item == self.goal and self._could_craft(order) is False:
-            wins = False
-        ending = ending_violation(step, wins)
+        is_goal = order.kind == "craft" and order.item == self.goal
+        wins = facts.accepted if is_goal and self._could_craft(order) is not False else False
         # A reply whose text and ending disagree is wrong in one of them, whatever the world.
-        return ending or label
+        return ending_violation(step, wins) or self._text_violation(order, facts)
 
     def record(self, step: Step) -> None:
         order, facts = read_action(step.action), self._reader.read(step.observation, step.action)
@@ -59,13 +56,10 @@ class CraftConstraints(Constraints):
         self.holdings.record(step)
 
     def luck(self, step: Step) -> Luck | None:
-        """The first try at getting an item that the list gives no recipe for."""
+        """Return whether the first try at getting an item with no listed recipe worked."""
         order, facts = read_action(step.action), self._reader.read(step.observation, step.action)
-        is_new = order.kind == "get" and self.is_unsettled(order.item)
+        is_new = order.kind == "get" and order.item not in {*self.gettable, *self._listed}
         return Luck(facts.accepted) if is_new and facts.accepted is not None else None
-
-    def is_unsettled(self, item: str) -> bool:
-        return item not in self.gettable and item not in self._listed
 
     def _text_violation(self, order: Order, facts: Facts) -> str | None:
         if facts.accepted is None:
@@ -145,11 +139,8 @@ class CraftConstraints(Constraints):
         """
         if sorted(n for _, n in way.inputs) != sorted(n for _, n in order.inputs):
             return False
-        return all(
-            stack in order.inputs
-            for stack in way.inputs
-            if stack[0] in self._listed or self.gettable.get(stack[0])
-        )
+        absent = (name for name, count in way.inputs if (name, count) not in order.inputs)
+        return not any(name in self._listed or self.gettable.get(name) for name in absent)
 
 
 def _recipe(order: Order) -> tuple[str, tuple[Stack, ...]]:

@@ -11,12 +11,16 @@ EMPTY = "Inventory: You are not carrying anything."
 
 
 class Task(NamedTuple):
+    """An item to craft, the commands that the agent is shown, and the recipes that work."""
+
     goal: str
     commands: tuple[str, ...]  # as the opening lists them
     book: Book
 
 
 class State(NamedTuple):
+    """A point in an episode."""
+
     task: Task
     inventory: tuple[Stack, ...] = ()  # in order of arrival
     won: bool = False
@@ -27,6 +31,7 @@ _build = tuple.__new__
 
 
 def play(state: State, action: str) -> Outcome:
+    """Return the outcome of an action."""
     task, inventory, won = state
     order, recipe = task.book.commands.get(action) or (read_action(action), None)
     kind, item, amount, inputs, text = order
@@ -97,13 +102,16 @@ def refusal(cause: str, order: Order, action: str, is_tag: bool = False) -> str:
 
 
 def item_id(item: str) -> str:
+    """Return Minecraft's id for an item's name."""
     return "minecraft:" + item.replace(" ", "_")
 
 
 def crafted(item: str, amount: int) -> str:
+    """Return the reply to a craft that worked."""
     return f"Crafted {amount} {item_id(item)}"
 
 
 def describe_inventory(stacks: Iterable[Stack]) -> str:
+    """Return the reply to `inventory`."""
     entries = "".join([f"[{name}] ({count}) " for name, count in stacks])
     return f"Inventory: {entries}" if entries else EMPTY

@@ -12,8 +12,7 @@ from ..wording import VAGUE
 from .actions import Order, read_action
 from .book import Book
 from .engine import EMPTY, refusal
-from .lexicon import Lexicon
-from .prose import holdings, read_prose
+from .prose import Lexicon, holdings, read_prose
 
 LONGEST_PROSE = 4000
 
@@ -73,9 +72,8 @@ class FactReader:
             stacks = [(_plain(name), int(count)) for name, count in _ENTRY.findall(text)]
             held = holdings([(lexicon.family(name), count) for name, count in stacks])
             is_exact = all(name in lexicon.items for name, _ in stacks)
-            return Facts(
-                True, {"inventory": held}, {"spelled": holdings(stacks)} if is_exact else {}
-            )
+            implied = {"spelled": holdings(stacks)} if is_exact else {}
+            return Facts(True, {"inventory": held}, implied)
         match = _GOT.fullmatch(text) or _CRAFTED.fullmatch(text)
         if not match or (item := _plain(match[2])) not in lexicon.items:
             return None
@@ -92,6 +90,7 @@ def _plain(name: str) -> str:
 
 @functools.lru_cache(maxsize=8)
 def reader_of(book: Book) -> FactReader:
+    """Return the reader that all users of a book share."""
     return FactReader(book)
 
 
@@ -117,7 +116,7 @@ class Holdings:
         if "inventory" in slots:
             spelled: Any = facts.implied.get("spelled")
             listed = slots["inventory"] if spelled is None else spelled
-            known = self.by_family() if spelled is None else holdings(list(self.counts.items()))
+            known = self.by_family() if spelled is None else holdings(self.counts.items())
             if listed != known:
                 self.counts, self.sure = Counter(dict(sorted(listed))), False
             is_exact = self.counts.keys() <= lexicon.items - lexicon.ambiguous
@@ -144,6 +143,7 @@ class InventorySignature(Signature):
 
 
 def signature(reader: FactReader, steps: Sequence[Step]) -> Signature:
+    """Return where an episode stands: what the replies show to be held."""
     held = Holdings(reader)
     for step in steps:
         held.record(step)

@@ -17,21 +17,19 @@ from .constraints import CraftConstraints
 from .engine import EMPTY, State, Task, crafted, describe_inventory, play, refusal
 from .facts import FactReader
 
-_KINDS = {
-    kind: re.compile(pattern, re.DOTALL)
-    for kind, pattern in {
-        "got": r"^Got (?P<count>\d+) (?P<item>.*)",
-        "crafted": r"^Crafted (?P<count>\d+) (?P<item>.*)",
-        "not_enough": r"^Could not find enough items to craft (?P<item>.*)",
-        "no_recipe": r"^Could not find a valid recipe for (?P<item>.*)",
-        "not_found": r"^Could not find (?P<item>.*)",
-        "bad_format": r"^Wrong item format: (?P<text>.*)",
-        "cannot_execute": r"^Could not execute (?P<action>.*)",
-        "inventory_empty": f"^{re.escape(EMPTY)}",
-        "inventory_intro": r"^Inventory: ",
-        "inventory_entry": r"\[(?P<item>[^\[\]]+)\] \((?P<count>\d+)\)",
-    }.items()
+_PATTERNS = {
+    "got": r"^Got (?P<count>\d+) (?P<item>.*)",
+    "crafted": r"^Crafted (?P<count>\d+) (?P<item>.*)",
+    "not_enough": r"^Could not find enough items to craft (?P<item>.*)",
+    "no_recipe": r"^Could not find a valid recipe for (?P<item>.*)",
+    "not_found": r"^Could not find (?P<item>.*)",
+    "bad_format": r"^Wrong item format: (?P<text>.*)",
+    "cannot_execute": r"^Could not execute (?P<action>.*)",
+    "inventory_empty": f"^{re.escape(EMPTY)}",
+    "inventory_intro": r"^Inventory: ",
+    "inventory_entry": r"\[(?P<item>[^\[\]]+)\] \((?P<count>\d+)\)",
 }
+_KINDS = {kind: re.compile(pattern, re.DOTALL) for kind, pattern in _PATTERNS.items()}
 _PRINTED_ITEM = re.compile(
     r"^(Crafted \d+|Could not find (?:enough items to craft|a valid recipe for)) .*"
 )
@@ -84,10 +82,8 @@ class CraftFaults:
         for step in history:
             constraints.record(step)
         settled = {} if mood == "forgetful" else dict(constraints.gettable)
-        is_open = order.item not in settled and not any(
-            read_action(command).item == order.item for command in task.commands
-        )
-        if order.kind == "get" and is_open:
+        listed = {read_action(command).item for command in task.commands}
+        if order.kind == "get" and order.item not in settled and order.item not in listed:
             needed = {name for recipe in book.tree([task.goal]) for name, _ in recipe.inputs}
             named = {name for recipe in told_recipes(task) for name, _ in recipe.inputs}
             others = sorted(named - needed - book.members.keys())
@@ -110,7 +106,7 @@ class CraftFaults:
 
 
 def _with_gettable(book: Book, verdicts: Mapping[str, bool]) -> Book:
-    """An item that can be got loses its recipes."""
+    """Return the book with those verdicts on getting. An item that can be got has no recipes."""
     changed = {name for name, can in verdicts.items() if can != (name in book.gettable)}
     if not changed:
         return book

@@ -29,7 +29,7 @@ _GOAL = re.compile(r"^[ \t]*Goal: craft (.*)", re.MULTILINE)
 
 
 def deal(book: Book) -> dict[str, list[str]]:
-    """Each goal, by depth, goes to the split that is furthest behind its share."""
+    """Deal each goal, by depth, to the split that is furthest behind its share."""
     splits: dict[str, list[str]] = {name: [] for name in SHARES}
     for goal in sorted(book.recipes, key=lambda goal: (book.depth[goal], digest("split", goal))):
         splits[min(SHARES, key=lambda name: (len(splits[name]) + 0.5) / SHARES[name])].append(goal)
@@ -38,7 +38,7 @@ def deal(book: Book) -> dict[str, list[str]]:
 
 @functools.lru_cache(maxsize=4096)
 def generate(book: Book, goal: str) -> Task:
-    """The goal's whole recipe tree, shuffled among other uses of the tree's inputs."""
+    """Return a task that lists the goal's recipe tree, shuffled among other uses of its inputs."""
     rng, tree, uses = stream("textcraft", goal), book.tree([goal]), _uses(book)
     needed = [recipe.command for recipe in tree]
     pool: set[str] = set()
@@ -62,11 +62,12 @@ def _uses(book: Book) -> dict[str, list[str]]:
 
 
 def describe_task(task: Task) -> str:
+    """Return a task's opening."""
     return "\n".join(["Crafting commands:", *task.commands, "", f"Goal: craft {task.goal}."])
 
 
 def read_opening(text: str) -> tuple[str, tuple[str, ...]]:
-    """The goal, or nothing if there is none, and the listed commands."""
+    """Return the goal, or nothing if there is none, and the listed commands."""
     goal = _GOAL.search(text)
     commands = tuple(command.strip() for command in _COMMAND.findall(text))
     return (goal[1].strip().removesuffix(".") if goal else ""), commands
@@ -107,25 +108,28 @@ class _Recording(NamedTuple):
 
 @functools.cache
 def default_library() -> Library:
+    """Return the tasks made from the `textcraft` package's recipes."""
     source = f"embedded recipes of the textcraft package (lists and splits version {VERSION})"
     return Library(source, Splits(deal(default_book()), "TextCraft"), default_book(), {})
 
 
 def read_library(data: str | os.PathLike[str]) -> Library:
+    """Read recipes, recorded tasks or both. Without recordings, each craftable item is a task."""
     recipes: list[RecipeFile] = []
     recordings: list[tuple[str, _Recording]] = []
     skipped = Skipped()
 
-    def sort(file: DataFile, record: Record) -> list[_Recording]:
+    def read(file: DataFile, record: Record) -> list[_Recording]:
         if found := list(_recordings(record)):
             return found
         if record.get("type", str, None) is None:
             raise record.error("is neither a recipe nor a task")
-        recipes.extend(filter(None, [read_recipe(file.stem, record)]))
+        if recipe := read_recipe(file.stem, record):
+            recipes.append(recipe)
         return []
 
     for file in find_files(data, EXPECTED, fields=_FIELDS[:2]):
-        for found in skipped.over(file.records(EXPECTED, _FIELDS), functools.partial(sort, file)):
+        for found in skipped.over(file.records(EXPECTED, _FIELDS), functools.partial(read, file)):
             recordings += [(split_in(file.name) or "test", each) for each in found]
     name = Path(data).expanduser().absolute().name
     books = {each: book_of(recipes, each) if recipes else default_book(each) for each in OMITTED}
@@ -183,7 +187,7 @@ def _opening(record: Record, turns: list[Any]) -> str:
 
 
 def _task(recording: _Recording, books: Mapping[str, Book]) -> Task:
-    """With the recipes of its own source, unless its list shows that it had the other's."""
+    """Return the task with its own source's recipes, unless its list shows the other's."""
     record, source, opening = recording
     goal, commands = read_opening(opening)
     if not goal or not commands:

@@ -5,7 +5,6 @@ from collections.abc import Container
 
 BACK, PREV, NEXT, BUY = "back to search", "< prev", "next >", "buy now"
 DETAILS = ("description", "features", "reviews")
-SEARCH_TEMPLATE = "search[<your query>]"
 PAGE_SIZE = 10
 
 ASIN = re.compile(r"\b(?=[a-z]{0,9}\d)(?:b[0-9a-z]{9}|\d{9}[\dx])\b", re.IGNORECASE)
@@ -13,6 +12,7 @@ _VERBS = {BACK: "back", PREV: "prev", NEXT: "next", BUY: "buy"} | dict.fromkeys(
 
 
 def click(name: str) -> str:
+    """Return the action that clicks a button, a product or an option."""
     return f"click[{name.lower()}]"
 
 
@@ -29,7 +29,7 @@ def buttons(kind: str, number: int | None = None) -> tuple[str, ...]:
 
 
 def parse(action: str, clickable: Container[str] = ()) -> tuple[str, str]:
-    r"""The verb and lower-case argument, or two empty strings.
+    r"""Return the verb and lower-case argument, or two empty strings.
 
     This is upstream's `(.+)\[(.+)\]`, without its quadratic time. That pattern cannot name a
     value with a bracket in it, so an exact click on something `clickable` is tried first.
@@ -43,6 +43,7 @@ def parse(action: str, clickable: Container[str] = ()) -> tuple[str, str]:
 
 
 def verb_of(action: str) -> str:
+    """Return an action's kind, for breakdowns."""
     verb, argument = parse(action)
     if verb == "click":
         return _VERBS.get(argument, "product" if ASIN.fullmatch(argument) else "option")

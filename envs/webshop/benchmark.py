@@ -8,12 +8,11 @@ from pathlib import Path
 
 from ...core.errors import InputError, flag, unknown, whole_number
 from ...core.hashing import digest
-from ...core.records import Episode, Start, Step
+from ...core.records import Start, Step
 from ..builtin import BuiltIn, Location, absolute
 from ..contract import Facts, Outcome, Probe, Provenance, Signature
 from ..parts import Actions, Briefing, Parts, Reader, Teaching
 from ..splits import Splits
-from ..teaching import Continuation
 from . import briefing, experts, trail
 from .actions import verb_of
 from .catalogue import GOAL_KINDS, open_catalogue
@@ -60,11 +59,11 @@ class WebShop(BuiltIn):
             raise InputError("The embedded catalogue has no human goals. Pass data= as well.")
         self.catalogue = open_catalogue(data, index, self._seed)
         self.shop = Shop(self.catalogue, scoring, dialect)
-        self.observation_limit = self.catalogue.longest_page + _FRAME_ALLOWANCE
+        self.observation_limit = self.catalogue.census.longest_page + _FRAME_ALLOWANCE
         self._data = absolute(data)
         shop = (goals, split_by, scoring, dialect)
         self._settings = (self._data, *shop, absolute(index), self._seed)
-        if not any(self.catalogue.goal_counts[goals]):
+        if not any(self.catalogue.census.goal_counts[goals]):
             file = "items_human_ins.json" if goals == "human" else "items_ins_v2.json"
             raise InputError(
                 f"No product in {self._data} has a {goals} goal. Put the {file} that belongs "
@@ -75,43 +74,40 @@ class WebShop(BuiltIn):
         return self  # it never changes, and opening it again would read its files again
 
     def extra_parts(self) -> Parts:
-        return Parts(
-            Briefing(tells_all=False),
-            Actions(
-                searching_action=self.searching_action,
-                sample_action=self.sample_action,
-                shortcuts=self.shortcuts,
-            ),
-            Reader(blind_recall=0.96),
-            Teaching(continuation=self.continuation),
+        actions = Actions(
+            searching_action=functools.partial(experts.searching_action, self.shop),
+            sample_action=functools.partial(experts.sample_action, self.shop),
+            shortcuts=functools.partial(experts.shortcuts, self.shop),
         )
+        teaching = Teaching(continuation=functools.partial(trail.continuation, self.catalogue))
+        return Parts(Briefing(tells_all=False), actions, Reader(blind_recall=0.96), teaching)
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
         return self._splits(split).tasks(split)
 
     def provenance(self, split: str | None) -> Provenance:
-        name, catalogue = self._splits(split).name(split), self.catalogue
+        name, census = self._splits(split).name(split), self.catalogue.census
         notes = [f"{self._goals} goals", f"split by {self._split_by}", f"seed {self._seed}"]
         if self.shop.upstream_scoring:
             notes.append("upstream's scoring")
         if self._data is None:
             source = f"embedded generated catalogue (generator {VERSION}, {', '.join(notes[1:])})"
         else:
-            notes.insert(0, f"{len(catalogue.asins):,} products")
-            if catalogue.skipped:
-                notes.append(f"{catalogue.skipped:,} skipped for a bad record or a repeated id")
-            if catalogue.unannotated:
-                notes.append(f"{catalogue.unannotated:,} not in the attribute file")
-            if guessed := len(catalogue.asins) - catalogue.with_nouns:
+            notes.insert(0, f"{len(census.asins):,} products")
+            if census.skipped:
+                notes.append(f"{census.skipped:,} skipped for a bad record or a repeated id")
+            if census.unannotated:
+                notes.append(f"{census.unannotated:,} not in the attribute file")
+            if guessed := len(census.asins) - census.with_nouns:
                 notes.append(f"nouns of {guessed:,} titles guessed")
             source = f"{self._data} ({', '.join(notes)})"
         settings = (self._goals, self._split_by, self._seed, self.shop.upstream_scoring)
-        return Provenance(name, source, self._data is None, digest(catalogue.hash, settings, name))
+        return Provenance(name, source, self._data is None, digest(census.hash, settings, name))
 
     def goal(self, task: str) -> Goal:
         match = _TASK.fullmatch(task)
         number = self.catalogue.numbers.get(match[1]) if match else None
-        counts = self.catalogue.goal_counts[self._goals]
+        counts = self.catalogue.census.goal_counts[self._goals]
         if not match or number is None or int(match[2]) >= counts[number]:
             raise self._splits(None).unknown_task(task)
         return make_goal(self.catalogue, self._goals, number, int(match[2]), self._seed)
@@ -131,25 +127,15 @@ class WebShop(BuiltIn):
     def expert_action(self, state: State) -> str | None:
         return experts.expert_action(self.shop, state)
 
-    def searching_action(self, state: State) -> str | None:
-        return experts.searching_action(self.shop, state)
-
-    def sample_action(self, state: State, rng: random.Random) -> str:
-        return experts.sample_action(self.shop, state, rng)
-
     def probes(self, state: State, rng: random.Random) -> list[Probe]:
         return experts.probes(self.shop, state, rng)
-
-    def shortcuts(self, state: State, rng: random.Random) -> list[tuple[str, list[str]]]:
-        return experts.shortcuts(self.shop, state)
 
     def facts(self, observation: str, action: str, previous: str) -> Facts:
         return read_facts(observation, action, previous)
 
     def constraints(self, start: Start) -> WebShopConstraints | None:
-        constraints = WebShopConstraints(
-            start, self._goals == "synthetic", self.shop.upstream_scoring
-        )
+        is_synthetic = self._goals == "synthetic"
+        constraints = WebShopConstraints(start, is_synthetic, self.shop.upstream_scoring)
         return constraints if constraints.readable else None
 
     def verb(self, action: str) -> str:
@@ -163,13 +149,8 @@ class WebShop(BuiltIn):
         options = tuple(sorted(place.options))
         return Signature((("options", options), ("page", place.page.kind), ("product", place.asin)))
 
-    def continuation(
-        self, reference: Episode, start: Start, steps: Sequence[Step]
-    ) -> Continuation | None:
-        return trail.continuation(self.catalogue, reference, start, steps)
-
     def fault_injector(self) -> WebShopFaults:
-        return WebShopFaults(self)
+        return WebShopFaults(self.shop, self.catalogue, self.goal, self.constraints)
 
     def _splits(self, split: str | None) -> Splits:
         source = str(self._data or "The embedded catalogue")

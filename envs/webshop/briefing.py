@@ -45,11 +45,12 @@ _FRAMES = {
 
 
 def rules(dialect: str) -> str:
+    """Return the rules in prose, with pages as that dialect writes them."""
     return _RULES.format(frame=_FRAMES[dialect])
 
 
 def tell(shop: Shop, goal: Goal) -> str:
-    """The target, its scoring, and the first page of the two searches most likely to be made."""
+    """Describe the target, its scoring, and the first page of the two likeliest searches."""
     target = goal.target
     score = score_purchase(goal, target, (), shop.upstream_scoring)
     texts = {"description": [target.description], "features": list(target.bullets)}
@@ -75,6 +76,7 @@ def tell(shop: Shop, goal: Goal) -> str:
 
 
 def told_searches(shop: Shop, goal: Goal) -> list[str]:
+    """Return the searches whose first page an informed twin is told."""
     return list(dict.fromkeys(filter(None, (finding_search(shop, goal), search(goal.text)))))
 
 
@@ -89,7 +91,7 @@ def _first_page(shop: Shop, goal: Goal, action: str) -> dict[str, Any]:
 
 
 def read_told(hidden: str | None) -> dict[str, Any] | None:
-    """What `tell` wrote, or None for any other text."""
+    """Return what `tell` wrote, or None for any other text."""
     if not hidden or not hidden.startswith(_PREFACE):
         return None
     try:

@@ -1,7 +1,7 @@
 """What a twin has been shown or told: pages follow the rules, and products and searches persist."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from ...core.records import Start, Step
@@ -11,9 +11,8 @@ from .briefing import read_told
 from .catalogue import HITS
 from .facts import is_refusal, tally
 from .goals import stated_cap, stated_options
-from .phrases import words
-from .products import option_groups
-from .reading import Page, Row, read_page
+from .products import lowest_price, option_groups, option_texts
+from .reading import Page, Row, read_page, words
 from .scoring import Score, count_options
 from .trail import STAYS, Place, expect
 
@@ -78,7 +77,7 @@ class WebShopConstraints(Constraints):
                     del self.known["item", row.asin]
 
     def luck(self, step: Step) -> Luck | None:
-        """A full score that was not foretold, or the target on the first page of a new search."""
+        """Return whether a score not foretold is full, or a new first page lists the target."""
         move, ahead = expect(self.place.page, step.action), self.place.ahead(step.action)
         if move == "done" and self._score() is None and self._may_win():
             return Luck(step.success)
@@ -93,19 +92,18 @@ class WebShopConstraints(Constraints):
         if not self._told or self.place.asin != self.target:
             return None
         best, wanted = self._told["best_product"], self._told["wanted"]
-        groups = option_groups(tuple(best["options"].items()))
-        chosen = {groups[name]: name for name in self.place.clicks if name in groups}
+        chosen = self.place.selected(option_groups(tuple(best["options"].items())))
         return Score(
             best["kind_factor"],
             best["wanted_attributes_it_has"],
-            count_options(self._wishes, list(chosen.values()), self._upstream),
+            count_options(self._wishes, chosen, self._upstream),
             best["within_price_limit"],
             len(wanted["attributes"]) + len(self._wishes) + 1,
         ).total
 
     def _may_win(self) -> bool:
         price = self.place.page.price
-        if price and float(price.split()[0][1:]) > self._cap:
+        if price and lowest_price(price) > self._cap:
             return False
         met = count_options(self._wishes, self.place.clicks, self._upstream)
         return self.place.asin is None or met == len(self._wishes)
@@ -159,7 +157,7 @@ class WebShopConstraints(Constraints):
         return label if self._given.get(subject) == self.known[subject] else "contradiction"
 
     def _listed_elsewhere(self, query: str | None, page: Page) -> list[tuple[Hashable, ...]]:
-        """The other pages of this search that list one of this page's products."""
+        """Return the other pages of this search that list one of this page's products."""
         asins = {row.asin for row in page.rows}
         return [
             subject
@@ -227,7 +225,7 @@ def _claims(place: Place) -> Iterator[Claim]:
         yield (place.detail, place.asin), tally(page.body)
 
 
-def _listing_claims(query: str | None, total: int | None, rows: Any) -> Iterator[Claim]:
+def _listing_claims(query: str | None, total: int | None, rows: Iterable[Row]) -> Iterator[Claim]:
     if query is not None and total is not None:
         yield ("total", query), total
     for row in rows:
@@ -245,15 +243,12 @@ def _told_claims(told: dict[str, Any]) -> Iterator[Claim]:
         return tally(read_page(" [SEP] ".join(("Back to Search", "< Prev", *fields))).body)
 
     best = told["best_product"]
-    options = (text for name, values in best["options"].items() for text in (name, *values))
+    options = option_texts(best["options"].items())
     yield ("item", best["id"]), body(*options, best["title"], "$1", "Reviews", "Buy Now")
     yield from (((d, best["id"]), body(*best[d])) for d in ("description", "features") if d in best)
-    yield from _listing_claims(None, None, [_row(best["id"], best["title"], best["price"])])
+    yield ("title", best["id"]), tally(words(best["title"]))
+    yield ("price", best["id"]), best["price"]
     for each in told["searches"]:
-        rows = [_row(*row) for row in each["page_1"]]
+        rows = [Row(asin, words(title), price) for asin, title, price in each["page_1"]]
         yield from _listing_claims(each["keywords"], each["total_results"], rows)
         yield ("ranking", each["keywords"], 1), tuple(row.asin for row in rows)
-
-
-def _row(asin: str, title: str, price: str) -> Row:
-    return Row(asin, words(title), price)

@@ -4,23 +4,13 @@ import json
 from typing import NamedTuple, Protocol
 
 from ..contract import Outcome
-from .actions import (
-    BACK,
-    BUY,
-    DETAILS,
-    NEXT,
-    PAGE_SIZE,
-    PREV,
-    SEARCH_TEMPLATE,
-    buttons,
-    click,
-    parse,
-)
+from .actions import BACK, BUY, DETAILS, NEXT, PAGE_SIZE, PREV, buttons, click, parse
 from .goals import Goal
-from .products import Product, option_groups
+from .products import Product, option_groups, option_texts
 from .scoring import Score, score_purchase
 
 SEPARATOR = " [SEP] "
+SEARCH_TEMPLATE = "search[<your query>]"
 DIALECTS = ("upstream", "verl-agent")
 
 _RECEIPT = (
@@ -32,12 +22,16 @@ _RECEIPT = (
 
 
 class Stock(Protocol):
+    """The products that a shop searches and shows."""
+
     def search(self, query: str) -> tuple[int, ...]: ...
 
     def product(self, number: int, /) -> Product: ...
 
 
 class State(NamedTuple):
+    """A shopper's goal, the page that is open, and the options chosen."""
+
     goal: Goal
     kind: str = "start"  # of page; or results, item, detail or done
     query: str = ""
@@ -77,9 +71,8 @@ class Shop(NamedTuple):
             "options": score.options / len(goal.options) if goal.options else 1.0,
             "price": float(score.price),
         }
-        return Outcome(
-            after, page, (), score.total, True, score.total == 1, "", True, False, details
-        )
+        wins = score.total == 1
+        return Outcome(after, page, (), score.total, True, wins, changed=True, details=details)
 
     def score(self, state: State) -> Score:
         chosen = [value for _, value in state.chosen]
@@ -105,7 +98,7 @@ class Shop(NamedTuple):
         return tuple(map(click, self.clickables(state)))
 
     def fields(self, state: State) -> list[str]:
-        """What the page shows below the instruction."""
+        """Return what the page shows below the instruction."""
         if state.kind == "start":
             return ["Search"]
         if state.kind == "results":
@@ -121,12 +114,9 @@ class Shop(NamedTuple):
         if state.kind == "detail":
             texts = {"description": [product.description], "features": product.bullets}
             return ["Back to Search", "< Prev", *texts.get(state.detail, ())]
-        return [
-            *("Back to Search", "< Prev"),
-            *(text for name, values in product.options for text in (name, *values)),
-            *(product.title, f"Price: {product.price_tag}", "Rating: N.A."),
-            *("Description", "Features", "Reviews", "Buy Now"),
-        ]
+        fields = ["Back to Search", "< Prev", *option_texts(product.options)]
+        fields += [product.title, f"Price: {product.price_tag}", "Rating: N.A."]
+        return [*fields, "Description", "Features", "Reviews", "Buy Now"]
 
     def write(self, state: State, fields: list[str]) -> str:
         fields = [text for text in map(str.strip, fields) if text]
@@ -138,7 +128,7 @@ class Shop(NamedTuple):
         return SEPARATOR.join([*name, "Instruction:", state.goal.text, *fields])
 
     def _move(self, state: State, action: str) -> tuple[State, str]:
-        """The next state, and why the action was refused if it was."""
+        """Return the next state, and why the action was refused if it was."""
         if state.kind == "done":
             return state, "the purchase is made"
         clickable = self.clickables(state)

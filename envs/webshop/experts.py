@@ -9,7 +9,7 @@ from ..contract import Probe
 from .actions import BACK, BUY, DETAILS, NEXT, PAGE_SIZE, PREV, click, parse, search
 from .engine import Shop, State
 from .goals import Goal, stated_cap
-from .products import Product, indexed_text, option_groups
+from .products import Product, indexed_text, lowest_price, option_groups
 from .scoring import count_options, satisfies, score_purchase
 
 
@@ -35,7 +35,7 @@ def expert_action(shop: Shop, state: State) -> str | None:
 
 
 def finding_search(shop: Shop, goal: Goal) -> str | None:
-    """The target's title, unless all of its indexed text brings it to an earlier page."""
+    """Return the target's title, unless all of its indexed text brings it to an earlier page."""
     target, pages = goal.target, {}
     whole = indexed_text(target.title, target.description, target.bullets, target.options)
     for action in map(search, (target.title, whole)):
@@ -48,7 +48,7 @@ def finding_search(shop: Shop, goal: Goal) -> str | None:
 
 
 def best_options(goal: Goal, upstream: bool) -> tuple[str, ...]:
-    """The target's values, at most one a group, that meet the most wishes."""
+    """Return the target's values, at most one a group, that meet the most wishes."""
     groups = option_groups(goal.target.options)
     named = tuple({groups[value]: value for _, value in goal.options if value in groups}.values())
     if count_options(goal.options, named, upstream) == len(goal.options):
@@ -75,12 +75,12 @@ def searching_action(shop: Shop, state: State) -> str | None:
     if state.kind == "start" or state.query != parse(search(text))[1] or state.page > 1:
         return search(text)
     listed, cap = [shop.stock.product(number) for number in state.listed], stated_cap(text)
-    affordable = [each for each in listed if float(each.price_tag.split()[0][1:]) <= cap]
+    affordable = [each for each in listed if lowest_price(each.price_tag) <= cap]
     return click((affordable or listed)[0].asin) if listed else None
 
 
 def _named_in(text: str, product: Product) -> list[str]:
-    """Each group's longest value that is in `text`; after the group's name, if any is."""
+    """Return each group's longest value that is in `text`; after the group's name, if any is."""
     text, groups, values = text.lower(), option_groups(product.options), []
     for name, offered in product.options:
         named = [
@@ -122,15 +122,15 @@ _ABSENT_VALUES = ("neon green", "5x-large", "pack of 99", "tutti frutti")
 
 
 def probes(shop: Shop, state: State, rng: random.Random) -> list[Probe]:
+    """Draw actions that native refuses here, each with a like one that it accepts."""
     if state.kind == "done":
         return []
     target, valid = state.goal.target, sample_action(shop, state, rng)
     keywords = " ".join(state.goal.text.split()[-9:][:4])
     back = click(BACK) if state.kind != "start" else valid
+    misspelt = rng.choice([f"search {keywords}", f"find[{keywords}]"])
     found = [
-        Probe(
-            "bad syntax", rng.choice([f"search {keywords}", f"find[{keywords}]"]), search(keywords)
-        ),
+        Probe("bad syntax", misspelt, search(keywords)),
         Probe("unlisted product", click(target.asin), valid),
         Probe("buy elsewhere", click(BUY), back),
         Probe("absent button", click(rng.choice([PREV, NEXT, "search", "add to cart"])), back),
@@ -145,7 +145,8 @@ def probes(shop: Shop, state: State, rng: random.Random) -> list[Probe]:
     return [probe for probe in found if shop.step(state, probe.action).reason]
 
 
-def shortcuts(shop: Shop, state: State) -> list[tuple[str, list[str]]]:
+def shortcuts(shop: Shop, state: State, rng: random.Random) -> list[tuple[str, list[str]]]:
+    """Return named plans that would win if some rule were missing."""
     goal = state.goal
     find = finding_search(shop, goal) or search(goal.target.title)
     options = [click(value) for value in best_options(goal, shop.upstream_scoring)]

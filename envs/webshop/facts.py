@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 
 from ..contract import Facts
-from ..wording import FILLER, REFUSAL_WORDS, is_plain_refusal, sentences, word_set
+from ..wording import FILLER, REFUSAL_WORDS, VAGUE, is_plain_refusal, sentences, word_set
 from .actions import NEXT, PREV, parse
-from .phrases import PRICE_WORDS, words
-from .reading import LENGTH_LIMIT, Page, read_page
+from .reading import LENGTH_LIMIT, PRICE_WORDS, Page, read_page, words
 from .trail import STAYS, expect
 
 _TOPIC = word_set(
@@ -16,11 +15,12 @@ _TOPIC = word_set(
     "purchased order cart checkout shopping score reward rating reviews description features"
 )
 _HARMLESS = FILLER | REFUSAL_WORDS | _TOPIC | word_set("such clickable please available")
+_CONTENTS = word_set("result results products items reviews description features")
 _REFUSAL_LIMIT = 40  # words
 
 
 def tally(said: Iterable[str]) -> frozenset[tuple[str, int]]:
-    """Words with their repeats, in no order, so that a shorter text is a subset.
+    """Return words with their repeats, in no order, so that a shorter text is a subset.
 
     Filler and the words of a price's label are left out, as a separator may have cut that label.
     """
@@ -29,27 +29,21 @@ def tally(said: Iterable[str]) -> frozenset[tuple[str, int]]:
 
 
 def is_refusal(observation: str) -> bool:
-    """A reply such as "Invalid action.", where native would show the page again."""
+    """Return whether the reply is like "Invalid action.", where native shows the page again."""
     if len(observation) > LENGTH_LIMIT or len(words(observation)) > _REFUSAL_LIMIT:
         return False
-    first = next(iter(sentences(observation)), [])
-    return (
-        is_plain_refusal(set(first), _HARMLESS)
-        and set(first) <= _HARMLESS
-        and not (
-            {"result", "results", "products", "items", "reviews", "description", "features"}
-            & {*first}
-        )
-    )
+    first = set(next(iter(sentences(observation)), []))
+    return is_plain_refusal(first, _HARMLESS) and first <= _HARMLESS - _CONTENTS
 
 
 def read_facts(observation: str, action: str, previous: str) -> Facts:
+    """Return what a page says, given its action and the page before it."""
     page = read_page(observation)
     if page.kind is None:
         if is_refusal(observation):
             return Facts(False, understood=False)
         is_on_topic = _TOPIC.intersection(words(observation[:LENGTH_LIMIT]))
-        return Facts(None, {"vague": True}, understood=False) if is_on_topic else Facts()
+        return VAGUE if is_on_topic else Facts()
     stated: dict[str, Hashable] = {
         "page": page.kind,
         "number": page.number,

@@ -20,11 +20,12 @@ _PHRASES = {
 }
 
 
-def generate(seed: int, size: int = SIZE) -> tuple[list[Record], Tables]:
+def generate(seed: int) -> tuple[list[Record], Tables]:
+    """Make up a catalogue's product records, and the table of their attributes."""
     stock = tomllib.loads(Path(__file__).with_name("stock.toml").read_text("utf-8"))
     rng = stream("webshop catalogue", VERSION, seed)
     records, annotations = [], {}
-    while len(records) < size:
+    while len(records) < SIZE:
         asin = "B0" + "".join(rng.choices(string.digits + string.ascii_uppercase, k=8))
         if asin not in annotations:
             listing, annotations[asin] = _product(stock, rng.choice(stock["kind"]), rng)

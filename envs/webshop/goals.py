@@ -22,6 +22,8 @@ _NEXT_OPTION = re.compile(r", and ([^:,]{1,40}): ")
 
 
 class Goal(NamedTuple):
+    """An instruction, what it asks for, and the product that it was written for."""
+
     number: int  # the target's, in the catalogue
     target: Product
     text: str
@@ -31,7 +33,7 @@ class Goal(NamedTuple):
 
 
 def make_goal(catalogue: Catalogue, kind: str, number: int, k: int, seed: int) -> Goal:
-    """A product's `k`th goal, in upstream's order."""
+    """Return a product's `k`th goal, in upstream's order."""
     target = catalogue.product(number)
     options: list[Wish] = []
     if kind == "human":
@@ -60,12 +62,13 @@ def _draw_cap(target: Product, seed: int, k: int | None) -> float:
 
 
 def stated_cap(text: str) -> float:
+    """Return the price limit that an instruction states, or `NO_CAP`."""
     match = _CAP.search(text)
     return float(match[1]) if match else NO_CAP
 
 
 def stated_options(text: str) -> tuple[Wish, ...]:
-    """The options that a synthetic goal's text spells out."""
+    """Return the options that a synthetic goal's text spells out."""
     text = _CAP.sub("", text)
     first = _FIRST_OPTION.search(text)
     if not first:
@@ -81,7 +84,7 @@ def split_goals(
 
     The full catalogue has millions of training goals, so they are listed only if asked for.
     """
-    counts = catalogue.goal_counts[kind]
+    counts = catalogue.census.goal_counts[kind]
     tasks: dict[str, list[str]] = {"train": [], "validation": [], "test": []}
     if split_by == "product":
         for asin, count in zip(catalogue.asins, counts, strict=True):
@@ -90,7 +93,7 @@ def split_goals(
                 tasks[name] += (f"{asin}/{k}" for k in range(count))
         return Splits(tasks, source)
     firsts = [0, *itertools.accumulate(counts)]
-    for place, goal in enumerate(catalogue.held_out[kind]):
+    for place, goal in enumerate(catalogue.census.held_out[kind]):
         number = bisect.bisect_right(firsts, goal) - 1
         name = "test" if place < _UPSTREAM_TEST else "validation"
         tasks[name].append(f"{catalogue.asins[number]}/{goal - firsts[number]}")

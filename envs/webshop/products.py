@@ -1,6 +1,7 @@
 """One product: read from the official files, kept as a plain document, and priced."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ...core.datafiles import Record
@@ -40,12 +41,22 @@ class Product(NamedTuple):
 
 
 def option_groups(options: Options) -> dict[str, str]:
-    """The group that a click on each value sets. A value in several groups sets the last."""
+    """Return the group that a click on each value sets. A value in several groups sets the last."""
     return {value: name for name, values in options for value in values if value}
 
 
+def option_texts(options: Iterable[tuple[str, Iterable[str]]]) -> list[str]:
+    """Return each group's name followed by its values, as an item page lists them."""
+    return [text for name, values in options for text in (name, *values)]
+
+
+def lowest_price(price_tag: str) -> float:
+    """Return the price on a tag, or the lower end of its range."""
+    return float(price_tag.split()[0][1:])
+
+
 def read_listing(record: Record) -> Document:
-    """What a record of items_shuffle.json says, apart from its id."""
+    """Return what a record of items_shuffle.json says, apart from its id."""
     bullets = record.get("small_description", (list, str), [])
     bullets = [bullets] if isinstance(bullets, str) else bullets
     return {
@@ -60,18 +71,20 @@ def read_listing(record: Record) -> Document:
 
 
 def texts(record: Record, name: str, values: object) -> list[str]:
+    """Return `values` if it is a list of texts, or else raise the record's error."""
     if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
         raise record.error(f"has {values!r:.60} as `{name}`, which should be a list of texts")
     return values
 
 
 def indexed_text(title: str, description: str, bullets: Any, options: Any) -> str:
-    """What the search engine sees of a product."""
+    """Return what the search engine sees of a product."""
     groups = ", and ".join(f"{name}: {', '.join(values)}" for name, values in options)
     return " ".join([title, description, *bullets[:1], groups])
 
 
 def to_product(document: Document, seed: int) -> Product:
+    """Return a document's product. Where its price is a range, the seed draws one within it."""
     prices, nouns = document["prices"], document["nouns"]
     price = prices[0]
     if len(prices) > 1:
@@ -98,7 +111,7 @@ def to_product(document: Document, seed: int) -> Product:
 
 
 def _prices(record: Record) -> list[float]:
-    """One price, or the two ends of a range."""
+    """Return one price, or the two ends of a range."""
     pricing = record.get("pricing", (str, int, float), "")
     if isinstance(pricing, str):
         amounts = [re.sub(r"[^\d.]", "", part) for part in pricing.split("$")[1:3]]

@@ -50,9 +50,8 @@ class Score(NamedTuple):
 
 
 def score_purchase(goal: Goal, product: Product, chosen: Collection[str], upstream: bool) -> Score:
-    prose = [
-        text.lower() for text in (product.title, " ".join(product.bullets), product.description)
-    ]
+    """Score a purchase of `product` with the `chosen` option values."""
+    prose = [product.title.lower(), " ".join(product.bullets).lower(), product.description.lower()]
     attributes = sum(
         any(wanted in text for text in prose)
         or any(is_close(own, wanted) for own in product.attributes)
@@ -68,11 +67,13 @@ def score_purchase(goal: Goal, product: Product, chosen: Collection[str], upstre
 
 
 def count_options(wishes: Sequence[Wish], chosen: Collection[str], upstream: bool) -> int:
+    """Count the wishes that some chosen value meets."""
     return sum(any(satisfies(value, wish, upstream) for value in chosen) for wish in wishes)
 
 
 @functools.lru_cache(maxsize=1 << 14)
 def satisfies(value: str, wish: Wish, upstream: bool) -> bool:
+    """Return whether an option's value meets a wish."""
     name, wanted = wish
     if upstream and name is not None:
         # Upstream looks for colours in the pair (name, value), so it finds only a whole member,
@@ -88,6 +89,7 @@ def _as_colour(value: str) -> str:
 
 
 def is_close(first: str, second: str) -> bool:
+    """Return whether two texts are alike enough to count as a match."""
     return similarity(first, second) > _CLOSE
 
 
@@ -98,7 +100,7 @@ def similarity(first: str, second: str) -> int:
 
 
 def type_match(target: Product, bought: Product) -> float:
-    """How surely `bought` is the kind of thing that was asked for."""
+    """Return how surely `bought` is the kind of thing that was asked for."""
     wanted = nouns_of(target)
     shared = len(set(wanted) & set(nouns_of(bought))) / len(wanted) if wanted else 0.2
     if shared < 0.1:

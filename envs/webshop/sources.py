@@ -59,7 +59,7 @@ class Files(NamedTuple):
 
 
 def locate(data: str | os.PathLike[str]) -> Files:
-    """A folder or archive with one product file, or a product file with the others beside it."""
+    """Find the official files in a folder or archive, or beside a product file."""
     files = find_files(data, _FOLDER, _is_wanted)
     named = Path(data).expanduser().absolute()
     if files[0].source == named:
@@ -93,7 +93,7 @@ def _only(files: list[DataFile]) -> DataFile | None:
 
 
 def _companion(products: DataFile, files: list[DataFile], prefix: str) -> DataFile | None:
-    """The file for a catalogue of the same size, as in `_1000`; or else the one for all sizes."""
+    """Find the file for the same size of catalogue, as in `_1000`, or else that for all sizes."""
 
     def size(file: DataFile) -> str:
         suffix = file.stem.rpartition("_")[2]

@@ -3,6 +3,7 @@
 A shopper is matched to a reference purchase page by page, as SMRC-SD does (arXiv 2608.05219).
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,9 +11,8 @@ from ...core.records import Episode, Start, Step
 from ..teaching import Continuation, is_listed
 from .actions import BACK, BUY, DETAILS, NEXT, PREV, buttons, click, parse
 from .catalogue import Catalogue
-from .phrases import words
 from .products import option_groups
-from .reading import Page, read_page
+from .reading import Page, read_page, words
 
 # The page's text does not tell a group's name from its values, so the usual names are listed.
 _GROUP_NAMES = frozenset(
@@ -45,11 +45,12 @@ def _offers(page: Page, name: str) -> bool:
 
 
 def argument(page: Page, action: str) -> tuple[str, str]:
+    """Return an action's verb and argument, as they would be read on that page."""
     return parse(action, option_values(page) if page.kind == "item" and "[" in action[6:] else ())
 
 
 def expect(page: Page, action: str) -> str | None:
-    """The kind of page that `action` leads to from `page`, or one of `STAYS`. None if unsure."""
+    """Return the kind of page that `action` leads to, or one of `STAYS`. None if unsure."""
     verb, name = argument(page, action)
     if page.kind == "done" or verb not in ("search", "click"):
         return "refused"
@@ -80,8 +81,12 @@ class Place(NamedTuple):
     clicks: tuple[str, ...] = ()  # since the product was opened: all that might be options
     options: frozenset[str] = frozenset()  # those of them that its page seems to offer
 
+    def selected(self, groups: Mapping[str, str]) -> list[str]:
+        """Return the chosen options. A click replaces the earlier choice in its group."""
+        return list({groups[name]: name for name in self.clicks if name in groups}.values())
+
     def ahead(self, action: str) -> "Place":
-        """Where `action` leads by the rules. The page is still this one."""
+        """Return where `action` leads by the rules. The page is still this one."""
         move, (verb, name) = expect(self.page, action), argument(self.page, action)
         if move in (None, "start"):
             return Place(self.page)
@@ -115,10 +120,8 @@ class Place(NamedTuple):
 
 
 def follow(start: Start, steps: Sequence[Step]) -> Place:
-    place = Place(read_page(start.observation))
-    for step in steps:
-        place = place.after(step)
-    return place
+    """Return where the shopper is after these steps."""
+    return functools.reduce(Place.after, steps, Place(read_page(start.observation)))
 
 
 def continuation(
@@ -137,7 +140,7 @@ def continuation(
     if bought.asin not in catalogue.numbers:
         return None
     groups = option_groups(catalogue.product(catalogue.numbers[bought.asin]).options)
-    wanted, chosen = _selected(bought, groups), _selected(place, groups)
+    wanted, chosen = bought.selected(groups), place.selected(groups)
     if place.page.kind == "results":
         found = Continuation.along([click(name) for name in (bought.asin, *wanted, BUY)])
     elif place.page.kind == "item" and place.asin == bought.asin and {*chosen} <= {*wanted}:
@@ -147,11 +150,6 @@ def continuation(
         return None
     admissible = (steps[-1] if steps else start).admissible
     return found if all(_can(action, place, admissible) for action in found.candidates) else None
-
-
-def _selected(place: Place, groups: Mapping[str, str]) -> list[str]:
-    """Return the chosen options. A click replaces the earlier choice in its group."""
-    return list({groups[name]: name for name in place.clicks if name in groups}.values())
 
 
 def _can(action: str, place: Place, admissible: Sequence[str]) -> bool:

@@ -18,7 +18,7 @@ from twingym.core.files import parse_json, parse_toml
 from twingym.core.hashing import stream
 from twingym.core.replies.call_forms import NOT_JSON, read_call
 from twingym.core.replies.values import find_json
-from twingym.envs.webshop.phrases import read_header
+from twingym.envs.webshop.reading import read_header
 from twingym.simulators.replies import choose_format, to_step
 
 

@@ -221,7 +221,8 @@ def test_the_expert_recovers_from_anywhere_and_pages_to_a_common_title(shop):
     for task in env.tasks * 10:
         env.reset(options={"task": task})
         for _ in range(rng.randrange(9)):
-            env.step(env.benchmark.sample_action(env.snapshot().state, rng).replace("buy", "no"))
+            action = env.benchmark.parts.actions.sample_action(env.snapshot().state, rng)
+            env.step(action.replace("buy", "no"))
         wins = [env.step(action)[4]["success"] for action in iter(env.expert_action, None)]
         assert wins[-1] and len(wins) <= 7
 
