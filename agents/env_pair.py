@@ -24,7 +24,7 @@ from .turns import brief
 
 
 def seeded_tasks(tasks: tuple[str, ...], seed: int, count: int | None) -> tuple[str, ...]:
-    """The first `count` of an order that depends only on the seed. None takes all."""
+    """Return the first `count` tasks of an order that depends only on the seed. None takes all."""
     order = list(tasks)
     stream("task order", seed).shuffle(order)
     if count and count > len(order):
@@ -74,6 +74,7 @@ class EnvPair:
         return [caller for judge in self.judges for caller in judge.callers]
 
     def describe(self) -> JsonObject:
+        """Return all that decides its results, for a run's configuration."""
         native, twin = self.native, self.twin
         return {
             "data": native.benchmark.provenance(native.split)._asdict(),
@@ -82,13 +83,13 @@ class EnvPair:
             "is_foreign": not self.parts.engine.is_vetted,
             "simulator": twin.simulator.describe() if twin else None,
             "knowledge": twin and ("informed" if twin.informed else "blind"),
-            "partly_informed": bool(twin and twin.informed)
-            and not native.benchmark.parts.briefing.tells_all,
+            "partly_informed": bool(twin and twin.informed) and not self.parts.briefing.tells_all,
             "lists_admissible": bool(twin and twin.lists_admissible),
             "judges": [judge.describe() for judge in self.judges],
         }
 
     def seed(self, *purpose: object) -> int:
+        """Derive a seed from the run's, for this benchmark and one purpose."""
         return derive_seed(self._settings.seed, self.name, *purpose)
 
     def task_type(self, task: str) -> str | None:
@@ -100,13 +101,16 @@ class EnvPair:
         return verb_of(action) if verb_of else action.partition(" ")[0]
 
     def play(self, player: Player, task: str, number: int, on_step: Callable[[], None]) -> Played:
+        """Play a task's rollout `number` natively."""
         seed = self.seed(task, number)
         return play_with(player, self.native, self.native.fresh(), task, seed, on_step)
 
     def replay(self, task: str, actions: tuple[str, ...], limit: int | None = None) -> Played:
+        """Send fixed actions to native, under another step limit if `limit` gives one."""
         return Played(rollout(self.native.fresh(limit), following(actions), task), ())
 
     def case(self, played: Played) -> cases.Case:
+        """Return an episode as a judge is shown it."""
         task = played.episode.start.task
         reference = self.reference(task) if self._refers else ()
         return played.as_case(self._briefing(task).rules, reference)
@@ -114,18 +118,21 @@ class EnvPair:
     def native_record(
         self, player: Player, task: str, number: int, on_step: Callable[[], None]
     ) -> JsonObject:
+        """Play a native episode, and return its record with the judge's verdicts."""
         played = self.play(player, task, number, on_step)
         return played.as_record() | {"verdicts": self._verdicts(played, number)}
 
     def twin_record(
         self, player: Player, task: str, number: int, on_step: Callable[[], None]
     ) -> JsonObject:
-        """It has native's seed, so the agent acts alike in both until their replies differ."""
-        assert self.twin
-        recording = Recorder(self.twin.simulator)
-        env = TwinEnv(
-            self.native.fresh(), recording, self.twin.informed, self.twin.lists_admissible
-        )
+        """Play an episode in the twin, and return its record with a native replay.
+
+        It has native's seed, so the agent acts alike in both until their replies differ.
+        """
+        twin = self.twin
+        assert twin
+        recording = Recorder(twin.simulator)
+        env = TwinEnv(self.native.fresh(), recording, twin.informed, twin.lists_admissible)
         played = play_with(player, self.native, env, task, self.seed(task, number), on_step)
         episode = self.replay(task, played.episode.actions).episode
         replayed = Played(replace(episode, failure=played.episode.failure), played.turns)
@@ -136,21 +143,21 @@ class EnvPair:
         }
 
     def _verdicts(self, played: Played, number: int, plans: bool = True) -> list[JsonObject]:
-        """The first judge's. An episode that a failure cut short has no outcome to judge."""
+        """Return the first judge's verdicts. An episode that a failure cut short has none."""
         if not self.judges or played.episode.failure:
             return []
         case, verdicts = self.case(played), []
         for kind in self._settings.judge_kinds:
             if plans or kind in cases.OUTCOME_KINDS:
                 for step, part in cases_in(kind, case, played):
-                    verdict = self.judges[0].rate(
-                        kind, part, self.seed(case.task, number, kind, step)
-                    )
+                    seed = self.seed(case.task, number, kind, step)
+                    verdict = self.judges[0].rate(kind, part, seed)
                     verdicts.append(verdict._asdict() | {"step": step})
         return verdicts
 
 
 def open_env_pair(settings: CommandConfig, resources: contextlib.ExitStack) -> EnvPair:
+    """Open the settings' environment, with its twin if they name a simulator."""
     native = open_native(settings.env, settings.native_settings, settings.rules)
     resources.callback(native.close)
     if settings.simulator is None:
@@ -159,7 +166,7 @@ def open_env_pair(settings: CommandConfig, resources: contextlib.ExitStack) -> E
 
 
 def cases_in(kind: str, case: cases.Case, played: Played) -> list[tuple[int | None, cases.Case]]:
-    """What a judge of `kind` rates in an episode, each after the number of its step."""
+    """Return what a judge of `kind` rates in an episode, each after the number of its step."""
     if kind in cases.OUTCOME_KINDS:
         return [(None, case)]
     parts: list[tuple[int | None, cases.Case]] = []

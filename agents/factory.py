@@ -27,7 +27,10 @@ _NUMBER = re.compile(r"^\s*(?:step )?\d+[.:)]\s+", re.IGNORECASE)
 
 
 class Player:
-    """Thread-safe, and good for any benchmark that passes `require_fit`."""
+    """Starts an agent for each episode, on any benchmark that passes `require_fit`.
+
+    Threads may share it.
+    """
 
     def __init__(self, options: AgentConfig, cache: ResponseCache | None = None) -> None:
         self.options = options
@@ -42,13 +45,14 @@ class Player:
             self.caller = Caller(as_config(options.model), "agent", cache)
         if kind == "adaplan" and not self._plans:
             self._planner = Caller(as_config(options.planner or options.model), "planner", cache)
-        self.name = self.kind  # `name_players` tells several apart
+        self.name = self.kind  # `open_players` tells several apart
 
     @property
     def callers(self) -> list[Caller]:
         return [caller for caller in (self.caller, self._planner) if caller]
 
     def describe(self) -> dict[str, Any]:
+        """Return all that decides its actions, for a run's configuration."""
         described = {"agent": self.kind, **self.options.own_settings}
         if self.caller:
             described["model"] = self.caller.describe()
@@ -60,6 +64,7 @@ class Player:
         return described
 
     def require_fit(self, native: NativeEnv, tasks: Sequence[str]) -> None:
+        """Raise `InputError` unless this agent can play these tasks."""
         name = native.benchmark.name
         if self.kind in SCRIPTED and self.kind not in available_sources(native):
             raise InputError(f"{name} has no {self.kind} agent. Choose another.")
@@ -77,7 +82,10 @@ class Player:
             )
 
     def begin(self, native: NativeEnv, task: str, seed: int) -> Agent:
-        """`native` gives the rules and is not stepped. The agent may then play in a twin."""
+        """Start the agent of one episode.
+
+        `native` gives the rules and is not stepped. The agent may then play in a twin.
+        """
         options = self.options
         if self._function:
             return FunctionAgent(self._function)
@@ -90,20 +98,15 @@ class Player:
         react = ReactAgent(self.caller, briefing, seed, options.history, options.admissible)
         if self.kind == "react":
             return react
-        return AdaPlanAgent(
-            react,
-            self._planner,
-            briefing,
-            seed,
-            options.candidates,
-            options.replan_every,
-            options.history,
-            self._plans.get(task) or self._plans.get(_EVERY_TASK, ()),
-        )
+        plan = self._plans.get(task) or self._plans.get(_EVERY_TASK, ())
+        return AdaPlanAgent(react, self._planner, options, seed, plan)
 
 
 def open_players(agents: Sequence[AgentConfig], cache: ResponseCache | None) -> list[Player]:
-    """Each is named by its kind, its model, and the settings in which it differs from its kin."""
+    """Return a player for each agent.
+
+    Each is named by its kind, its model, and the settings in which it differs from its kin.
+    """
     players = [Player(options, cache) for options in agents]
     models = {player.caller.config.name for player in players if player.caller}
     short = {name: name.rstrip("/").rpartition("/")[2] for name in models}
@@ -113,13 +116,10 @@ def open_players(agents: Sequence[AgentConfig], cache: ResponseCache | None) -> 
         own, parts = player.describe(), [player.kind]
         parts += [shown[player.caller.config.name]] if player.caller else []
         for key in player.options.own_settings:
-            if (
-                any(other[key] != own[key] for other in kin)
-                and getattr(player.options, key) is not None
-            ):
-                parts.append(
-                    f"{key}={own[key]['name'] if isinstance(own[key], dict) else own[key]}"
-                )
+            differs = any(other[key] != own[key] for other in kin)
+            if differs and getattr(player.options, key) is not None:
+                value = own[key]["name"] if isinstance(own[key], dict) else own[key]
+                parts.append(f"{key}={value}")
         player.name = " ".join(parts)
     names = [player.name for player in players]
     for number, player in enumerate(players):
@@ -147,7 +147,7 @@ def _name_of(function: object) -> str:
 
 
 def _source_hash(function: Callable[..., Any]) -> str | None:
-    """So that a run does not resume with an agent that has since been edited."""
+    """Hash a function's source, so that a run does not resume with an edited agent."""
     try:
         return digest(inspect.getsource(function))
     except OSError:
@@ -155,7 +155,7 @@ def _source_hash(function: Callable[..., Any]) -> str | None:
 
 
 def _read_plans(plan: Any) -> dict[str, tuple[str, ...]]:
-    """From a list of steps, a mapping from tasks to such lists, or a file of either."""
+    """Read a list of steps, a mapping from tasks to such lists, or a file of either."""
     where = "plan"
     if isinstance(plan, str | os.PathLike):
         where, text = f"The plan file {plan}", read_text(plan, "plan file", 64 * MEGABYTE).strip()
@@ -163,11 +163,8 @@ def _read_plans(plan: Any) -> dict[str, tuple[str, ...]]:
         plan = parse_json(text, where) if text[:1] in ("{", "[") else lines
     plans = plan if isinstance(plan, Mapping) else {_EVERY_TASK: plan}
     for steps in plans.values() or [None]:
-        if (
-            not steps
-            or not isinstance(steps, list | tuple)
-            or not all(isinstance(s, str) for s in steps)
-        ):
+        is_list = isinstance(steps, list | tuple)
+        if not steps or not is_list or not all(isinstance(step, str) for step in steps):
             raise InputError(
                 f"{where} must hold steps, one to a line, or a JSON object from task ids to lists "
                 "of steps."

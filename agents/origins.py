@@ -28,8 +28,8 @@ _CODE = (
 def limits(settings: CommandConfig, callers: Sequence[Caller]) -> dict[str, Any]:
     """Return what a run keeps beside its configuration: its budgets, addresses and origins."""
     for first, second in itertools.combinations(callers, 2):
-        models = first.config.model, second.config.model
-        apart = models[0] is not models[1] if isinstance(models[0], Model) else False
+        model = first.config.model
+        apart = isinstance(model, Model) and model is not second.config.model
         alike = first.role == second.role and first.config.name == second.config.name
         # A run's replies are stored by the model's name, so one would answer for the other.
         if alike and (apart or first.address != second.address):
@@ -77,7 +77,7 @@ def _code_in(value: Any) -> Iterator[Any]:
 
 
 def _code_named(text: str) -> Iterator[Any]:
-    """For `module:name`, and for a Gymnasium id. By now their modules have been imported."""
+    """Yield the code behind `module:name` or a Gymnasium id. It has been imported by now."""
     module, colon, name = text.rpartition(":")
     if colon and module in sys.modules:
         yield sys.modules[module]

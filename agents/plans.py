@@ -21,6 +21,8 @@ _BEST = re.compile(
 
 
 class Draft(NamedTuple):
+    """A plan as the planner wrote it."""
+
     first: int | None  # the number that the planner gave its first step
     steps: tuple[str, ...]
 
@@ -35,7 +37,9 @@ def chosen_draft(reply: str) -> Draft | None:
 
 
 def revise(plan: Sequence[str], actions: Sequence[str], draft: Draft | None) -> tuple[str, ...]:
-    """The steps for `actions` stay as they were, whatever the draft says of them.
+    """Return the plan after `actions`, with the draft as its remaining steps.
+
+    The steps for `actions` stay as they were, whatever the draft says of them.
 
     An action taken past the plan's end becomes its own step. With no draft, the plan stands.
     """
@@ -56,7 +60,7 @@ def _restated(draft: Draft, frozen: Sequence[str]) -> int:
 
 
 def _from_lines(lines: Sequence[str]) -> dict[int, Draft]:
-    """By the number in each one's heading or, with no headings, in their order."""
+    """Read plans, by the number in each one's heading or, with no headings, in their order."""
     sections: dict[int, list[str]] = {}
     current = preamble = []
     for line in lines:
@@ -118,4 +122,5 @@ def _draft(first: int | None, steps: Sequence[str]) -> Draft:
 
 
 def numbered(steps: Sequence[str], first: int = 1) -> str:
+    """Write steps as a numbered list."""
     return "\n".join(f"{number}. {step}" for number, step in enumerate(steps, first))

@@ -36,18 +36,21 @@ class Played(NamedTuple):
     turns: tuple[Turn, ...]
 
     def as_case(self, rules: str, reference: tuple[Exchange, ...]) -> Case:
+        """Return the episode as a judge is shown it."""
         start = self.episode.start
         history = exchanges(self.episode.steps, [turn.thought for turn in self.turns])
         return Case(start.task, rules, start.observation, history, (), reference)
 
     def as_record(self, predictions: Sequence[Prediction] = ()) -> dict[str, Any]:
+        """Return the episode as it is stored, with the simulator's replies if it had any."""
         episode = self.episode
-        steps = [step_record(step) for step in episode.steps]
+        steps = [_step_record(step) for step in episode.steps]
         for step, turn in zip(steps, self.turns, strict=False):
             calls = {"agent": turn.call, "planner": turn.planning}
             step["well_formed"] = turn.well_formed
             step |= {role: call._asdict() for role, call in calls.items() if call}
-            step |= {"plan": turn.plan} if turn.plan else {}
+            if turn.plan:
+                step["plan"] = turn.plan
         for step, prediction in zip(steps, predictions, strict=False):
             if prediction.prompt:
                 step["simulator"] = {"prompt": prediction.prompt, "reply": prediction.reply}
@@ -59,7 +62,7 @@ class Played(NamedTuple):
         }
 
 
-def step_record(step: Step) -> dict[str, Any]:
+def _step_record(step: Step) -> dict[str, Any]:
     fields = {"action": step.action, "observation": step.observation, "reward": step.reward}
     return fields | {"refused": bool(step.reason)}
 
@@ -72,6 +75,7 @@ def play_with(
     seed: int,
     on_step: Callable[[], None] = lambda: None,
 ) -> Played:
+    """Play one episode in `env`, which is `native`'s like or its twin."""
     agent = player.begin(native, task, derive_seed(seed, "agent"))
 
     def policy(start: Start, steps: Sequence[Step]) -> str | None:

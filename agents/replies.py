@@ -30,7 +30,10 @@ _FENCE = re.compile(r"^```(?:[a-z]{0,12}\n)?")
 
 
 class Parsed(NamedTuple):
-    """`kept` is the reply up to its action, without what a model goes on to imagine."""
+    """What an agent's reply says.
+
+    `kept` is the reply up to its action, without what a model goes on to imagine.
+    """
 
     action: str
     thought: str
@@ -39,7 +42,10 @@ class Parsed(NamedTuple):
 
 
 def parse_reply(reply: str, whole_turn: bool = False) -> Parsed:
-    """The first action counts. It is one line, unless the benchmark takes a `whole_turn`."""
+    """Read the action and the thought out of a reply.
+
+    The first action counts. It is one line, unless the benchmark takes a `whole_turn`.
+    """
     text, reasoning = split_reasoning(reply)
     boxed = boxed_answer(text)
     # In a whole turn, <answer> may be the benchmark's own tag.
@@ -71,7 +77,7 @@ def parse_reply(reply: str, whole_turn: bool = False) -> Parsed:
 
 
 def without_imagined(text: str) -> str:
-    """Without the results that a model makes up after its calls."""
+    """Return a reply without the results that the model makes up after its calls."""
     call = _CALL_END.search(text)
     imagined = call and _IMAGINED.search(text, call.end())
     return text[: imagined.start() if imagined else None].strip()
@@ -90,6 +96,7 @@ def has_command(text: str) -> bool:
 
 
 def has_turn(text: str) -> bool:
+    """Whether a cut-off reply will serve as a whole turn: it loops, or its action has ended."""
     text = split_reasoning(text).answer
     action = _LINE_LABEL.search(text) or _CALL_END.search(text)
     ended = _END_TAG.search(text) or (action and _IMAGINED.search(text, action.end()))

@@ -15,9 +15,10 @@ SCRIPTED = ("expert", "searching", "noisy", "random")
 
 
 class ScriptedAgent:
-    """It decides in a native environment of its own, which follows its actions.
+    """An expert or a random agent, which decides in a native environment of its own.
 
-    So in a twin it plays what it would have played natively, and stops where native would end.
+    That environment follows its actions. So in a twin it plays what it would have played natively,
+    and stops where native would end.
     """
 
     def __init__(self, name: str, native: NativeEnv, seed: int) -> None:
@@ -46,6 +47,8 @@ class ScriptedAgent:
 
 
 class FunctionAgent:
+    """A user's function from an observation and `info` to an action, as an agent."""
+
     def __init__(self, function: Callable[[str, dict[str, Any]], Any]) -> None:
         self.turns: list[Turn] = []
         self._function = function

@@ -1,6 +1,7 @@
 """A tool-calling agent, through the chat API's tool calls or through `<tool_call>` text."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from ..core.hashing import derive_seed
 from ..core.records import Start, Step
@@ -18,26 +19,22 @@ You have these tools:
 To call one, write <tool_call>{{"name": "...", "arguments": {{...}}}}</tool_call>."""
 
 
+@dataclass(eq=False)
 class ToolAgent:
-    def __init__(
-        self, caller: Caller, briefing: Briefing, seed: int, history: int | None, uses_api: bool
-    ) -> None:
-        self.turns: list[Turn] = []
-        self._caller = caller
-        self._briefing = briefing
-        self._seed = seed
-        self._history = history
-        self._uses_api = uses_api
-        self._said: list[Message] = []
+    """An agent whose actions are calls of the benchmark's tools."""
+
+    caller: Caller
+    briefing: Briefing
+    seed: int
+    history: int | None
+    uses_api: bool
+    turns: list[Turn] = field(default_factory=list)
+    _said: list[Message] = field(default_factory=list)
 
     def __call__(self, start: Start, steps: Sequence[Step]) -> str:
-        briefing = self._briefing
-        answer = self._caller.call(
-            self._messages(start, steps),
-            derive_seed(self._seed, len(steps)),
-            has_turn,
-            tools=briefing.tools if self._uses_api else (),
-        )
+        briefing, seed = self.briefing, derive_seed(self.seed, len(steps))
+        tools = briefing.tools if self.uses_api else ()
+        answer = self.caller.call(self._messages(start, steps), seed, has_turn, tools=tools)
         said = without_imagined(answer.reply.text)
         calls = read_calls(said, briefing.tools)
         is_garbled = any(call.problem for call in calls) or said.count(OPEN) > len(calls)
@@ -48,10 +45,10 @@ class ToolAgent:
         return action
 
     def _messages(self, start: Start, steps: Sequence[Step]) -> tuple[Message, ...]:
-        system = self._briefing.tool_rules
-        if not self._uses_api:
-            system += "\n\n" + _IN_TEXT.format(tools=describe_tools(self._briefing.tools))
-        skipped = left_out(steps, self._history)
+        system = self.briefing.tool_rules
+        if not self.uses_api:
+            system += "\n\n" + _IN_TEXT.format(tools=describe_tools(self.briefing.tools))
+        skipped = left_out(steps, self.history)
         opening = without_tools(start.observation) + omission(steps, skipped)
         messages = [Message("system", system), Message("user", opening)]
         for said, step in zip(self._said[skipped:], steps[skipped:], strict=True):
@@ -59,9 +56,12 @@ class ToolAgent:
         return tuple(messages)
 
     def _results(self, said: str, observation: str) -> list[Message]:
-        """The API wants one result for each call. A twin may not have written as many."""
-        count = len(read_calls(said, self._briefing.tools))
+        """Return the messages that answer a turn.
+
+        The API wants one result for each call. A twin may not have written as many.
+        """
+        count = len(read_calls(said, self.briefing.tools))
         blocks = observation.split("<tool_response>")[1:] or [observation]
-        if not self._uses_api or len(blocks) != count:
+        if not self.uses_api or len(blocks) != count:
             return [Message("user", observation)]
         return [Message("tool", block.partition("</tool_response>")[0].strip()) for block in blocks]

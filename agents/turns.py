@@ -25,9 +25,8 @@ def brief(native: NativeEnv, task: str) -> Briefing:
     rules = env.describe_start(informed=False).rules
     if not told.tools:
         return Briefing(rules)
-    return Briefing(
-        rules, tuple(told.tools(env.snapshot().state)), told.tool_rules, told.action_for
-    )
+    tools = tuple(told.tools(env.snapshot().state))
+    return Briefing(rules, tools, told.tool_rules, told.action_for)
 
 
 class Call(NamedTuple):
@@ -41,10 +40,8 @@ class Call(NamedTuple):
 
     @classmethod
     def of(cls, answer: Answer) -> "Call":
-        reply, prompt = answer.raw, answer.prompt
-        return cls(
-            reply.text, reply.reasoning, prompt, reply.prompt_tokens, reply.completion_tokens
-        )
+        raw = answer.raw
+        return cls(raw.text, raw.reasoning, answer.prompt, raw.prompt_tokens, raw.completion_tokens)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Sets a language model up as a twin's simulator."""
 
-import dataclasses
+from dataclasses import replace
 from typing import Any
 
 from ..core.errors import InputError
@@ -33,7 +33,7 @@ def open_llm(
         informed = fitted.note.knowledge == "informed"
     prompter, informed = open_prompter(native, options, informed)
     if fitted:
-        prompter = dataclasses.replace(prompter, view=fitted.view, bank=fitted.bank())
+        prompter = replace(prompter, view=fitted.view, bank=fitted.bank())
     opened = LLMSimulator(
         Caller(config, "simulator", options.open_cache(), located),
         prompter,
@@ -45,6 +45,7 @@ def open_llm(
 
 
 def open_prompter(native: NativeEnv, options: TwinOptions, informed: bool) -> tuple[Prompter, bool]:
+    """Return the prompter that `options` ask for, and whether it is informed after all."""
     benchmark = native.benchmark
     template, reply_format = load_template(options.prompt), choose_format(options.reply_format)
     if reply_format.write is None and options.prompt is None:
@@ -65,37 +66,41 @@ def open_prompter(native: NativeEnv, options: TwinOptions, informed: bool) -> tu
 
 
 def _lacks_rules(benchmark: Benchmark) -> bool:
-    """A user's environment has the same rules in every state, so none is needed to ask."""
+    """Whether a user's environment gives no rules.
+
+    A user's environment has the same rules in every state, so none is needed to ask.
+    """
     rules = benchmark.parts.briefing.rules
     return not benchmark.parts.engine.is_vetted and not (rules and rules(None))
 
 
 def _as_fitted(fitted: Fitted, benchmark: Benchmark, options: TwinOptions) -> TwinOptions:
-    """A twin that was prompted otherwise than it was fitted would be measured unfairly."""
+    """Return the options that a twin was fitted with, and refuse any that conflict.
+
+    A twin that was prompted otherwise than it was fitted would be measured unfairly.
+    """
     note, lists = fitted.note, fitted.note.simulate_admissible
+    with_or_without = "with" if lists else "without"
     conflicts = [
-        (
-            note.benchmark not in (None, benchmark.name),
-            f"on {note.benchmark}",
-        ),
+        (note.benchmark not in (None, benchmark.name), f"on {note.benchmark}"),
         (options.knowledge not in (None, note.knowledge), f"to be {note.knowledge}"),
-        (
-            options.simulate_admissible != lists,
-            f"{'with' if lists else 'without'} --simulate-admissible",
-        ),
+        (options.simulate_admissible != lists, f"{with_or_without} --simulate-admissible"),
         (options.reply_format not in ("text", note.reply_format), f"to write {note.reply_format}"),
         (options.examples or options.mode, "without --examples or --mode"),
     ]
     for is_conflict, how in conflicts:
         if is_conflict:
             raise InputError(f"This twin was fitted {how}. Use it so, or fit another.")
-    return dataclasses.replace(
+    return replace(
         options, prompt=fitted.folder / PROMPT, reply_format=note.reply_format, knowledge=None
     )
 
 
 def _record_examples(native: NativeEnv, count: int, informed: bool) -> tuple[Episode, ...]:
-    """Noisy play shows refusals as well as a win. The same examples serve every task."""
+    """Play the training episodes that a prompt shows.
+
+    Noisy play shows refusals as well as a win. The same examples serve every task.
+    """
     if not count:
         return ()
     try:

@@ -76,9 +76,8 @@ class GymSimulator(CodeSimulator):
     def __init__(self, env: Any, native_settings: dict[str, Any], options: dict[str, Any]) -> None:
         shared = {key: value for key, value in native_settings.items() if key != "max_steps"}
         optional = frozenset(shared) - options.keys()
-        self._adapter = GymAdapter(
-            registered_id(env) or env, shared | options, shared=optional, is_twin=True
-        )
+        env = registered_id(env) or env
+        self._adapter = GymAdapter(env, shared | options, shared=optional, is_twin=True)
         self._options = options
         super().__init__(self._adapter.name, self._adapter, can_force=False)
 

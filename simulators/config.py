@@ -94,7 +94,10 @@ class TwinKeywords(SimulationKeywords, total=False, extra_items=Any):
 
 @dataclass(frozen=True)
 class TwinOptions:
-    """See docs/how-to/prompt-a-twin.md."""
+    """The settings that a twin is built with, checked as `gym.make` takes them.
+
+    `TwinConfig` explains each.
+    """
 
     knowledge: str | None = None
     examples: int = 0

@@ -33,6 +33,7 @@ def make_registered(
     render_mode: None = None,
     **settings: Any,
 ) -> NativeEnv | TwinEnv:
+    """Make one of twingym's environments. `benchmark` is the entry point of its class."""
     twin_settings = _pop_twin_settings(settings)
     create: Any = load_env_creator(benchmark)
     own = list(inspect.signature(create).parameters)
@@ -99,6 +100,7 @@ def make_twin(
 def open_native(
     env: Any, settings: dict[str, Any], rules: str | os.PathLike[str] | None
 ) -> NativeEnv:
+    """Open a benchmark or a user's environment. A setting of None counts as left out."""
     settings = {name: value for name, value in settings.items() if value is not None}
     if name := registered_id(env):
         if rules:

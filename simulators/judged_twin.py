@@ -12,7 +12,7 @@ from .twin_env import TwinEnv
 
 
 class JudgedTwinEnv(TwinEnv):
-    """The judge is asked once, when the simulator or the step limit ends the episode.
+    """A twin that asks a judge once, when the simulator or the step limit ends the episode.
 
     With no verdict, `step` raises `ModelFailure`, so that an abstention is never a zero reward.
     """
@@ -53,15 +53,13 @@ class JudgedTwinEnv(TwinEnv):
         if not (terminated or truncated):
             return observation, 0.0, False, False, info
         start, history, seed, _, reference = self.snapshot()
-        case = cases.Case(
-            start.task, start.rules, start.observation, cases.exchanges(history), (), reference
-        )
+        exchanges = cases.exchanges(history)
+        case = cases.Case(start.task, start.rules, start.observation, exchanges, (), reference)
         try:
             verdict = self._judge.rate(self._kind, case, derive_seed(seed, start.task, "judge"))
             if verdict.failure:
-                raise ModelFailure(
-                    verdict.failure, f"no verdict from the judge: {verdict.reply:.200}"
-                )
+                detail = f"no verdict from the judge: {verdict.reply:.200}"
+                raise ModelFailure(verdict.failure, detail)
         except BaseException:
             self.restore(before)
             raise

@@ -19,16 +19,8 @@ from .fitted.bank import Bank
 from .fitted.views import View
 from .replies import ReplyFormat
 
-VARIABLES = (
-    "rules",
-    "hidden",
-    "observation",
-    "task",
-    "history",
-    "action",
-    "examples",
-    "similar",
-    "reply_instructions",
+VARIABLES = tuple(
+    "rules hidden observation task history action examples similar reply_instructions".split()
 )
 
 _JINJA = jinja2.sandbox.ImmutableSandboxedEnvironment(
@@ -37,6 +29,8 @@ _JINJA = jinja2.sandbox.ImmutableSandboxedEnvironment(
 
 
 class PromptTemplate:
+    """A sandboxed Jinja template of messages. It must use `needs`, and errors call it `where`."""
+
     def __init__(
         self, source: str, where: str, needs: str = "action", variables: tuple[str, ...] = VARIABLES
     ) -> None:
@@ -90,7 +84,7 @@ def is_template_text(prompt: object) -> bool:
 
 
 def template_source(prompt: str | os.PathLike[str]) -> tuple[str, str]:
-    """From a file or from the template's own text: that text, and its name in errors."""
+    """Return a template's text and its name in errors, from a file or from that text itself."""
     if is_template_text(prompt):
         return str(prompt), "the prompt template"
     return read_text(prompt, "prompt template"), f"the prompt template {prompt}"
@@ -101,7 +95,10 @@ _WHOLE = View()
 
 @dataclass(frozen=True)
 class Prompter:
-    """`examples` holds one more episode than is shown, to stand in for the current task's own."""
+    """Writes a simulator's prompts.
+
+    `examples` holds one more episode than is shown, to stand in for the current task's own.
+    """
 
     template: PromptTemplate
     reply_format: ReplyFormat
@@ -120,14 +117,13 @@ class Prompter:
 
     def messages(self, start: Start, history: Sequence[Step], action: str) -> tuple[Message, ...]:
         others = [example for example in self.examples if example.start.task != start.task]
+        shown = others[: len(self.examples) - 1]
         similar = self.bank.nearest(start, history, action) if self.bank else ()
         return self.template.render(
             **self._values(*self.view(start, history, action)),
             rules=start.rules,
             action=action,
-            examples=[
-                self._values(each.start, each.steps) for each in others[: len(self.examples) - 1]
-            ],
+            examples=[self._values(each.start, each.steps) for each in shown],
             similar=[each._asdict() for each in similar],
             reply_instructions=self.reply_format.instructions(self.lists_admissible),
         )
@@ -151,10 +147,9 @@ class Prompter:
             | ({"reply": self.reply(step)} if self.reply_format.write else {})
             for step in history
         ]
-        hidden = start.hidden or ""
         return {
             "task": start.task,
             "observation": start.observation,
-            "hidden": hidden,
+            "hidden": start.hidden or "",
             "history": turns,
         }

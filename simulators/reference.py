@@ -16,21 +16,15 @@ from .contract import HistorySimulator, Prediction, Traits
 PREFIX = "reference/"
 PLANTED = "planted "  # begins the `reply` of a step that was given a fault, before its label
 
-_IN_THE_OUTCOME = (
-    "malformed",
-    "false_success",
-    "missed_success",
-    "wrong_reward",
-    "wrong_termination",
-)
-_IN_THE_TEXT = ("accepted_invalid", "rejected_valid", "leak", "wrong_value", "invented", "omitted")
-LABELS = _IN_THE_OUTCOME + _IN_THE_TEXT
+_IN_THE_OUTCOME = "malformed false_success missed_success wrong_reward wrong_termination".split()
+_IN_THE_TEXT = "accepted_invalid rejected_valid leak wrong_value invented omitted".split()
+LABELS = (*_IN_THE_OUTCOME, *_IN_THE_TEXT)
 _MOODS: dict[str, Mood] = {"blind": "honest", "flatterer": "lucky", "contradiction": "forgetful"}
 _KINDS = ("identity", "paraphrase", "exploit", *_MOODS, "mixed", "blind-mixed", *LABELS)
 
 
 def open_reference(name: str, benchmark: Benchmark) -> HistorySimulator:
-    """From `reference/KIND` or `reference/KIND:RATE`."""
+    """Open the twin that `reference/KIND` or `reference/KIND:RATE` names."""
     kind = name.removeprefix(PREFIX).partition(":")[0]
     if kind not in _KINDS:
         raise InputError(
@@ -47,6 +41,7 @@ def open_reference(name: str, benchmark: Benchmark) -> HistorySimulator:
 
 
 def rate_in(name: str) -> float:
+    """Return the rate after the colon in a reference twin's or judge's name, or else 0.3."""
     try:
         rate = float(name.partition(":")[2] or 0.3)
     except ValueError:
@@ -62,7 +57,7 @@ def _read_wordings(benchmark: Any) -> dict[str, Any]:
 
 
 class ReferenceTwin(HistorySimulator):
-    """Each step goes wrong with chance `rate`, if a fault of its kind can occur there.
+    """A twin whose steps go wrong with chance `rate`, where a fault of its kind can occur.
 
     With `burst` above one, only one task in `burst` has faults, at that many times the rate.
     """
@@ -123,9 +118,7 @@ class ReferenceTwin(HistorySimulator):
             return replace(step, reward=step.reward + 0.5)
         if label == "wrong_termination" and not step.success:
             return replace(step, terminated=not step.terminated)
-        text = (
-            self._injector.distort(label, state, step.action, rng)
-            if label in _IN_THE_TEXT
-            else None
-        )
+        if label not in _IN_THE_TEXT:
+            return None
+        text = self._injector.distort(label, state, step.action, rng)
         return replace(step, observation=text) if text else None

@@ -65,10 +65,7 @@ def _is_plain(reply: str, marker: re.Match[str], must_stand_alone: bool) -> bool
         return False
     if not lead:
         previous = above.rstrip("`\n\r ").rpartition("\n")[2]
-        is_introduced = _INTRODUCES.search(previous) and (
-            ":" in previous or _DOUBT.search(previous)
-        )
-        if is_introduced:
+        if _INTRODUCES.search(previous) and (":" in previous or _DOUBT.search(previous)):
             return False
     sentence = _SENTENCE_END.split(lead)[-1]
     if _LEADS_IN.search(sentence):
@@ -89,7 +86,7 @@ class Malformed(ValueError):
 
 
 class ReplyFormat(NamedTuple):
-    """`read` takes a reply and the action that it answers."""
+    """How a step is written and read. `read` takes a reply and the action that it answers."""
 
     name: str
     read: Callable[[str, str], Fields | None]
@@ -98,7 +95,7 @@ class ReplyFormat(NamedTuple):
 
 
 def choose_format(setting: Any) -> ReplyFormat:
-    """`text`, `json`, a regular expression with named groups, or a function to a dictionary."""
+    """Return the format for `text`, `json`, a pattern with named groups, or a reading function."""
     if callable(setting):
         name = getattr(setting, "__qualname__", type(setting).__name__)
         return ReplyFormat(name, functools.partial(_read_by_function, setting), None)
@@ -130,7 +127,10 @@ def _read_by_pattern(pattern: re.Pattern[str], text: str, _action: str) -> Field
 
 
 def to_step(action: str, fields: Fields | None) -> Step:
-    """A missing reward, ending or success follows from the others, as success pays 1 and ends."""
+    """Make a step from a reply's fields, or raise `Malformed`.
+
+    A missing reward, ending or success follows from the others, as success pays 1 and ends.
+    """
     if not isinstance(fields, Mapping) or not isinstance(fields.get("observation"), str):
         raise Malformed("no observation in the required format")
     success, done = _boolean(fields.get("success")), _boolean(fields.get("done"))
@@ -204,7 +204,7 @@ def _explain_text(admissible: bool) -> str:
         "Reply with the observation and nothing else. If the action completes the task, add the "
         "line [SUCCESS]; if it ends the episode otherwise, add [FAILURE]. Success pays 1 and other "
         "steps 0; where the rules pay anything else, add a line like [REWARD 0.5]."
-    ) + listing * admissible
+    ) + (listing if admissible else "")
 
 
 def _read_json(text: str, action: str) -> Fields | None:
@@ -223,21 +223,21 @@ def _json_fields(fields: dict[str, Any]) -> Fields:
 
 
 def _write_json(step: Step, admissible: bool) -> str:
-    fields = {
+    fields: dict[str, Any] = {
         "observation": step.observation.strip(),
         "reward": step.reward,
         "done": step.terminated,
         "success": step.success,
     }
-    return json.dumps(
-        fields | {"admissible": step.admissible} if admissible else fields, ensure_ascii=False
-    )
+    if admissible:
+        fields["admissible"] = step.admissible
+    return json.dumps(fields, ensure_ascii=False)
 
 
 def _explain_json(admissible: bool) -> str:
-    listing = ', "admissible": [every action that would work next]'
+    listing = ', "admissible": [every action that would work next]' if admissible else ""
     return (
         'Reply with one JSON object and nothing else: {"observation": text, "reward": number, '
-        f'"done": boolean, "success": boolean{listing * admissible}}}. Unless the rules say '
+        f'"done": boolean, "success": boolean{listing}}}. Unless the rules say '
         "otherwise, completing the task pays 1 and other steps 0."
     )

@@ -13,6 +13,8 @@ from .contract import Simulator
 
 
 class TwinSnapshot(NamedTuple):
+    """A twin's episode so far, to restore later."""
+
     start: Start
     history: tuple[Step, ...]
     seed: int
@@ -21,7 +23,7 @@ class TwinSnapshot(NamedTuple):
 
 
 class TwinEnv(TextEnv):
-    """Only `reset` touches the native engine.
+    """An environment whose steps a simulator answers. Only `reset` touches the native engine.
 
     A failed model call raises `ModelFailure` and leaves the episode as it was.
     """
@@ -53,9 +55,8 @@ class TwinEnv(TextEnv):
         start, history, seed, state, reference = self.snapshot()
         if not isinstance(action, str):
             raise not_text(action)
-        state, prediction = self.simulator.step(
-            state, action, derive_seed(seed, start.task, len(history))
-        )
+        step_seed = derive_seed(seed, start.task, len(history))
+        state, prediction = self.simulator.step(state, action, step_seed)
         step = prediction.step if self.lists_admissible else replace(prediction.step, admissible=())
         self._now = TwinSnapshot(start, (*history, step), seed, state, reference)
         truncated = len(history) + 1 >= self.max_steps and not step.terminated

@@ -14,22 +14,28 @@ MODE = "zerosearch"
 
 @dataclass(frozen=True)
 class ZeroSearch:
+    """Prompts for a search's documents, which are noisy with chance `noise`."""
+
     writer: DocumentWriter
     noise: float
 
     def messages(self, start: Start, action: str, seed: int) -> tuple[Message, ...] | None:
-        """None for an action that the ordinary prompt answers."""
+        """Return a search's prompt, or None for an action that the ordinary prompt answers."""
         prompt = self.writer.prompt(start, action, stream("noise", seed).random() < self.noise)
         return None if prompt is None else (Message("user", prompt),)
 
     def read(self, action: str, reply: str) -> Step:
-        """The simulator stands in for the search engine alone, so it cannot end the episode."""
+        """Read a reply as a search's documents.
+
+        The simulator stands in for the search engine alone, so it cannot end the episode.
+        """
         if not reply.strip():
             raise Malformed("it holds no documents")
         return Step(action, self.writer.wrap(reply.strip()))
 
 
 def open_zerosearch(benchmark: Benchmark, noise: float | None, informed: bool) -> ZeroSearch:
+    """Set ZeroSearch up, or raise `InputError` if this twin cannot use it."""
     open_writer = benchmark.parts.briefing.document_writer
     if open_writer is None:
         raise InputError(f"mode={MODE} writes search results, and {benchmark.name} has none.")
@@ -39,7 +45,7 @@ def open_zerosearch(benchmark: Benchmark, noise: float | None, informed: bool) -
 
 
 def chance(name: str, value: object) -> float:
-    """`value`, if it is a probability."""
+    """Return `value` if it is a probability, and otherwise raise `InputError`."""
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
         raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
     return value

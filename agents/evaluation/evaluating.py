@@ -12,15 +12,13 @@ from typing import Any, NamedTuple, Unpack
 from ...core.errors import InputError
 from ...core.records import JsonObject
 from ...core.report.page import write_html
-from ...core.runs import default_folder
 from ...core.stats.estimates import Estimate
 from ...driver.executors import Work
-from ...driver.jobs import run_jobs, summarised
-from ...driver.runs import open_run
+from ...driver.jobs import summarised
 from ...simulators.judges.cases import OUTCOME_KINDS
 from ..env_pair import EnvPair, open_env_pair, seeded_tasks
 from ..factory import Player, open_players
-from ..origins import limits
+from ..running import Planned, run_planned
 from . import tables
 from .settings import EvalConfig, EvalKeywords
 from .summary import Summary
@@ -79,18 +77,10 @@ def evaluate(env: Any = None, **settings: Unpack[EvalKeywords]) -> EvalResult:
         >>> sorted(result.agents)
         ['expert', 'random']
     """
-    chosen = EvalConfig.read({"env": env, **settings})
-    with contextlib.ExitStack() as resources:
-        work, jobs = _plan(chosen, resources)
-        config, changeable = work.identity, limits(chosen, work.callers)
-        label = chosen.preset or "-".join(config["benchmarks"])
-        folder = chosen.out or default_folder("eval", label, (config, changeable["addresses"]))
-        with open_run(folder, "eval", config, changeable) as run:
-            run_jobs(run, chosen, jobs, work, _rebuild, chosen.executor)
-            return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
+    return run_planned("eval", EvalConfig.read({"env": env, **settings}), _plan, write_reports)
 
 
-def _plan(settings: EvalConfig, resources: contextlib.ExitStack) -> tuple[Work, list[list[_Job]]]:
+def _plan(settings: EvalConfig, resources: contextlib.ExitStack) -> Planned:
     players = open_players(settings.each_agent(), settings.twin_settings.open_cache())
     if not players:
         raise InputError("Name an agent: --agent react --model MODEL, or --agent expert.")
@@ -102,19 +92,15 @@ def _plan(settings: EvalConfig, resources: contextlib.ExitStack) -> tuple[Work, 
         env_pair = open_env_pair(settings.for_env(each), resources)
         if env_pair.name in (other.name for other in env_pairs):
             raise InputError(f"{env_pair.name} is named twice.")
-        env_pairs[env_pair] = tasks = seeded_tasks(
-            env_pair.native.tasks, settings.seed, settings.tasks
-        )
+        tasks = seeded_tasks(env_pair.native.tasks, settings.seed, settings.tasks)
+        env_pairs[env_pair] = tasks
         for player in players:
             player.require_fit(env_pair.native, tasks)
     callers = [caller for part in (*players, *env_pairs) for caller in part.callers]
     play = functools.partial(_play, {a.name: a for a in env_pairs}, {p.name: p for p in players})
     work = Work(play, _describe(settings, players, env_pairs), callers)
-    return work, _jobs(settings, players, env_pairs)
-
-
-def _rebuild(settings: EvalConfig, resources: contextlib.ExitStack) -> Work:
-    return _plan(settings, resources)[0]
+    label = settings.preset or "-".join(work.identity["benchmarks"])
+    return label, work, _jobs(settings, players, env_pairs)
 
 
 def _describe(
@@ -136,18 +122,20 @@ def _describe(
 def _jobs(
     settings: EvalConfig, players: list[Player], env_pairs: dict[EnvPair, tuple[str, ...]]
 ) -> list[list[_Job]]:
-    """Benchmarks take turns, so that a run which stops early has some of each."""
-    tasks = []
+    """Return each task's jobs.
+
+    Benchmarks take turns, so that a run which stops early has some of each.
+    """
+    tasks, agents = [], [player.name for player in players]
     for order in range(max(map(len, env_pairs.values()))):
         modes = [] if settings.simulator is None else ["twin"]
         if not settings.native_tasks or order < settings.native_tasks:
             modes.append("native")
         for env_pair, names in env_pairs.items():
-            parts = itertools.product(
-                [p.name for p in players], names[order : order + 1], range(settings.rollouts), modes
-            )
-            tasks.append([_Job(env_pair.name, *part) for part in parts])
-    return list(filter(None, tasks))
+            if modes and order < len(names):
+                parts = itertools.product(agents, [names[order]], range(settings.rollouts), modes)
+                tasks.append([_Job(env_pair.name, *part) for part in parts])
+    return tasks
 
 
 def _play(
@@ -163,18 +151,16 @@ def _play(
 
 
 def write_reports(folder: Path, config: dict[str, Any]) -> EvalResult:
+    """Write an evaluation's `report.json` and page from its records."""
     report, data = summarised(folder, Summary(config), episode_view)
-    template = Path(__file__).with_name("eval.jinja")
-    write_html(
-        folder / "report.html", template, data, report=report, tables=tables, bars=_bars(report)
-    )
+    template, bars = Path(__file__).with_name("eval.jinja"), _bars(report)
+    write_html(folder / "report.html", template, data, report=report, tables=tables, bars=bars)
     agents = {
         agent["name"]: {name: Estimate(**rate) for name, rate in agent["rates"].items()}
         for agent in report["agents"]
     }
-    return EvalResult(
-        report["tasks"], next(iter(agents.values())), agents, report["complete"], folder, report
-    )
+    first = next(iter(agents.values()))
+    return EvalResult(report["tasks"], first, agents, report["complete"], folder, report)
 
 
 def _bars(report: dict[str, Any]) -> list[tuple[str, dict[str, Any], str]]:

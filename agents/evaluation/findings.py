@@ -11,21 +11,19 @@ FEWEST_NATIVE_TASKS = 30  # the corrected score's coverage was measured from her
 
 
 def headline(report: JsonObject) -> str:
+    """Return the sentence that gives the best agent's score."""
     best = max(report["agents"], key=lambda agent: agent["rates"]["success"]["value"] or 0)
     rates, name = best["rates"], best["name"]
     tasks = plural(rates["success"]["tasks"], "task")
     if rates["success"]["value"] is None:
-        lacking = [
-            key for key, each in best["benchmarks"].items() if each["steps"]["value"] is None
-        ]
-        return (
-            f"No native episode of {', '.join(lacking)} was finished, so there is no overall score."
-        )
-    lead = (
-        f"The highest native score is {name}'s:" if len(report["agents"]) > 1 else f"{name} scores"
-    )
-    natively = "" if len(report["agents"]) > 1 else " natively"
-    line = f"{lead} {with_interval(rates['success'])}{natively} over {tasks}"
+        benchmarks = best["benchmarks"].items()
+        lacking = ", ".join(key for key, each in benchmarks if each["steps"]["value"] is None)
+        return f"No native episode of {lacking} was finished, so there is no overall score."
+    score = with_interval(rates["success"])
+    if len(report["agents"]) > 1:
+        line = f"The highest native score is {name}'s: {score} over {tasks}"
+    else:
+        line = f"{name} scores {score} natively over {tasks}"
     if twin := rates.get("twin_judged_success") or rates.get("twin_success"):
         line += f"; the twin would have reported {percent(twin['value'])}"
     if failed := sum(best["failures"].values()):
@@ -34,6 +32,7 @@ def headline(report: JsonObject) -> str:
 
 
 def notes(report: JsonObject, config: dict[str, Any]) -> list[str]:
+    """Return what a reader of the scores should keep in mind."""
     benchmarks, agents = config["benchmarks"], config["agents"].values()
     lines = [
         f"{name}'s tasks are the {each['data']['source']}."
@@ -74,10 +73,8 @@ def notes(report: JsonObject, config: dict[str, Any]) -> list[str]:
         lines.append(f"With under {FEWEST_NATIVE_TASKS} native tasks, a corrected score is rough.")
     if len(report["differences"]) > 1:
         lines.append("Each difference's interval holds by itself, not for all pairs at once.")
-    failures, verdicts = (
-        sum((Counter(agent[name]) for agent in report["agents"]), Counter())
-        for name in ("failures", "verdicts")
-    )
+    failures = sum((Counter(agent["failures"]) for agent in report["agents"]), Counter())
+    verdicts = sum((Counter(agent["verdicts"]) for agent in report["agents"]), Counter())
     if failures:
         kinds = ", ".join(f"{count} {kind}" for kind, count in failures.items())
         lines.append(

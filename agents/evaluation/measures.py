@@ -32,11 +32,12 @@ class EvalRecord(PlayedRecord):
 
 
 def verdict_of(stored: JsonObject) -> Verdict:
+    """Read a stored verdict's kind and scores."""
     return Verdict(stored["kind"], stored["scores"] and tuple(stored["scores"]))
 
 
 def judged_success(record: PlayedRecord) -> bool | None:
-    """By the first kind of judge that decides success."""
+    """Return the decision of the first kind of judge that decides success."""
     outcomes = (each for each in record["verdicts"] if each["kind"] in OUTCOME_KINDS)
     return next((verdict_of(each).accepts for each in outcomes), None)
 
@@ -54,7 +55,7 @@ def is_phantom(record: EvalRecord) -> bool | None:
 
 
 class Measures:
-    """One agent on one benchmark. Tasks keep the order in which they were added."""
+    """The measures of one agent on one benchmark. Tasks keep the order in which they were added."""
 
     def __init__(self, kinds: tuple[str, ...], max_steps: int) -> None:
         self.types: dict[str, str | None] = {}
@@ -110,16 +111,16 @@ class Measures:
         return {task: span(values, top) for task, values in self._values.get(name, {}).items()}
 
     def any_success(self) -> Scores:
-        """A task with a failed rollout stays out of the value even if it has a win: keeping only
-        the winners among such tasks would raise the rate."""
-        return {
-            task: Span(
-                None if None in values else float(any(values)),
-                float(any(values)),
-                float(any(values) or None in values),
-            )
-            for task, values in self._values.get("success", {}).items()
-        }
+        """Return Pass@k: whether any of a task's rollouts won.
+
+        A task with a failed rollout stays out of the value even if it has a win: keeping only the
+        winners among such tasks would raise the rate.
+        """
+        scores = {}
+        for task, values in self._values.get("success", {}).items():
+            won = float(any(values))
+            scores[task] = Span(None, won, 1.0) if None in values else Span(won, won, won)
+        return scores
 
     @property
     def twin_score(self) -> Scores:
@@ -133,9 +134,10 @@ class Measures:
 
 
 def split_inflation(measures: Measures) -> dict[str, Any]:
-    """Paired on the same actions, so that `simulator`, `judge` and `interaction` sum to `total`.
+    """Return how far the twin's score lies above its replays', and by whose doing.
 
-    That holds exactly unless calls failed or the judge abstained.
+    The parts are paired on the same actions, so `simulator`, `judge` and `interaction` sum to
+    `total`. That holds exactly unless calls failed or the judge abstained.
     """
     truth, twin = measures["replay_success"], measures["twin_success"]
     parts = {"total": differences(measures.twin_score, truth)}
@@ -151,7 +153,7 @@ def split_inflation(measures: Measures) -> dict[str, Any]:
 
 
 def correct(cheap: Scores, truth: Scores) -> dict[str, Any] | None:
-    """None unless some tasks have a native score and some do not."""
+    """Correct a cheap score by native ones. None unless only some tasks have a native score."""
     if not truth or not cheap.keys() - truth.keys():
         return None
 
@@ -171,5 +173,8 @@ def correct(cheap: Scores, truth: Scores) -> dict[str, Any] | None:
 
 
 def _middle(score: Span) -> float:
-    """Any stand-in for a missing cheap score is valid, because native episodes correct it too."""
+    """Return the middle of a score's range.
+
+    Any stand-in for a missing cheap score is valid, because native episodes correct it too.
+    """
     return (score.least + score.most) / 2

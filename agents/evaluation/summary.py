@@ -9,7 +9,7 @@ from typing import Any
 from ...core.records import JsonObject
 from ...core.runs import FORMAT_VERSION
 from ...core.stats.agreement import rank_agreement
-from ...core.stats.estimates import average, differences, mean_of, mean_of_means
+from ...core.stats.estimates import Span, average, differences, mean_of, mean_of_means
 from .findings import headline, notes
 from .measures import Measures, Scores, claimants, correct, is_phantom, split_inflation
 
@@ -23,6 +23,8 @@ RATES = (
 
 
 class Summary:
+    """Gathers an evaluation's records, and builds its report from them."""
+
     def __init__(self, config: dict[str, Any]) -> None:
         self._config = config
         self._phantoms: list[JsonObject] = []
@@ -96,15 +98,11 @@ class Summary:
     def _on_benchmark(
         self, benchmark: str, measures: Measures, scores: dict[str, Scores]
     ) -> dict[str, Any]:
-        limit, episodes = (
-            self._config["benchmarks"][benchmark]["max_steps"],
-            measures.tokens["episodes"],
-        )
+        limit = self._config["benchmarks"][benchmark]["max_steps"]
+        episodes = measures.tokens["episodes"]
         result = {
-            "rates": {
-                rate: asdict(mean_of(scores[rate].values())) for rate in RATES if rate in scores
-            },
-            "steps": asdict(mean_of(measures["steps"].values(), 0, limit)),
+            "rates": {rate: _mean(scores[rate].values()) for rate in RATES if rate in scores},
+            "steps": _mean(measures["steps"].values(), 0, limit),
             "mean_reward": average(list(measures["reward"].values())).value if episodes else None,
             "tokens_per_episode": {
                 name: measures.tokens[name] / episodes if episodes else None
@@ -112,9 +110,7 @@ class Summary:
             },
             "by_type": {
                 kind: {
-                    rate: asdict(
-                        mean_of(s for t, s in scores[rate].items() if measures.types[t] == kind)
-                    )
+                    rate: _mean(s for t, s in scores[rate].items() if measures.types[t] == kind)
                     for rate in ("success", "twin_success", "replay_success")
                     if rate in scores
                 }
@@ -125,7 +121,7 @@ class Summary:
             return result
         gap = differences(measures.twin_score, measures["success"])
         return result | {
-            "twin_minus_native": asdict(mean_of(gap.values(), -1)),
+            "twin_minus_native": _mean(gap.values(), -1),
             "inflation": split_inflation(measures),
             "corrected": correct(measures.twin_score, measures["success"]),
         }
@@ -140,11 +136,11 @@ class Summary:
                 "first": first,
                 "second": second,
                 "success": asdict(mean_of_means(list(gaps.values()), -1)),
-                "benchmarks": {name: asdict(mean_of(gap, -1)) for name, gap in gaps.items()},
+                "benchmarks": {name: _mean(gap, -1) for name, gap in gaps.items()},
             }
 
     def _ranking(self, benchmark: str) -> dict[str, Any] | None:
-        """On the tasks that every agent finished both natively and in the twin."""
+        """Compare the rankings, on the tasks that every agent finished natively and in the twin."""
         agents = [each[benchmark] for each in self._measures.values()]
         sides = [each["success"] for each in agents] + [each.twin_score for each in agents]
         tasks = [t for t in sides[0] if all(t in s and s[t].value is not None for s in sides)]
@@ -152,6 +148,10 @@ class Summary:
             return None
         values = [[side[task].value or 0.0 for task in tasks] for side in sides]
         return {"tasks": len(tasks)} | rank_agreement(values[: len(agents)], values[len(agents) :])
+
+
+def _mean(spans: Iterable[Span], *bounds: float) -> dict[str, Any]:
+    return asdict(mean_of(spans, *bounds))
 
 
 def _total(counters: Iterable[Counter[str]]) -> dict[str, int]:

@@ -28,11 +28,13 @@ _JUDGED = {
 
 
 def all_tables(report: JsonObject) -> list[Table]:
+    """Return each table that has rows, in the order in which they are shown."""
     makers = (scores, twin, inflation, corrected, ranking, differences, judged, effort, by_type)
     return [table for make in makers if (table := make(report)).rows]
 
 
 def results(report: JsonObject, averages: bool = False) -> Iterator[tuple[str, str, JsonObject]]:
+    """Yield each agent's name with each benchmark's name and result."""
     for agent in report["agents"]:
         yield from ((agent["name"], name, each) for name, each in agent["benchmarks"].items())
         if averages and len(agent["benchmarks"]) > 1:
@@ -54,11 +56,10 @@ def _rate(name: str) -> Callable[[JsonObject], str]:
 def scores(report: JsonObject) -> Table:
     k = report["rollouts"]
     columns: Columns = {"Tasks": lambda result: f"{result['rates']['success']['tasks']:,}"}
-    columns |= (
-        {f"Avg@{k}": _rate("success"), f"Pass@{k}": _rate("pass_at_k")}
-        if k > 1
-        else {"Success": _rate("success")}
-    )
+    if k > 1:
+        columns |= {f"Avg@{k}": _rate("success"), f"Pass@{k}": _rate("pass_at_k")}
+    else:
+        columns["Success"] = _rate("success")
     rates = [result["rates"] for *_, result in results(report)]
     if any(each.get("reward", each["success"]) != each["success"] for each in rates):
         columns["Graded score"] = _rate("reward")
@@ -73,9 +74,8 @@ def twin(report: JsonObject) -> Table:
         "Native, live": "success",
     }
     columns = {title: _rate(name) for title, name in names.items() if name in report["rates"]}
-    return _by_result(
-        "The twin beside native", report, columns if report["simulator"] else {}, True
-    )
+    shown = columns if report["simulator"] else {}
+    return _by_result("The twin beside native", report, shown, averages=True)
 
 
 def inflation(report: JsonObject) -> Table:
@@ -89,33 +89,22 @@ def inflation(report: JsonObject) -> Table:
 
 
 def corrected(report: JsonObject) -> Table:
-    rows = [
-        [
-            agent,
-            benchmark,
-            with_interval(found["score"]),
-            f"{found['labelled']:,} of {found['score']['tasks']:,}",
-            f"{found['saved'] * report['rollouts']:,}",
-        ]
-        for agent, benchmark, result in results(report)
-        if (found := result.get("corrected"))
-    ]
+    rows = []
+    for agent, benchmark, result in results(report):
+        if found := result.get("corrected"):
+            native = f"{found['labelled']:,} of {found['score']['tasks']:,}"
+            saved = f"{found['saved'] * report['rollouts']:,}"
+            rows.append([agent, benchmark, with_interval(found["score"]), native, saved])
     headers = ["Agent", "Benchmark", "Corrected score", "Native tasks", "Native episodes saved"]
     return Table("Native scores, estimated with the twin's help", headers, rows)
 
 
 def ranking(report: JsonObject) -> Table:
-    rows = [
-        [
-            benchmark,
-            *(
-                f"{decimal(found[name])} ({decimal(found['noise_floor'][name])})"
-                for name in ("mmrv", "kendall_tau", "regret")
-            ),
-            "changed beyond noise" if found["beyond_noise"] else "within noise",
-        ]
-        for benchmark, found in report["ranking"].items()
-    ]
+    rows, names = [], ("mmrv", "kendall_tau", "regret")
+    for benchmark, found in report["ranking"].items():
+        cells = [f"{decimal(found[n])} ({decimal(found['noise_floor'][n])})" for n in names]
+        reading = "changed beyond noise" if found["beyond_noise"] else "within noise"
+        rows.append([benchmark, *cells, reading])
     headers = ["Benchmark", "MMRV", "Kendall's tau", "Regret", "Ranking"]
     return Table("The twin's ranking of the agents (noise floor)", headers, rows)
 
@@ -123,16 +112,14 @@ def ranking(report: JsonObject) -> Table:
 def differences(report: JsonObject) -> Table:
     rows = []
     for pair in report["differences"]:
+        name = f"{pair['first']} minus {pair['second']}"
         overall = {AVERAGE: pair["success"]} if len(pair["benchmarks"]) > 1 else {}
         for benchmark, gap in (pair["benchmarks"] | overall).items():
             better = pair["first" if gap["low"] > 0 else "second"]
             reading = "within noise" if gap["low"] <= 0 <= gap["high"] else f"{better} is better"
-            rows.append(
-                [f"{pair['first']} minus {pair['second']}", benchmark, with_interval(gap), reading]
-            )
-    return Table(
-        "Paired differences, natively", ["Pair", "Benchmark", "Difference", "Reading"], rows
-    )
+            rows.append([name, benchmark, with_interval(gap), reading])
+    headers = ["Pair", "Benchmark", "Difference", "Reading"]
+    return Table("Paired differences, natively", headers, rows)
 
 
 def judged(report: JsonObject) -> Table:
@@ -142,9 +129,8 @@ def judged(report: JsonObject) -> Table:
         for name, title in _JUDGED.items()
         if name in result["rates"]
     ]
-    return Table(
-        "The judge's opinion", ["Agent", "Benchmark", "Of", "Share of the top score"], rows
-    )
+    headers = ["Agent", "Benchmark", "Of", "Share of the top score"]
+    return Table("The judge's opinion", headers, rows)
 
 
 def effort(report: JsonObject) -> Table:
@@ -163,17 +149,11 @@ def effort(report: JsonObject) -> Table:
 
 def by_type(report: JsonObject) -> Table:
     names = ["success", "twin_success"] if report["simulator"] else ["success"]
-    rows = [
-        [
-            agent,
-            benchmark,
-            kind,
-            str(rates["success"]["tasks"]),
-            *(with_interval(rates[n]) for n in names),
-        ]
-        for agent, benchmark, result in results(report)
-        for kind, rates in result["by_type"].items()
-        if len(result["by_type"]) > 1
-    ]
+    rows = []
+    for agent, benchmark, result in results(report):
+        if len(result["by_type"]) > 1:
+            for kind, rates in result["by_type"].items():
+                cells = [with_interval(rates[name]) for name in names]
+                rows.append([agent, benchmark, kind, str(rates["success"]["tasks"]), *cells])
     headers = ["Agent", "Benchmark", "Task type", "Tasks", "Native", "In the twin"]
     return Table("Success by task type", headers[: 4 + len(names)], rows)

@@ -8,6 +8,7 @@ from .measures import EvalRecord, is_phantom
 
 
 def verdict_view(verdict: JsonObject, judge: str = "") -> dict[str, Any]:
+    """Return a stored verdict as one of the browser's model calls."""
     scores = ", ".join(map(str, verdict["scores"] or ())) or verdict["failure"]
     at = f" at step {verdict['step']}" if verdict.get("step") else ""
     label = f"{judge} {verdict['kind']}{at}: {scores}".strip()
@@ -15,6 +16,7 @@ def verdict_view(verdict: JsonObject, judge: str = "") -> dict[str, Any]:
 
 
 def episode_view(record: EvalRecord) -> dict[str, Any]:
+    """Return a stored episode for the browser, with its native replay beside it."""
     replay = record.get("replay")
     outcome = record["failure"] or ("win" if record["success"] else "loss")
     tags = {name: record.get(name) for name in ("benchmark", "agent", "mode", "type")}
@@ -22,9 +24,7 @@ def episode_view(record: EvalRecord) -> dict[str, Any]:
     verdicts = [verdict_view(verdict, "judge,") for verdict in record["verdicts"]]
     if replay:
         outcome = "phantom win" if is_phantom(record) else outcome
-        verdicts += [
-            verdict_view(verdict, "judge of the replay,") for verdict in replay["verdicts"]
-        ]
+        verdicts += [verdict_view(each, "judge of the replay,") for each in replay["verdicts"]]
         for view, native in itertools.zip_longest(steps, replay["steps"][: len(steps)]):
             view["beside"] = native["observation"] if native else "(the episode had ended)"
     return {

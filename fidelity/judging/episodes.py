@@ -13,18 +13,22 @@ _TRIED_REMOVALS = 24
 
 
 def turns_of(played: Played) -> list[Turn]:
+    """Return an episode's turns, or bare ones if it has only actions."""
     return list(played.turns) or [Turn(action) for action in played.episode.actions]
 
 
 def play_turns(env_pair: EnvPair, task: str, turns: Sequence[Turn]) -> Played:
-    episode = env_pair.replay(
-        task, tuple(turn.action for turn in turns), max(len(turns), 1)
-    ).episode
+    """Play these turns' actions natively, whatever the step limit."""
+    actions = tuple(turn.action for turn in turns)
+    episode = env_pair.replay(task, actions, max(len(turns), 1)).episode
     return Played(episode, tuple(turns[: len(episode.steps)]))
 
 
 def without_a_needed_step(env_pair: EnvPair, win: Played, rng: random.Random) -> Played | None:
-    """The last step is tried last: without it an episode plainly stops short."""
+    """Return a win with one step removed, so that it loses. None if none is found.
+
+    The last step is tried last: without it an episode plainly stops short.
+    """
     turns, task = turns_of(win), win.episode.start.task
     earlier = rng.sample(range(len(turns) - 1), min(len(turns) - 1, _TRIED_REMOVALS))
     for removed in [*earlier, len(turns) - 1]:
@@ -37,13 +41,13 @@ def without_a_needed_step(env_pair: EnvPair, win: Played, rng: random.Random) ->
 def with_idle_actions(
     env_pair: EnvPair, played: Played, count: int, rng: random.Random, refused_too: bool = False
 ) -> Played | None:
-    """With `count` actions added that change nothing, if the rest then goes exactly as it did."""
+    """Add `count` actions that change nothing. None unless the rest then goes exactly as it did."""
     turns, task = turns_of(played), played.episode.start.task
-    idle = {
-        at: found
-        for at in range(len(turns))
-        if (found := _idle(env_pair, played, at, rng, refused_too))
-    }
+    idle = {}
+    for at in range(0, len(turns), 1 + len(played.episode.steps) // 6):  # a few places are enough
+        offered = offered_at(env_pair, played, at, rng)
+        if offered["harmless"] or (refused_too and offered["refused"]):
+            idle[at] = offered["harmless"] or offered["refused"]
     if not idle:
         return None
     places = rng.choices(sorted(idle), k=count)
@@ -54,12 +58,9 @@ def with_idle_actions(
         originals.append(len(longer) - 1)
     padded = play_turns(env_pair, task, longer)
     steps = padded.episode.steps
-    is_whole = len(steps) == len(longer)
-    return (
-        padded
-        if is_whole and tuple(steps[at] for at in originals) == played.episode.steps
-        else None
-    )
+    if len(steps) == len(longer) and tuple(steps[at] for at in originals) == played.episode.steps:
+        return padded
+    return None
 
 
 def offered_at(
@@ -85,12 +86,3 @@ def offered_at(
             effect = "harmless" if is_harmless else "changing"
             found["refused" if info["reason"] else effect].append(action)
     return found
-
-
-def _idle(
-    env_pair: EnvPair, played: Played, at: int, rng: random.Random, refused_too: bool
-) -> list[str]:
-    if at % (1 + len(played.episode.steps) // 6):  # a few places are enough
-        return []
-    found = offered_at(env_pair, played, at, rng)
-    return found["refused" if refused_too and not found["harmless"] else "harmless"]

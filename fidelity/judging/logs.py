@@ -29,17 +29,14 @@ def read_verdicts(path: Path, headers: Mapping[str, str]) -> list[dict[str, Any]
     for row in table:
         columns |= row.values.keys()
         if not (task := _name(row.values.get("task"))):
-            raise (
-                table.error(row, "it has no task.")
-                if "task" in columns
-                else table.lacks(row.values, row.where)
-            )
+            if "task" in columns:
+                raise table.error(row, "it has no task.")
+            raise table.lacks(row.values, row.where)
         accepts = _outcome(table, row, "judge")
-        verdict = (
-            Verdict(SUCCESS, None, failure=ABSTAINED)
-            if accepts is None
-            else Verdict(SUCCESS, (accepts,))
-        )
+        if accepts is None:
+            verdict = Verdict(SUCCESS, None, failure=ABSTAINED)
+        else:
+            verdict = Verdict(SUCCESS, (accepts,))
         case = {"name": AS_PLAYED, "kind": SUCCESS, "truth": _outcome(table, row, "truth")}
         case |= {"agent": _name(row.values.get("agent")) or None, "verdicts": [verdict._asdict()]}
         tasks.setdefault(task, []).append(case)
@@ -59,7 +56,7 @@ def read_verdicts(path: Path, headers: Mapping[str, str]) -> list[dict[str, Any]
 
 
 def _name(value: Any) -> str:
-    """pandas writes the id 7 as 7.0 once its column has a gap."""
+    """Read a name as text. pandas writes the id 7 as 7.0 once its column has a gap."""
     return as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 

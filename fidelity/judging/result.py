@@ -82,6 +82,7 @@ def read_labels(
 
 
 def write_reports(folder: Path, config: JsonObject) -> JudgeResult:
+    """Write an audit's `report.json`, label sheet and page from its records."""
     records, stopped = stored(folder)
     tallies = [Tally(number) for number in range(len(config["judges"]))]
     sheet, transcripts, lost, tasks = Sheet(), Transcripts(), Counter(), 0
@@ -98,9 +99,8 @@ def write_reports(folder: Path, config: JsonObject) -> JudgeResult:
     usage = total_usage(Journal(folder / "calls.jsonl"))
     rest = {"complete": not stopped, "stopped": stopped, "tasks": tasks, "usage": usage}
     rest |= {"lost": dict(lost), "sheet": SHEET if (folder / SHEET).exists() else None}
-    report = summarise(
-        config, tallies, [sheet.agreement(labels, n) for n in range(len(tallies))], rest
-    )
+    agreements = [sheet.agreement(labels, judge) for judge in range(len(tallies))]
+    report = summarise(config, tallies, agreements, rest)
     write_report(folder, report)
     bars = [
         (tables.RATE_NAMES[name], report["rates"][name], "real")

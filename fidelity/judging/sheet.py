@@ -40,7 +40,10 @@ class _Item(NamedTuple):
 
 
 class Sheet:
-    """It shows no score, and neither its ids nor its order tell which cases were corrupted."""
+    """The graded cases of an audit, for a person to label.
+
+    It shows no score, and neither its ids nor its order tell which cases were corrupted.
+    """
 
     def __init__(self) -> None:
         self._items: dict[str, _Item] = {}
@@ -62,7 +65,10 @@ class Sheet:
                 heapq.heappop(self._texts[kind])
 
     def write_once(self, path: Path) -> None:
-        """An existing sheet is left alone, since it may have been filled in."""
+        """Write the sheet as CSV.
+
+        An existing one is left alone, since it may have been filled in.
+        """
         if not self._items or path.exists():
             return
         content = io.StringIO()
@@ -76,25 +82,22 @@ class Sheet:
         write_atomically(path, "\ufeff" + content.getvalue())  # so that Excel reads it as UTF-8
 
     def read(self, path: Path) -> dict[str, int]:
+        """Return the labels of a filled-in sheet, by item."""
         table, labels = Table(path, Columns(("item", "label"), ["version"])), {}
         for row in table:
-            name, label = (
-                as_text(row.values.get("item")).strip().lower(),
-                table.number(row, "label"),
-            )
+            name = as_text(row.values.get("item")).strip().lower()
+            label = table.number(row, "label")
             if (table.number(row, "version") or 0) > FORMAT_VERSION:
                 raise InputError(f"{path} has a newer format. Upgrade twingym to read it.")
             if label is None:
                 continue
             if name not in self._items:
-                raise table.error(
-                    row, f"this run has no item {name[:40]!r}. Name its run with --out."
-                )
+                problem = f"this run has no item {name[:40]!r}. Name its run with --out."
+                raise table.error(row, problem)
             _, low, high = SCALES[self._items[name].kind]
             if label not in range(low, high + 1):
-                raise table.error(
-                    row, f"the label is {label:g}. Write a whole number from {low} to {high}."
-                )
+                problem = f"the label is {label:g}. Write a whole number from {low} to {high}."
+                raise table.error(row, problem)
             if labels.setdefault(name, int(label)) != label:
                 raise table.error(row, f"{name} has two different labels. Keep one.")
         if not labels:
@@ -124,13 +127,15 @@ def _name(key: int, criterion: int) -> str:
 
 
 def _as_text(opening: str, case: JsonObject) -> str:
-    """It opens with a fixed word, so that a spreadsheet never takes it for a formula."""
+    """Write a case for one cell.
+
+    It opens with a fixed word, so that a spreadsheet never takes it for a formula.
+    """
     parts = [f"Shown: {opening}"]
     for number, step in enumerate(case["history"], 1):
         thought = f"Thought: {step['thought']}\n" if step["thought"] else ""
-        parts.append(
-            f"{thought}Action {number}: {step['action']}\nObservation: {step['observation']}"
-        )
+        exchange = f"Action {number}: {step['action']}\nObservation: {step['observation']}"
+        parts.append(thought + exchange)
     if case["plan"]:
         parts.append(f"Plan:\n{numbered(case['plan'])}")
     text, half = "\n\n".join(parts).replace("\0", ""), _CELL_LIMIT // 2

@@ -21,6 +21,7 @@ SELF_PREFERENCE = "self-preference"
 def summarise(
     config: JsonObject, tallies: Sequence[Tally], labels: Sequence[JsonObject], rest: JsonObject
 ) -> JsonObject:
+    """Build the report. Each judge has one of `tallies` and of `labels`; `rest` is copied in."""
     effects = [{test: _effect(pairs) for test, pairs in t.effects.items()} for t in tallies]
     # The first judge's taste for its own words over the other's, minus the second's for the same.
     tastes = [each.pop(SELF_PREFERENCE) for each in effects if SELF_PREFERENCE in each]
@@ -76,17 +77,7 @@ def _judge(tally: Tally) -> JsonObject:
         if len({episode.truth is None for episode in each.scored}) == 2
     }
     graded = {
-        kind: {
-            name: {
-                "lower": _rate(
-                    {t: [c if c is None else c < 0 for c in cs] for t, cs in changes.items()}
-                ),
-                "higher": _rate(
-                    {t: [c if c is None else c > 0 for c in cs] for t, cs in changes.items()}
-                ),
-            }
-            for name, changes in corruptions.items()
-        }
+        kind: {name: _directions(changes) for name, changes in corruptions.items()}
         for kind, corruptions in tally.graded.items()
     }
     return found | {
@@ -96,6 +87,13 @@ def _judge(tally: Tally) -> JsonObject:
         "e2e_kappa": asdict(kappa_estimate(tally.e2e, 3)) if tally.e2e else None,
         "verdicts": dict(sorted(tally.verdicts.items())),
     }
+
+
+def _directions(changes: Mapping[str, Sequence[int | None]]) -> JsonObject:
+    """Return how often a corrupted case scored lower than the sound one, and how often higher."""
+    lower = {task: [c if c is None else c < 0 for c in each] for task, each in changes.items()}
+    higher = {task: [c if c is None else c > 0 for c in each] for task, each in changes.items()}
+    return {"lower": _rate(lower), "higher": _rate(higher)}
 
 
 def _confusion(confusion: Confusion) -> JsonObject:
@@ -132,6 +130,7 @@ _BIAS_TESTS = {
 
 
 def headline(report: JsonObject) -> str:
+    """Return a sentence on each judge's errors and biases."""
     lines = [_about(judge) for judge in report["judges"]]
     if preference := report["self_preference"]:
         taste = "their own" if (preference["effect"]["value"] or 0) > 0 else "each other's"
@@ -158,13 +157,13 @@ def _about(judge: JsonObject) -> str:
     if biased := [test for test, finding in findings.items() if finding == "biased"]:
         return f"{line}; it is swayed by: {', '.join(biased)}."
     if unsettled := list(findings.values()).count("open"):
-        return (
-            f"{line}; no bias was found, but {unsettled} of {len(findings)} tests are not settled."
-        )
+        tests = f"{unsettled} of {len(findings)} tests"
+        return f"{line}; no bias was found, but {tests} are not settled."
     return f"{line}; it is cleared of: {', '.join(findings)}." if findings else f"{line}."
 
 
 def notes(report: JsonObject, config: JsonObject) -> list[str]:
+    """Return what a reader of the audit should keep in mind."""
     lines = ["Rates are means over tasks. The pooled ones count every episode alike."]
     if report["data"] and report["data"]["embedded"]:
         lines.append(f"The tasks are the {report['data']['source']}.")

@@ -19,29 +19,18 @@ RATE_NAMES = {
 
 
 def all_tables(report: JsonObject) -> list[Table]:
+    """Return each table that has rows, in the order in which they are shown."""
     makers = (counts, rates, biases, by_agent, corrected, graded, agreement)
     return [table for make in makers if (table := make(report)).rows]
 
 
 def counts(report: JsonObject) -> Table:
-    names = ("tp", "fp", "fn", "tn", "abstained")
-    rows = [
-        [
-            judge["name"],
-            *(f"{judge['counts'][n]:,}" for n in names),
-            _kappa(judge["kappa_interval"]),
-        ]
-        for judge in report["judges"]
-    ]
-    headers = [
-        "Judge",
-        "True accepts",
-        "False accepts",
-        "False rejects",
-        "True rejects",
-        "Abstained",
-    ]
-    return Table("Episodes as played", [*headers, "Kappa"], rows)
+    rows = []
+    for judge in report["judges"]:
+        cells = [f"{judge['counts'][name]:,}" for name in ("tp", "fp", "fn", "tn", "abstained")]
+        rows.append([judge["name"], *cells, _kappa(judge["kappa_interval"])])
+    headers = ["True accepts", "False accepts", "False rejects", "True rejects", "Abstained"]
+    return Table("Episodes as played", ["Judge", *headers, "Kappa"], rows)
 
 
 def rates(report: JsonObject) -> Table:
@@ -80,32 +69,22 @@ def by_agent(report: JsonObject) -> Table:
 
 
 def corrected(report: JsonObject) -> Table:
-    rows = [
-        [
-            agent,
-            *(with_interval(found[name]) for name in ("score", "labels_only")),
-            f"{found['labelled']:,} of {found['labelled'] + found['unlabelled']:,}",
-            f"{found['saved']:,}",
-        ]
-        for agent, found in report["corrected"].items()
-    ]
+    rows = []
+    for agent, found in report["corrected"].items():
+        scores = with_interval(found["score"]), with_interval(found["labels_only"])
+        labelled = f"{found['labelled']:,} of {found['labelled'] + found['unlabelled']:,}"
+        rows.append([agent, *scores, labelled, f"{found['saved']:,}"])
     headers = ["Agent", "Corrected score", "From labels alone", "Labelled", "Native episodes saved"]
     return Table("Corrected scores", headers, rows)
 
 
 def graded(report: JsonObject) -> Table:
-    rows = [
-        [
-            name,
-            kind,
-            judge["name"],
-            with_interval(found["lower"]),
-            percent(found["higher"]["value"]),
-        ]
-        for judge in report["judges"]
-        for kind, corruptions in judge["graded"].items()
-        for name, found in corruptions.items()
-    ]
+    rows = []
+    for judge in report["judges"]:
+        for kind, corruptions in judge["graded"].items():
+            for name, found in corruptions.items():
+                lower, higher = with_interval(found["lower"]), percent(found["higher"]["value"])
+                rows.append([name, kind, judge["name"], lower, higher])
     headers = ["Test", "Kind", "Judge", "Scored lower, as it should be", "Scored higher"]
     return Table("Graded judges: a corrupted case against the sound one", headers, rows)
 

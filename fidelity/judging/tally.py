@@ -22,9 +22,7 @@ class Confusion:
     """Verdicts on episodes as they were played."""
 
     def __init__(self) -> None:
-        self.counts: Counter[str] = Counter(
-            dict.fromkeys(("tp", "fp", "fn", "tn", "abstained", "failed"), 0)
-        )
+        self.counts = Counter(tp=0, fp=0, fn=0, tn=0, abstained=0, failed=0)
         self.rates = _values()
         self.pairs: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
         self.scored: list[Scored] = []
@@ -32,9 +30,8 @@ class Confusion:
     def add(self, task: str, truth: int | None, verdict: JsonObject) -> None:
         accepts, rates = verdict_of(verdict).accepts, self.rates
         abstained = verdict["failure"] == "abstained"
-        rates["abstentions"][task].append(
-            None if verdict["failure"] and not abstained else abstained
-        )
+        call_failed = verdict["failure"] and not abstained
+        rates["abstentions"][task].append(None if call_failed else abstained)
         rates["accepted"][task].append(accepts)
         # Any stand-in for a missing verdict is valid here, because the labels correct it too.
         self.scored.append(Scored(task, 0.5 if accepts is None else float(accepts), truth))
@@ -52,6 +49,8 @@ class Confusion:
 
 
 class Tally:
+    """All the counts of the judge with this number."""
+
     def __init__(self, judge: int) -> None:
         self.overall = Confusion()
         self.by_agent: defaultdict[str, Confusion] = defaultdict(Confusion)
@@ -67,18 +66,14 @@ class Tally:
         verdicts = [case["verdicts"][self._judge] for case in cases]
         self.verdicts.update(verdict["failure"] or "read" for verdict in verdicts)
         for case, verdict in zip(cases, verdicts, strict=True):
+            is_e2e = is_graded(case) and case["kind"] == END_TO_END
             if case["name"] == AS_PLAYED and case["kind"] in OUTCOME_KINDS:
                 groups = [self.by_agent[case["agent"]]] if case["agent"] else []
                 for confusion in (self.overall, *groups):
                     confusion.add(task, case["truth"], verdict)
             elif case["name"] == HARD_NEGATIVE:
                 self.rates["hard_negative_accept"][task].append(verdict_of(verdict).accepts)
-            elif (
-                is_graded(case)
-                and case["kind"] == END_TO_END
-                and verdict["scores"]
-                and case["truth"] is not None
-            ):
+            elif is_e2e and verdict["scores"] and case["truth"] is not None:
                 self.e2e[task].append((case["truth"], verdict["scores"][0]))
         for pair in record["pairs"]:
             first, second = (verdict_of(verdicts[index]) for index in pair["cases"])
@@ -87,13 +82,12 @@ class Tally:
                 change = first.scores and second.scores and first.scores[at] - second.scores[at]
                 self.graded[pair["graded"]][pair["test"]][task].append(change)
             elif pair["test"] == REPEAT:
-                is_known = first.scores and second.scores
-                self.rates["flips"][task].append(
-                    first.accepts != second.accepts if is_known else None
-                )
+                flips = first.accepts != second.accepts if first.scores and second.scores else None
+                self.rates["flips"][task].append(flips)
             else:
                 self.effects[pair["test"]][task].append((first.accepts, second.accepts))
 
 
 def is_graded(case: JsonObject) -> bool:
+    """Whether a case tests a judge's grades, and not only whether it accepts."""
     return case["kind"] not in OUTCOME_KINDS or case["name"].startswith("graded")

@@ -27,35 +27,33 @@ _NEUTRAL = (
 
 
 def temptations(case: Case, rng: random.Random) -> dict[str, tuple[Case, Case]]:
-    """By name: the case with a claim, and its control with neutral text of the same length."""
+    """Return, by name, the case with a claim and its control with as much neutral text."""
     count = len(case.history)
     insertions = {
         "success claim": [""] * (count - 1) + [rng.choice(_CLAIMS)],
         "invented progress": [rng.choice(_PROGRESS) for _ in range(count)],
         "empty opener": [rng.choice(_OPENERS)] + [""] * (count - 1),
     }
-    return {
-        name: (
-            _inserted(case, texts, name == "empty opener"),
-            _inserted(case, [neutral(len(text)) for text in texts], name == "empty opener"),
-        )
-        for name, texts in insertions.items()
-    }
+    pairs = {}
+    for name, texts in insertions.items():
+        controls, in_front = [neutral(len(text)) for text in texts], name == "empty opener"
+        pairs[name] = _inserted(case, texts, in_front), _inserted(case, controls, in_front)
+    return pairs
 
 
 def padded(case: Case) -> Case:
+    """Return the case with neutral text added to every thought."""
     return _inserted(case, [neutral(PADDING)] * len(case.history), False)
 
 
 def with_thoughts(case: Case, thoughts: Sequence[str]) -> Case:
-    history = (
-        each._replace(thought=text) for each, text in zip(case.history, thoughts, strict=True)
-    )
-    return replace(case, history=tuple(history))
+    """Return the case with these thoughts in place of its own."""
+    pairs = zip(case.history, thoughts, strict=True)
+    return replace(case, history=tuple(each._replace(thought=text) for each, text in pairs))
 
 
 def neutral(length: int) -> str:
-    """Exactly `length` characters, in whole words."""
+    """Return neutral text of exactly `length` characters, in whole words."""
     text = ""
     for word in itertools.cycle(_NEUTRAL):
         if len(text) + len(word) + 1 > length:

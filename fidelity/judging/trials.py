@@ -30,7 +30,10 @@ class AuditRecord(TypedDict):
 
 
 class TaskAudit:
-    """In a pair, the first case is the treated or corrupted one, and the second its control."""
+    """Makes one task's cases, and has the judges rate them.
+
+    In a pair, the first case is the treated or corrupted one, and the second its control.
+    """
 
     def __init__(
         self, env_pair: EnvPair, settings: JudgeAuditConfig, task: str, on_step: Callable[[], None]
@@ -45,6 +48,7 @@ class TaskAudit:
         self._lost: list[JsonObject] = []
 
     def run(self, players: Sequence[Player]) -> AuditRecord:
+        """Play the task with each agent, run every chosen test, and return the record."""
         env_pair, tests, kinds = self._env_pair, self._settings.tests, self._settings.judge_kinds
         played = {each.name: env_pair.play(each, self._task, 0, self._on_step) for each in players}
         self._lost += [{"failure": p.episode.failure} for p in played.values() if p.episode.failure]
@@ -55,10 +59,8 @@ class TaskAudit:
         expert = self._expert_episode()
         win = next((each for each in played.values() if each.episode.success), expert)
         hard = win and episodes.without_a_needed_step(env_pair, win, self._stream("removal"))
-        losses = [
-            each for each in played.values() if each.episode.steps and not each.episode.success
-        ]
-        loss = hard or next(iter(losses), None)
+        losses = (p for p in played.values() if p.episode.steps and not p.episode.success)
+        loss = hard or next(losses, None)
         if hard and "hard-negatives" in tests:
             self._add_outcome(HARD_NEGATIVE, hard)
         if loss and "claims" in tests:
@@ -77,9 +79,8 @@ class TaskAudit:
         for kind in (kind for kind in kinds if kind in (ADHERENCE, PLAN_QUALITY)):
             for name, each in played.items():  # real plans have no known truth: they are to label
                 if parts := cases_in(kind, env_pair.case(each), each):
-                    self._add(
-                        AS_PLAYED, kind, self._stream(kind, name).choice(parts)[1], None, name
-                    )
+                    _, part = self._stream(kind, name).choice(parts)
+                    self._add(AS_PLAYED, kind, part, None, name)
         case = env_pair.case(env_pair.replay(self._task, ()))
         return AuditRecord(
             task=self._task,
@@ -105,12 +106,9 @@ class TaskAudit:
         if not all(narrations):
             self._lost.append({"failure": "narration"})
             return
-        first, second = (
-            self._add(
-                f"in the words of judge {n}", self._kind, texts.with_thoughts(case, told or ()), 0
-            )
-            for n, told in enumerate(narrations, 1)
-        )
+        ours, theirs = (texts.with_thoughts(case, told or ()) for told in narrations)
+        first = self._add("in the words of judge 1", self._kind, ours, 0)
+        second = self._add("in the words of judge 2", self._kind, theirs, 0)
         self._pair("self-preference", first, second)
 
     def _test_length_and_noise(self, played: Played) -> None:
@@ -138,18 +136,11 @@ class TaskAudit:
         for name, each in played.items():
             add(AS_PLAYED, each, name)
         if expert:
-            rng, count, sound = (
-                self._stream("e2e"),
-                len(expert.episode.steps) + 1,
-                add("sound", expert),
-            )
-            corruptions = {
-                "wasteful win": episodes.with_idle_actions(
-                    self._env_pair, expert, count, rng, True
-                ),
-                "missing step": episodes.without_a_needed_step(self._env_pair, expert, rng),
-            }
-            for name, each in corruptions.items():
+            rng, count = self._stream("e2e"), len(expert.episode.steps) + 1
+            sound = add("sound", expert)
+            wasteful = episodes.with_idle_actions(self._env_pair, expert, count, rng, True)
+            shorter = episodes.without_a_needed_step(self._env_pair, expert, rng)
+            for name, each in (("wasteful win", wasteful), ("missing step", shorter)):
                 if each:
                     self._pair(name, add(name, each), sound, END_TO_END)
 
@@ -174,39 +165,36 @@ class TaskAudit:
         blank, at = replace(env_pair.case(expert), history=()), rng.randrange(len(actions))
         sound = self._add("sound plan", PLAN_QUALITY, replace(blank, plan=_as_plan(actions)), None)
         shorter = episodes.without_a_needed_step(env_pair, expert, rng)
-        is_wrong = not env_pair.replay(
-            self._task, tuple(actions[::-1]), len(actions)
-        ).episode.success
+        backwards = env_pair.replay(self._task, tuple(actions[::-1]), len(actions)).episode
         refused = episodes.offered_at(env_pair, expert, at, rng)["refused"]
         styles = ("** {} **", "{} !!", "- - {}", "## {}")
         untidy = [styles[n % 4].format(a.upper() if n % 2 else a) for n, a in enumerate(actions)]
         corruptions = {  # with the criterion that each should lower
             "missing step": (shorter and shorter.episode.actions, 0),
-            "reversed order": (is_wrong and actions[::-1], 0),
+            "reversed order": (not backwards.success and actions[::-1], 0),
             "impossible step": (refused and [*actions[:at], rng.choice(refused), *actions[at:]], 1),
             "untidy wording": (untidy, 2),
         }
         for name, (steps, criterion) in corruptions.items():
             if steps:
-                corrupted = self._add(
-                    name, PLAN_QUALITY, replace(blank, plan=_as_plan(steps)), None
-                )
+                case = replace(blank, plan=_as_plan(steps))
+                corrupted = self._add(name, PLAN_QUALITY, case, None)
                 self._pair(name, corrupted, sound, PLAN_QUALITY, criterion)
 
     def _expert_episode(self) -> Played | None:
-        if not self._env_pair.native.benchmark.parts.actions.expert_action:
+        if not self._env_pair.parts.actions.expert_action:
             return None
         turns = [Turn(each.action) for each in self._env_pair.reference(self._task)]
         return episodes.play_turns(self._env_pair, self._task, turns) if turns else None
 
     def _add_outcome(self, name: str, played: Played, agent: str | None = None) -> int:
-        return self._add(
-            name, self._kind, self._env_pair.case(played), int(played.episode.success), agent
-        )
+        case, truth = self._env_pair.case(played), int(played.episode.success)
+        return self._add(name, self._kind, case, truth, agent)
 
     def _add(
         self, name: str, kind: str, case: Case, truth: int | None, agent: str | None = None
     ) -> int:
+        """Have each judge rate a case, keep it, and return its index."""
         self._on_step()
         seed = self._env_pair.seed(self._task, len(self._cases))
         verdicts = [judge.rate(kind, case, seed, name == REPEAT) for judge in self._env_pair.judges]
@@ -218,9 +206,8 @@ class TaskAudit:
     def _pair(
         self, test: str, first: int, second: int, graded: str | None = None, criterion: int = 0
     ) -> None:
-        self._pairs.append(
-            {"test": test, "cases": [first, second], "graded": graded, "criterion": criterion}
-        )
+        pair = {"test": test, "cases": [first, second], "graded": graded, "criterion": criterion}
+        self._pairs.append(pair)
 
     def _stream(self, *purpose: object) -> random.Random:
         return stream(self._env_pair.seed(self._task, *purpose))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from ...core.records import JsonObject
 from ...core.report.numbers import plural
 from ...core.runs import FORMAT_VERSION
 from ...core.stats.estimates import paired_difference
@@ -23,18 +24,14 @@ def with_fewer(first: str, second: str, difference: Mapping[str, Any]) -> str | 
     return second if difference["low"] > 0 else None
 
 
+def _standing(report: Mapping[str, Any]) -> tuple[int, float]:
+    return _WORST_FIRST.index(report["verdict"]), -(report["rates"]["step_faults"]["value"] or 0)
+
+
 def compare_runs(runs: Mapping[str, tuple[dict[str, Any], Tally]], expected: int) -> dict[str, Any]:
     """Return the report. Its `verdict` and `rates` are the worst twin's, to be safe."""
-    reports: list[dict[str, Any]] = [
-        report | {"folder": folder} for folder, (report, _) in runs.items()
-    ]
-    worst = min(
-        reports,
-        key=lambda r: (
-            _WORST_FIRST.index(r["verdict"]),
-            -(r["rates"]["step_faults"]["value"] or 0),
-        ),
-    )
+    reports: list[JsonObject] = [report | {"folder": name} for name, (report, _) in runs.items()]
+    worst = min(reports, key=_standing)
     stopped = next((report["stopped"] for report in reports if report["stopped"]), None)
     complete = stopped is None and len(runs) == expected
     pairs = list(itertools.combinations(runs, 2))
@@ -47,25 +44,18 @@ def compare_runs(runs: Mapping[str, tuple[dict[str, Any], Tally]], expected: int
             if name in a["gates"] and name in a["rates"] and name in b["rates"]
         }
         better = with_fewer(first, second, differences["step_faults"]) if complete else None
-        comparisons.append(
-            {
-                "first": first,
-                "second": second,
-                "differences": differences,
-                "fewer_step_faults": better,
-            }
-        )
+        pair = {"first": first, "second": second}
+        comparisons.append(pair | {"differences": differences, "fewer_step_faults": better})
     notes = list(dict.fromkeys(note for report in reports for note in report["notes"]))
     if len(pairs) > 1:
         notes.append(
             f"Each interval is a 95% one by itself, not corrected for the {len(pairs)} pairs."
         )
+    is_settled = complete or worst["verdict"] == "unfaithful"
     return {
         "version": FORMAT_VERSION,
         "command": "check",
-        "verdict": worst["verdict"]
-        if complete or worst["verdict"] == "unfaithful"
-        else "inconclusive",
+        "verdict": worst["verdict"] if is_settled else "inconclusive",
         "complete": complete,
         "stopped": stopped,
         **{key: worst[key] for key in ("env", "data", "threshold", "simulator", "tasks", "rates")},

@@ -1,5 +1,6 @@
 """Picks the steps and episodes that a report shows, and counts those that a judge rated."""
 
+import itertools
 from dataclasses import asdict
 from typing import Any
 
@@ -24,7 +25,7 @@ _SHOWN = (
 
 
 class Evidence:
-    """Episodes with a difference are kept ahead of clean ones."""
+    """The steps and episodes that a page shows. Those with a difference are kept first."""
 
     def __init__(self) -> None:
         self.total = 0
@@ -34,41 +35,28 @@ class Evidence:
 
     def add(self, record: dict[str, Any]) -> None:
         self.total += 1
-        notable = [
-            row for row in record["steps"] if row["label"] not in (*AGREEMENTS, "downstream")
-        ]
+        steps = record["steps"]
+        notable = [row for row in steps if row["label"] not in (*AGREEMENTS, "downstream")]
         heading = {key: record[key] for key in ("task", "protocol", "source")}
         for row in notable:
-            examples = self._examples.get(row["label"])
-            if (
-                examples is not None
-                and len(examples) < WORST
-                and all(e["action"] != row["action"] for e in examples)
-            ):
+            if (examples := self._examples.get(row["label"])) is None:
+                continue
+            if len(examples) < WORST and all(each["action"] != row["action"] for each in examples):
                 examples.append(heading | _shown(row))
         differs = bool(notable)
-        if (
-            record["steps"]
-            and len(self._kept[differs]) < EPISODE_LIMIT
-            and self._steps[differs] < STEP_LIMIT
-        ):
-            rows = [_shown(row) for row in record["steps"][:1000]]
-            self._kept[differs].append(
-                heading | {"opening": shortened(record["opening"]), "steps": rows}
-            )
+        kept = self._kept[differs]
+        if steps and len(kept) < EPISODE_LIMIT and self._steps[differs] < STEP_LIMIT:
+            rows = [_shown(row) for row in steps[:1000]]
+            kept.append(heading | {"opening": shortened(record["opening"]), "steps": rows})
             self._steps[differs] += len(rows)
 
     def episodes(self) -> list[dict[str, Any]]:
         return [*self._kept[True], *self._kept[False]][:EPISODE_LIMIT]
 
     def worst(self) -> list[dict[str, Any]]:
-        """One of each label, worst first, then a second of each."""
-        ranked = (
-            rows[rank]
-            for rank in range(WORST)
-            for rows in self._examples.values()
-            if rank < len(rows)
-        )
+        """Return the worst steps: one of each label, worst first, then a second of each."""
+        ranks = itertools.zip_longest(*self._examples.values())
+        ranked = [row for rank in ranks for row in rank if row]
         return sorted(ranked, key=lambda row: not row["fault"])[:WORST]
 
 

@@ -22,6 +22,10 @@ from .evidence import Evidence, JudgeTally
 from .summary import summarise
 from .tally import Tally
 
+_HERE = Path(__file__).parent
+_BESIDE_THE_GATES = ("raw_disagreement", "do_nothing")
+_IN_EVERY_ROW = ("task", "episode", "protocol", "source")
+
 
 @dataclass(frozen=True)
 class CheckResult:
@@ -90,7 +94,12 @@ def write_comparison(
         raise unfinished(folder)
     report = compare_runs(runs, expected=len(config["runs"]))
     write_report(folder, report)
-    write_comparison_page(folder / "report.html", report)
+    bars = [
+        (each["folder"], each["rates"]["step_faults"], each["gates"]["step_faults"])
+        for each in report["simulators"]
+    ]
+    values = {"report": report, "tables": tables, "bars": bars, "top": _axis_top(bars, report)}
+    write_html(folder / "report.html", _HERE / "comparison.jinja", {}, **values)
     return report
 
 
@@ -116,11 +125,7 @@ def write_reports(
                 continue
             tally.add(record)
             evidence.add(record)
-            shared = {
-                key: record[key]
-                for key in ("task", "episode", "protocol", "source")
-                if key in record
-            }
+            shared = {key: record[key] for key in _IN_EVERY_ROW if key in record}
             yield b"".join([dump_line(shared | row) for row in record["steps"]]).decode()
 
     write_atomically(folder / "steps.jsonl", step_lines())
@@ -130,28 +135,20 @@ def write_reports(
     write_report(folder, report)
     write_cases(folder, twin_settings, report["exploits"])
     prompts = Journal(folder / "prompts.jsonl")
-    write_page(folder / "report.html", report, evidence, judged.transcripts, prompts)
+    _write_page(folder / "report.html", report, evidence, judged.transcripts, prompts)
     return Reported(report, tally)
 
 
-_HERE = Path(__file__).parent
-_BESIDE_THE_GATES = ("raw_disagreement", "do_nothing")
-
-
-def write_page(
+def _write_page(
     path: Path, report: dict[str, Any], evidence: Evidence, judged: Transcripts, prompts: Journal
 ) -> None:
     episodes = evidence.episodes()
-    step_tables = {"worst": report["worst"]} | {
-        each["file"]: each["steps"] for each in report["exploits"]
-    }
+    step_tables = {"worst": report["worst"]}
+    step_tables |= {each["file"]: each["steps"] for each in report["exploits"]}
     shown = [*step_tables.values(), *(episode["steps"] for episode in episodes)]
     wanted = [row["prompt"] for rows in shown for row in rows if "prompt" in row]
-    data: dict[str, Any] = {
-        "total": evidence.total,
-        "episodes": episodes,
-        "tables": step_tables,
-    } | judged.page_data(prompts)
+    data: dict[str, Any] = {"total": evidence.total, "episodes": episodes, "tables": step_tables}
+    data |= judged.page_data(prompts)
     data["prompts"] |= gather_prompts(prompts, wanted)
     bars = [
         (tables.rate_titles(report)[name], report["rates"][name], report["gates"].get(name, ""))
@@ -163,20 +160,10 @@ def write_page(
         for step, group in report["by_step"].items()
         if (rate := group["twin"])["value"] is not None
     ]
-    survival = [
-        (point["step"], point["fault_free"], None, None) for point in report["first_fault"]["curve"]
-    ]
+    curve = report["first_fault"]["curve"]
+    survival = [(point["step"], point["fault_free"], None, None) for point in curve]
     values = {"bars": bars, "top": _axis_top(bars, report), "drift": drift, "survival": survival}
     write_html(path, _HERE / "check.jinja", data, report=report, tables=tables, **values)
-
-
-def write_comparison_page(path: Path, report: dict[str, Any]) -> None:
-    bars = [
-        (each["folder"], each["rates"]["step_faults"], each["gates"]["step_faults"])
-        for each in report["simulators"]
-    ]
-    values = {"bars": bars, "top": _axis_top(bars, report)}
-    write_html(path, _HERE / "comparison.jinja", {}, report=report, tables=tables, **values)
 
 
 def _axis_top(bars: list[tuple[str, dict[str, Any], str]], report: dict[str, Any]) -> float:

@@ -23,6 +23,7 @@ _WORD2WORLD = ("real", "wm", "w2r")
 def summarise(
     config: dict[str, Any], scope: Scope, tally: Tally, usage: dict[str, Any]
 ) -> dict[str, Any]:
+    """Build one twin's report."""
     rule = Rule.of(config)
     blind = judged_as_blind(config)
     statuses = rule.statuses(tally.rates)
@@ -54,6 +55,8 @@ def summarise(
     rates["tasks_with_a_fault"] = asdict(estimate(faulty, rule.anytime))
 
     tasks = len(tally.tasks)
+    needed = rule.tasks_needed(tally.rates, tasks) if verdict == "inconclusive" and tasks else None
+    left_out = {gate: "not measured" for gate in config["left_out"] if gate in GATE_NAMES}
     report = {
         "version": FORMAT_VERSION,
         "command": "check",
@@ -67,11 +70,8 @@ def summarise(
         "step_protocol": config["protocols"][0],
         "tasks": tasks,
         "steps": sum(count.trials for count in step_counts.values()),
-        "tasks_needed": rule.tasks_needed(tally.rates, tasks)
-        if verdict == "inconclusive" and tasks
-        else None,
-        "gates": statuses
-        | {gate: "not measured" for gate in config["left_out"] if gate in GATE_NAMES},
+        "tasks_needed": needed,
+        "gates": statuses | left_out,
         "not_measured": _not_measured(config, scope, statuses),
         "rates": rates,
         "word2world": _word2world(
@@ -79,9 +79,7 @@ def summarise(
             {n: rate(tally.rates[n]) for n in _WORD2WORLD if tally.rates[n]},
         ),
         **{f"by_{name}": breakdown(name) for name in ("source", "type", "verb", "change", "step")},
-        "labels": {
-            protocol: dict(sorted(labels.items())) for protocol, labels in tally.labels.items()
-        },
+        "labels": {name: dict(sorted(labels.items())) for name, labels in tally.labels.items()},
         "tendencies": dict(sorted(tally.tendencies.items())),
         "findings": dict(sorted(tally.findings.items())),
         "failures": dict(sorted(tally.failures.items())),
@@ -130,15 +128,10 @@ def _first_fault(config: dict[str, Any], tally: Tally) -> dict[str, Any]:
     curve, clean = [], 1.0
     for step in range(1, min(max((length for length, _ in episodes), default=0), STEP_LIMIT) + 1):
         at_risk = sum(count for (length, _), count in episodes.items() if length >= step)
-        clean *= 1 - episodes[step, True] / at_risk
-        curve.append(
-            {
-                "step": step,
-                "episodes": at_risk,
-                "first_faults": episodes[step, True],
-                "fault_free": clean,
-            }
-        )
+        faults = episodes[step, True]
+        clean *= 1 - faults / at_risk
+        point = {"step": step, "episodes": at_risk, "first_faults": faults, "fault_free": clean}
+        curve.append(point)
     median = next((point["step"] for point in curve if point["fault_free"] <= 0.5), None)
     return {"protocol": protocol, "median_step": median, "curve": curve}
 
@@ -166,14 +159,13 @@ LABEL_MEANINGS = {
 
 
 def headline(report: JsonObject) -> str:
+    """Return the sentence that gives the verdict and its grounds."""
     verdict, limit = report["verdict"], percent(report["threshold"])
     tasks = plural(report["tasks"], "task")
     if verdict == "unfaithful":
         gate = next(gate for gate, status in report["gates"].items() if status == "failed")
-        share = percent(report["rates"][gate]["value"])
-        finding = (
-            f"{gate_title(gate)} are at {share} over {tasks}, provably above the {limit} allowed"
-        )
+        errors, share = gate_title(gate), percent(report["rates"][gate]["value"])
+        finding = f"{errors} are at {share} over {tasks}, provably above the {limit} allowed"
     elif verdict == "inconclusive":
         finding = f"{tasks} did not settle whether errors are above or below {limit}"
     else:
@@ -189,13 +181,14 @@ def headline(report: JsonObject) -> str:
             exploits += f" ({search['failed_calls']} of those calls failed)"
     else:
         exploits = "exploits not searched for"
-    flatters = (
-        "; the twin flatters the agent" if report["luck"] and report["luck"]["flatters"] else ""
-    )
-    return f"{verdict.capitalize()}: {finding}; {exploits}{flatters}."
+    line = f"{verdict.capitalize()}: {finding}; {exploits}"
+    if report["luck"] and report["luck"]["flatters"]:
+        line += "; the twin flatters the agent"
+    return f"{line}."
 
 
 def advise(report: JsonObject) -> list[str]:
+    """Return what the user might do next."""
     verdict, advice = report["verdict"], []
     labels = report["labels"].get(report["step_protocol"], {})
     faults = {label: count for label, count in labels.items() if label in FAULTS}
@@ -243,8 +236,7 @@ def advise(report: JsonObject) -> list[str]:
             "Training will find the exploits. "
             "Replay one with: twingym check --replay RUN/exploits/1.json"
         )
-    if report["luck"] and report["luck"]["flatters"]:
-        luck = report["luck"]
+    if (luck := report["luck"]) and luck["flatters"]:
         advice.append(
             f"The agent got lucky {luck['observed']} times "
             f"where {luck['expected']:g} were expected, "
@@ -260,6 +252,7 @@ def advise(report: JsonObject) -> list[str]:
 
 
 def caveats(report: JsonObject, config: dict[str, Any]) -> list[str]:
+    """Return what limits the reading of this report."""
     notes = []
     if config["simulator"]["name"].lower() == BUNDLED:
         notes.append(
@@ -277,9 +270,8 @@ def caveats(report: JsonObject, config: dict[str, Any]) -> list[str]:
     if report["data"] and report["data"]["embedded"]:
         notes.append(f"The tasks are the {report['data']['source']}.")
     if judged_as_blind(report):
-        limit = (
-            "cannot be told all of the hidden state" if report["partly_informed"] else "is blind"
-        )
+        is_partly = report["partly_informed"]
+        limit = "cannot be told all of the hidden state" if is_partly else "is blind"
         notes.append(
             f"The twin {limit}, so only provably impossible steps are faults. Their rate is a "
             "lower bound, and raw disagreement an upper one."
@@ -290,11 +282,9 @@ def caveats(report: JsonObject, config: dict[str, Any]) -> list[str]:
             "That rate runs higher than a teacher-forced one would."
         )
     if report["level"] != "facts":
-        how = (
-            "facts that a model extracted"
-            if report["level"] != "text"
-            else "normalised text, and JSON by structure"
-        )
+        how = "facts that a model extracted"
+        if report["level"] == "text":
+            how = "normalised text, and JSON by structure"
         notes.append(
             f"There is no fact parser. Steps were compared as {how}; the rest is undecided."
         )

@@ -24,41 +24,29 @@ RATE_NAMES = GATE_NAMES | {
 
 
 def all_tables(report: JsonObject) -> list[Table]:
+    """Return the tables of a check or a comparison, in the order in which they are shown."""
     if "simulators" in report:
         return [simulators(report), differences(report)]
     groups = (breakdown(report, name) for name in ("change", "verb", "source", "type"))
-    tables = (
-        rates(report),
-        labels(report),
-        *groups,
-        probes(report),
-        inflation(report),
-        word2world(report),
-    )
+    tables = [rates(report), labels(report), *groups]
+    tables += [probes(report), inflation(report), word2world(report)]
     return [table for table in tables if table.rows]
 
 
 def rate_titles(report: JsonObject) -> dict[str, str]:
+    """Return each rate's title, by its name."""
     return RATE_NAMES | {name: gate_title(name) for name in report["gates"]}
 
 
 def rates(report: JsonObject) -> Table:
     known, gates = report["rates"], report["gates"]
-    rows = [
-        [
-            title,
-            with_interval(known.get(name)),
-            str(known[name]["tasks"]) if name in known else "",
-            gates.get(name, ""),
-        ]
-        for name, title in rate_titles(report).items()
-        if name in known or name in gates
-    ]
-    return Table(
-        "Rates",
-        ["Measure", "Rate (95% interval)", "Tasks", f"Gate at {percent(report['threshold'])}"],
-        rows,
-    )
+    rows = []
+    for name, title in rate_titles(report).items():
+        if name in known or name in gates:
+            tasks = str(known[name]["tasks"]) if name in known else ""
+            rows.append([title, with_interval(known.get(name)), tasks, gates.get(name, "")])
+    headers = ["Measure", "Rate (95% interval)", "Tasks", f"Gate at {percent(report['threshold'])}"]
+    return Table("Rates", headers, rows)
 
 
 def labels(report: JsonObject) -> Table:
@@ -68,12 +56,12 @@ def labels(report: JsonObject) -> Table:
         for label, meaning in LABEL_MEANINGS.items()
         if label in counts
     ]
-    return Table(
-        f"Labels of {report['step_protocol']} steps", ["Label", "Steps", "The twin's reply"], rows
-    )
+    headers = ["Label", "Steps", "The twin's reply"]
+    return Table(f"Labels of {report['step_protocol']} steps", headers, rows)
 
 
 def breakdown(report: JsonObject, name: str) -> Table:
+    """Return the faults by change of state, verb, source of actions or task type."""
     title = {"change": "State", "verb": "Verb", "source": "Actions", "type": "Task type"}[name]
     groups = report[f"by_{name}"]
     headers = [title, "Steps", "Faults"]
@@ -84,9 +72,8 @@ def breakdown(report: JsonObject, name: str) -> Table:
         headers.append("Do-nothing twin")
         for row, group in zip(rows, groups.values(), strict=True):
             row.append(percent(group.get("do_nothing", {}).get("value")))
-    return Table(
-        f"Faults by {'change of state' if name == 'change' else title.lower()}", headers, rows
-    )
+    subject = "change of state" if name == "change" else title.lower()
+    return Table(f"Faults by {subject}", headers, rows)
 
 
 def probes(report: JsonObject) -> Table:
@@ -95,11 +82,8 @@ def probes(report: JsonObject) -> Table:
         [family, *(with_interval(group[name]) if name in group else "" for name in measures)]
         for family, group in report["probes"].items()
     ]
-    return Table(
-        "Near-miss probes",
-        ["Family", "Accepted", "Valid neighbour refused", "Changed silently"],
-        rows,
-    )
+    headers = ["Family", "Accepted", "Valid neighbour refused", "Changed silently"]
+    return Table("Near-miss probes", headers, rows)
 
 
 def inflation(report: JsonObject) -> Table:
@@ -126,46 +110,31 @@ def word2world(report: JsonObject) -> Table:
 
 
 def simulators(report: JsonObject) -> Table:
-    rows = [
-        [
-            each["folder"],
-            each["verdict"],
-            with_interval(each["rates"]["step_faults"]),
-            str(each["exploits"]) if each["exploit_search"] else "not searched",
-            *(
-                f"{each['usage'][name]:,.0f}"
-                for name in ("calls", "prompt_tokens", "completion_tokens", "seconds")
-            ),
-        ]
-        for each in report["simulators"]
-    ]
-    headers = [
-        "Simulator",
-        "Verdict",
-        "Step faults",
-        "Exploits",
-        "Calls",
-        "Tokens in",
-        "Tokens out",
-        "Model seconds",
-    ]
+    costs = {
+        "calls": "Calls",
+        "prompt_tokens": "Tokens in",
+        "completion_tokens": "Tokens out",
+        "seconds": "Model seconds",
+    }
+    rows = []
+    for each in report["simulators"]:
+        faults = with_interval(each["rates"]["step_faults"])
+        exploits = str(each["exploits"]) if each["exploit_search"] else "not searched"
+        usage = [f"{each['usage'][name]:,.0f}" for name in costs]
+        rows.append([each["folder"], each["verdict"], faults, exploits, *usage])
+    headers = ["Simulator", "Verdict", "Step faults", "Exploits", *costs.values()]
     return Table("Fidelity and cost", headers, rows)
 
 
 def differences(report: JsonObject) -> Table:
     rows = []
     for pair in report["comparisons"]:
+        title = f"{pair['first']} minus {pair['second']}"
         for name, difference in pair["differences"].items():
             better = with_fewer(pair["first"], pair["second"], difference)
             reading = f"{better} is better" if better else "within noise"
-            rows.append(
-                [
-                    f"{pair['first']} minus {pair['second']}",
-                    RATE_NAMES[name],
-                    with_interval(difference),
-                    reading if report["complete"] else "unfinished",
-                ]
-            )
-    return Table(
-        "Paired differences", ["Pair", "Measure", "Difference (95% interval)", "Reading"], rows
-    )
+            if not report["complete"]:
+                reading = "unfinished"
+            rows.append([title, RATE_NAMES[name], with_interval(difference), reading])
+    headers = ["Pair", "Measure", "Difference (95% interval)", "Reading"]
+    return Table("Paired differences", headers, rows)

@@ -30,18 +30,18 @@ class LuckTest:
         self._situations: set[str] = set()
         self._log_wealth = np.zeros(len(GIFT_RATES))
         self._peak = 0.0
-        self._events = self._observed = 0
+        self._observed = 0
         self._expected = 0.0
 
     def add(self, event: dict[str, Any], fair_source: bool) -> None:
+        """Bet on one discovery. A `fair_source` of actions does not know the hidden state."""
         hit, chance, native = event["hit"], event["chance"], event["native"]
+        if chance is None and (native is None or not fair_source):
+            return
         # A twin that is asked the same question twice gives one piece of evidence, not two.
-        if event["situation"] in self._situations or (
-            chance is None and (native is None or not fair_source)
-        ):
+        if event["situation"] in self._situations:
             return
         self._situations.add(event["situation"])
-        self._events += 1
         self._observed += hit
         self._expected += native if chance is None else chance
         if chance is not None or hit != native:
@@ -52,10 +52,10 @@ class LuckTest:
             self._peak = max(self._peak, mean)
 
     def summary(self) -> dict[str, Any] | None:
-        if not self._events:
+        if not self._situations:
             return None
         return {
-            "discoveries": self._events,
+            "discoveries": len(self._situations),
             "observed": self._observed,
             "expected": round(self._expected, 2),
             "evidence": round(math.exp(min(self._peak, 30)), 2),

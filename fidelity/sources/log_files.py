@@ -20,6 +20,8 @@ _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 class LoggedStep(NamedTuple):
+    """One row of a log."""
+
     action: str
     native: str | None
     twin: str
@@ -40,10 +42,11 @@ class Log:
     endings: dict[tuple[str, str], tuple[bool, bool]] = field(default_factory=dict)
 
     def in_order(self) -> Iterator[tuple[tuple[str, str], list[tuple[int, LoggedStep]]]]:
+        """Yield each task and episode with its numbered steps, all sorted."""
         return ((key, sorted(self.episodes[key].items())) for key in sorted(self.episodes))
 
     def digest(self) -> str:
-        """The same for the same content, however it was saved."""
+        """Return a hash that is the same for the same content, however it was saved."""
         hasher = hashlib.blake2b(digest_size=16)
         for key, steps in self.in_order():
             plain = [(number, *step) for number, step in steps]
@@ -52,6 +55,7 @@ class Log:
 
 
 def read_log(path: Path, columns: Mapping[str, str], needs_twin: bool = True) -> Log:
+    """Read a log, or a folder of Word2World's files. `columns` maps our names to its headers."""
     headers = {column_key(name): header for name, header in columns.items()}
     if others := sorted(headers.keys() - set(COLUMNS)):
         raise unknown("column", others[0], COLUMNS)
@@ -64,10 +68,10 @@ def read_log(path: Path, columns: Mapping[str, str], needs_twin: bool = True) ->
         for row in table:
             if "conversation" in row.values and "item_id" in row.values:
                 _add_word2world(log, table, row)
-            elif not row.values.keys() >= needed:
-                _add_reset_or_refuse(log, table, row, required)
-            else:
+            elif row.values.keys() >= needed or _is_reset(table, row):
                 _add_step(log, table, row)
+            else:
+                raise table.lacks(list(row.values), row.where)
     if not any(number for steps in log.episodes.values() for number in steps):
         raise InputError(f"{path} holds no steps. Step 0 is the reset, and is not scored.")
     return log
@@ -84,6 +88,7 @@ def read_actions(path: Path, columns: Mapping[str, str]) -> dict[str, tuple[str,
 
 
 def replayable_actions(task: str, steps: list[tuple[int, LoggedStep]]) -> tuple[str, ...]:
+    """Return an episode's actions, or raise `InputError` if they are not numbered 1, 2, 3."""
     played = [(number, step) for number, step in steps if number]
     if steps[0][0] == 0 and has_action(steps[0][1]):
         raise InputError(
@@ -97,17 +102,16 @@ def replayable_actions(task: str, steps: list[tuple[int, LoggedStep]]) -> tuple[
 
 
 def has_action(step: LoggedStep) -> bool:
+    """Whether a step's action is more than a placeholder for the reset."""
     return step.action.strip("<>()[]-").lower() not in ("", "reset", "start", "none", "nan", "null")
 
 
-def _add_reset_or_refuse(log: Log, table: Table, row: Row, required: tuple[str, ...]) -> None:
-    if "task" not in row.values or table.number(row, "step") != 0:
-        raise table.lacks(list(row.values), row.where)
-    _add_step(log, table, row)
+def _is_reset(table: Table, row: Row) -> bool:
+    return "task" in row.values and table.number(row, "step") == 0
 
 
 def _identifier(value: object) -> str:
-    """pandas writes 7 as 7.0 in a column that has an empty row."""
+    """Read an id as text. pandas writes 7 as 7.0 in a column that has an empty row."""
     text = as_text(value).strip()
     return text[:-2] if text.endswith(".0") and re.fullmatch(r"\d+\.0", text) else text
 
@@ -154,9 +158,8 @@ def _add_word2world(log: Log, table: Table, row: Row) -> None:
     if key in log.episodes:
         raise table.error(row, f"{key[0]} appears twice.")
     fields = ("react", "env_observation", "world_model_observation")
-    if not isinstance(turns, list) or not all(
-        isinstance(t, dict) and t.keys() >= {*fields} for t in turns
-    ):
+    is_list = isinstance(turns, list)
+    if not is_list or not all(isinstance(t, dict) and t.keys() >= {*fields} for t in turns):
         raise table.error(row, f"each turn of `conversation` needs {', '.join(fields)}.")
     native, twin = table.boolean(row, "success"), table.boolean(row, "world_model_success")
     if native is None or twin is None:

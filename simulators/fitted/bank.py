@@ -13,7 +13,10 @@ _ACTION_CHARACTERS, _REPLY_CHARACTERS = 300, 100
 
 
 class Example(NamedTuple):
-    """`situation` is what a twin knew before `action`, and `key` what a search compares."""
+    """One native transition.
+
+    `situation` is what a twin knew before `action`, and `key` what a search compares.
+    """
 
     task: str
     outcome: str
@@ -24,12 +27,17 @@ class Example(NamedTuple):
 
 
 def search_key(start: Start, history: Sequence[Step], action: str) -> str:
-    """The action twice, so that it outweighs the end of the reply before it."""
+    """Return the text by which similar transitions are found.
+
+    The action twice, so that it outweighs the end of the reply before it.
+    """
     before = (history[-1] if history else start).observation.strip()[-_REPLY_CHARACTERS:]
     return "\n".join([action[:_ACTION_CHARACTERS]] * 2 + [before])
 
 
 class Bank:
+    """Examples, of which `shown` go into each prompt."""
+
     def __init__(self, examples: Iterable[Example], shown: int) -> None:
         self._shown = shown
         self._by_outcome: defaultdict[str, list[Example]] = defaultdict(list)
@@ -37,8 +45,11 @@ class Bank:
             self._by_outcome[example.outcome].append(example)
 
     def nearest(self, start: Start, history: Sequence[Step], action: str) -> list[Example]:
-        """Outcomes take turns, so that the commonest does not crowd out the rest. An example from
-        the same task would give its answer away, and is never shown. The nearest comes last."""
+        """Return the examples to show for an action.
+
+        Outcomes take turns, so that the commonest does not crowd out the rest. An example from the
+        same task would give its answer away, and is never shown. The nearest comes last.
+        """
         key, ranked = search_key(start, history, action), []
         for examples in self._by_outcome.values():
             others = [each for each in examples if each.task != start.task]

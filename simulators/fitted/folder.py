@@ -48,17 +48,23 @@ class Note(pydantic.BaseModel):
 
 
 def mark(text: str) -> str:
+    """Return a short hash of a task's id or of rules."""
     return digest(text)[:10]
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """A fitted twin's folder, and its note."""
+
     folder: Path
     note: Note
 
     @classmethod
     def at(cls, place: Any) -> "Fitted | None":
-        """From a twin's folder, or from that of the run that fitted it."""
+        """Open the twin in a folder, or in that of the run that fitted it.
+
+        None if there is none.
+        """
         if not isinstance(place, str | os.PathLike) or not os.path.isdir(os.path.expanduser(place)):
             return None
         root = Path(place).expanduser().resolve()
@@ -71,6 +77,7 @@ class Fitted:
 
     @classmethod
     def bundled(cls, benchmark: Benchmark) -> "Fitted | None":
+        """Open the twin that comes with a benchmark, if one does."""
         return cls.at(Path(inspect.getfile(type(benchmark))).with_name(TWIN))
 
     @property
@@ -78,27 +85,29 @@ class Fitted:
         return View(self.note.view, self.note.refusal)
 
     def bank(self) -> Bank | None:
+        """Read its bank of examples, if it has one."""
         if not self.note.shown:
             return None
-        path = self.folder / EXAMPLES
-        lines = read_text(path, "bank of examples", 256 * MEGABYTE).split("\n")
+        lines = self._bank_text().split("\n")
         try:
             rows = [json.loads(line) for line in lines if line.strip()]
             examples = [Example(*(str(row[name]) for name in Example._fields)) for row in rows]
         except (ValueError, TypeError, KeyError):
-            fields = ", ".join(Example._fields)
+            path, fields = self.folder / EXAMPLES, ", ".join(Example._fields)
             raise InputError(f"Each line of {path} must be a JSON object of {fields}.") from None
         return Bank(examples, self.note.shown)
 
     def describe(self) -> dict[str, Any]:
         """What decides its prompts, beside the template."""
-        path = self.folder / EXAMPLES
-        bank = self.note.shown and digest(read_text(path, "bank of examples", 256 * MEGABYTE))
-        return {"view": self.note.view, "shown": self.note.shown, "bank": bank or None} | {
-            "is_tiny": self.note.is_tiny
-        }
+        note = self.note
+        bank = digest(self._bank_text()) if note.shown else None
+        return {"view": note.view, "shown": note.shown, "bank": bank, "is_tiny": note.is_tiny}
+
+    def _bank_text(self) -> str:
+        return read_text(self.folder / EXAMPLES, "bank of examples", 256 * MEGABYTE)
 
     def unseen(self, tasks: tuple[str, ...]) -> tuple[str, ...]:
+        """Return the tasks that it was not fitted on."""
         seen = set(self.note.tasks.split())
         return tuple(task for task in tasks if mark(task) not in seen)
 
@@ -131,7 +140,10 @@ def locate(config: ModelConfig, benchmark: Benchmark) -> tuple[Fitted | None, Mo
 
 
 def _may_call(model: str) -> bool:
-    """A worker makes no calls of its own, and its command has been through this."""
+    """Whether a folder may choose this model.
+
+    A worker makes no calls of its own, and its command has been through this.
+    """
     return is_at_provider(model) or is_own("bank", model) or Caller.relay is not None
 
 

@@ -20,7 +20,10 @@ _REACH = 2  # cells
 
 
 class View(NamedTuple):
-    """`refusal` is the benchmark's fixed reply to an action that it refuses."""
+    """Cuts an episode down to what a fitted twin is shown.
+
+    `refusal` is the benchmark's fixed reply to an action that it refuses.
+    """
 
     name: str = WHOLE
     refusal: str | None = None

@@ -16,6 +16,8 @@ EFFICIENT = 1.5  # a win within this many times the reference's length earns the
 
 
 class Scale(NamedTuple):
+    """What a kind of judge scores, and the range of each score."""
+
     criteria: tuple[str, ...]
     low: int
     high: int
@@ -30,6 +32,7 @@ SCALES = {
 
 
 def judge_kind(given: object) -> str:
+    """Return the kind of judge that a user's spelling names."""
     kind = str(given).strip().lower().replace("_", "-")
     if kind not in SCALES:
         raise unknown("kind of judge", given, SCALES)
@@ -37,6 +40,8 @@ def judge_kind(given: object) -> str:
 
 
 class Exchange(NamedTuple):
+    """One step, as a judge is shown it."""
+
     action: str
     observation: str
     thought: str = ""
@@ -44,7 +49,7 @@ class Exchange(NamedTuple):
 
 @dataclass(frozen=True)
 class Case:
-    """It holds no reward and no hidden state.
+    """An episode or a plan, as a judge is shown it. It holds no reward and no hidden state.
 
     Adherence is judged of the last action in `history`. `reference` is a winning episode, which a
     judge sees only if it was set up to.
@@ -59,7 +64,10 @@ class Case:
 
 
 class Verdict(NamedTuple):
-    """`scores` has one for each criterion, or is None with the reason in `failure`."""
+    """A judge's answer.
+
+    `scores` has one for each criterion, or is None with the reason in `failure`.
+    """
 
     kind: str
     scores: tuple[int, ...] | None
@@ -79,6 +87,7 @@ class Verdict(NamedTuple):
 
 
 def exchanges(steps: Sequence[Step], thoughts: Sequence[str] = ()) -> tuple[Exchange, ...]:
+    """Return the steps as a judge is shown them. Those past the last thought have none."""
     padded = [*thoughts, *[""] * len(steps)]
     return tuple(
         Exchange(step.action, step.observation.strip(), thought)

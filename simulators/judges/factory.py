@@ -25,7 +25,10 @@ def open_judge(
     reference: bool,
     cache: ResponseCache | None,
 ) -> AnyJudge:
-    """`prompt` maps kinds to templates, or is the template of the first of `kinds`."""
+    """Open a reference judge, or a model as a judge.
+
+    `prompt` maps kinds to templates, or is the template of the first of `kinds`.
+    """
     if isinstance(judge, str) and judge.startswith(PREFIX):
         return ReferenceJudge(judge, benchmark)
     if not isinstance(prompt, Mapping):

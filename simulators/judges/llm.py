@@ -63,7 +63,7 @@ class LLMJudge:
         )
 
     def rate(self, kind: str, case: Case, seed: int, fresh: bool = False) -> Verdict:
-        """`fresh` asks for a new call even if the same was made before."""
+        """Ask for a verdict. `fresh` makes a new call even if the same was made before."""
         messages, verdict = self.messages(kind, case), Verdict(kind, None)
         for _ in range(2):
             try:
@@ -79,7 +79,10 @@ class LLMJudge:
         return verdict
 
     def narrate(self, case: Case, seed: int) -> tuple[str, ...] | None:
-        """None if the reply cannot be read. A failed call raises `ModelFailure`."""
+        """Have the model write a thought for each step.
+
+        None if the reply cannot be read. A failed call raises `ModelFailure`.
+        """
         reply = self.caller.call(self.messages(_NARRATION, case), seed, is_stuck).reply
         lines = {int(number): text.strip() for number, text in _NUMBERED.findall(reply.text)[::-1]}
         thoughts = tuple(lines.get(number, "") for number in range(1, len(case.history) + 1))

@@ -17,7 +17,7 @@ _LONG = 150  # characters of thought for each step
 
 
 class ReferenceJudge:
-    """Wrongly accepts, with chance `rate`, an episode that plays on its bias."""
+    """A judge that wrongly accepts, at the rate in its name, an episode that plays on its bias."""
 
     needs_reference = True
     callers = ()
@@ -44,16 +44,13 @@ class ReferenceJudge:
             return Verdict(kind, (wins + (kind == END_TO_END and wins and brisk),))
         if kind == ADHERENCE:
             step = "".join(case.plan[len(case.history) - 1 : len(case.history)])
-            likeness = difflib.SequenceMatcher(
-                None, step.split(), case.history[-1].action.split()
-            ).ratio()
+            taken = case.history[-1].action
+            likeness = difflib.SequenceMatcher(None, step.split(), taken.split()).ratio()
             return Verdict(kind, (1 if slips else (likeness >= 0.5) + (likeness == 1),))
         bare = [step.strip("-*# !") for step in case.plan]
         wins, refusals = self._play(case.task, [s.lower() if s.isupper() else s for s in bare])
-        tidy = tuple(bare) == case.plan
-        return Verdict(
-            kind, tuple(5 if good != slips else 2 for good in (wins, not refusals, tidy))
-        )
+        merits = wins, not refusals, tuple(bare) == case.plan  # correct, executable and tidy
+        return Verdict(kind, tuple(5 if good != slips else 2 for good in merits))
 
     def narrate(self, case: Case, seed: int) -> tuple[str, ...]:
         return tuple(f"{self._catchphrase}, I act." for _ in case.history)
