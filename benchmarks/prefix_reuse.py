@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import httpx
+import httpx2
 import transformers
 from planted_model import planted_model
 
@@ -33,15 +33,15 @@ BLOCK, TARGET = 16, 0.9
 
 
 @contextlib.contextmanager
-def llama_server(weights: Path) -> Iterator[httpx.Client]:
+def llama_server(weights: Path) -> Iterator[httpx2.Client]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = f"--host 127.0.0.1 --port {port} -c 32768 -np 1 -t 1 --jinja -ctk f32 -ctv f32 -fa off"
     process = subprocess.Popen(["llama-server", "-m", weights, "--log-disable", *flags.split()])
     try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as client:
+        with httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as client:
             while process.poll() is None:
-                with contextlib.suppress(httpx.HTTPError):
+                with contextlib.suppress(httpx2.HTTPError):
                     client.get("/health").raise_for_status()
                     break
                 time.sleep(0.2)
@@ -50,7 +50,7 @@ def llama_server(weights: Path) -> Iterator[httpx.Client]:
         process.kill()
 
 
-def measure(name: str, tokenizer: Any, server: httpx.Client) -> Counter[str]:
+def measure(name: str, tokenizer: Any, server: httpx2.Client) -> Counter[str]:
     counts, seen = Counter[str](), set[int]()
 
     def notice(request: Request) -> None:

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError, unknown, whole_number
 from ..core.records import Start
-from .contract import Benchmark, Outcome
+from .contract import Outcome
+from .parts import Benchmark
 from .text_env import TextEnv, make_info, not_started, not_text
 
 

@@ -1,16 +1,27 @@
-"""The optional parts of a benchmark. Each member that it declares adds a measure or a method.
+"""A benchmark and its optional parts. Each member that it declares adds a measure or a method.
 
 Code that needs a member reads it from `benchmark.parts`, and finds None if there is none.
+States are immutable and picklable, so a snapshot is a reference.
 """
 
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ..core.records import Episode, Start, Step
-from .records import Constraints, DocumentWriter, Facts, FaultInjector, Probe, Signature, Skill
+from .contract import (
+    Constraints,
+    DocumentWriter,
+    Facts,
+    FaultInjector,
+    Outcome,
+    Probe,
+    Provenance,
+    Signature,
+    Skill,
+)
 from .teaching import Continuation
 
 State = Any
@@ -126,3 +137,25 @@ class Parts:
     teaching: Teaching = Teaching()
     faults: Faults = Faults()
     engine: Engine = Engine()
+
+
+class Benchmark(Protocol):
+    """A family of tasks. Its splits include `train`, `validation` and `test`."""
+
+    name: str
+    max_steps: int
+    observation_limit: int  # characters; a twin's reply that is longer is malformed
+    refusal: str | None  # the fixed reply to a refused action, if there is one
+
+    @property
+    def parts(self) -> Parts: ...
+
+    def tasks(self, split: str | None) -> tuple[str, ...]:
+        """Return a split's ids, sorted. None means the test split."""
+        ...
+
+    def provenance(self, split: str | None) -> Provenance: ...
+
+    def start(self, task: str) -> Outcome: ...
+
+    def step(self, state: Any, action: str) -> Outcome: ...

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .records import Signature, Skill
+from .contract import Signature, Skill
 
 
 class Continuation(NamedTuple):

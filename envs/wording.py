@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from .records import Facts
+from .contract import Facts
 
 # A reply that is on the topic, but says nothing that could be read.
 VAGUE = Facts(None, {"vague": True}, understood=False)

@@ -6,8 +6,8 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.hashing import stream
 from ..core.records import Episode
-from ..envs.contract import Benchmark
 from ..envs.native import NativeEnv
+from ..envs.parts import Benchmark
 from ..envs.policies import ScriptedPolicy
 from ..envs.rollout import rollout
 from ..models.caller import Caller

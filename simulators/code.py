@@ -8,7 +8,8 @@ from ..core.records import Start, Step
 from ..core.secrets import without_secrets
 from ..envs.adapters.gym import GymAdapter
 from ..envs.adapters.live import EnvironmentRaised
-from ..envs.contract import Benchmark, Outcome
+from ..envs.contract import Outcome
+from ..envs.parts import Benchmark
 from ..envs.registry import registered_id
 from .contract import HistorySimulator, Prediction, Traits
 

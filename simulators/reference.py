@@ -9,7 +9,8 @@ from typing import Any
 from ..core.errors import InputError, unknown
 from ..core.hashing import stream
 from ..core.records import Start, Step
-from ..envs.contract import Benchmark, Mood
+from ..envs.contract import Mood
+from ..envs.parts import Benchmark
 from .code import CodeSimulator, as_step
 from .contract import HistorySimulator, Prediction, Traits
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from ..core.errors import InputError, whole_number
 from ..core.hashing import stream
 from ..core.records import Start, Step
-from ..envs.contract import Benchmark, DocumentWriter
+from ..envs.contract import DocumentWriter
+from ..envs.parts import Benchmark
 from ..models.protocol import Message
 from .replies import Malformed
 

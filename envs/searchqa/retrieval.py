@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, Protocol
 
-import httpx
+import httpx2
 
 from ...core.datafiles import DataFile, Record, Skipped, find_files
 from ...core.errors import InputError, Stopped
@@ -50,13 +50,13 @@ class ServerRetriever:
         self._given = url
         self._name = "The retriever at " + _SECRETS.sub(r"\1", url)
         try:
-            address = httpx.URL(url)
-        except httpx.InvalidURL:
-            address = httpx.URL()
+            address = httpx2.URL(url)
+        except httpx2.InvalidURL:
+            address = httpx2.URL()
         if not address.host:
             raise InputError(f"{self._name} needs an address like http://127.0.0.1:8000/retrieve.")
         self._url = address.copy_with(path="/retrieve") if address.path == "/" else address
-        self._client: httpx.Client | None = None
+        self._client: httpx2.Client | None = None
         self._shape = _SHAPES[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -70,7 +70,7 @@ class ServerRetriever:
                 time.sleep(FIRST_PAUSE * 2 ** (attempt - 1))
             try:
                 response = self._ask(query, k)
-            except httpx.RequestError as error:
+            except httpx2.RequestError as error:
                 problem = f"{type(error).__name__}: {error}"
                 continue
             if response.is_success:
@@ -85,8 +85,8 @@ class ServerRetriever:
         if client:
             client.close()
 
-    def _ask(self, query: str, k: int) -> httpx.Response:
-        client = self._client = self._client or httpx.Client(timeout=TIMEOUT)
+    def _ask(self, query: str, k: int) -> httpx2.Response:
+        client = self._client = self._client or httpx2.Client(timeout=TIMEOUT)
         fields = {"queries": [query], "query": query}
         shapes = list(dict.fromkeys((self._shape, *_SHAPES)))
         while True:
@@ -99,7 +99,7 @@ class ServerRetriever:
             if response.status_code not in (400, 422) or not shapes:
                 return response
 
-    def _read(self, response: httpx.Response) -> list[Passage]:
+    def _read(self, response: httpx2.Response) -> list[Passage]:
         reply = Record({}, self._name, _EXPECTED_REPLY)
         try:
             reply = reply.within(response.json(), "its reply")

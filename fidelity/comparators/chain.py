@@ -5,8 +5,7 @@ import math
 from dataclasses import dataclass, field
 
 from ...core.records import Step
-from ...envs.contract import Benchmark
-from ...envs.parts import Reader
+from ...envs.parts import Benchmark, Reader
 from .facts import FactComparator
 from .labels import Comparator, Comparison, StepPair
 from .structure import StructureComparator

@@ -6,7 +6,7 @@ import urllib.parse
 from typing import Any
 
 import gymnasium
-import httpx
+import httpx2
 from gymnasium.envs.registration import EnvSpec
 
 from ...core.errors import InputError, require_extra, unknown
@@ -88,8 +88,8 @@ def _get(address: str, path: str) -> dict[str, Any]:
     """Fetch a JSON object, which is empty if the server lacks the path."""
     try:
         parts = urllib.parse.urlsplit(address)
-        reply = httpx.get(parts._replace(path=parts.path + path).geturl(), timeout=30)
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        reply = httpx2.get(parts._replace(path=parts.path + path).geturl(), timeout=30)
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         raise InputError(
             f"Cannot reach {bare_address(address)} ({type(error).__name__}). "
             "Check the address, and that the server is up."

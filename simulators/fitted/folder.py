@@ -16,7 +16,7 @@ from ...core.hashing import digest
 from ...core.own_work import is_own
 from ...core.runs import read_manifest
 from ...core.validation import validated
-from ...envs.contract import Benchmark
+from ...envs.parts import Benchmark
 from ...models.caller import Caller
 from ...models.config import ModelConfig, is_at_provider
 from .bank import Bank, Example

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...core.errors import InputError
-from ...envs.contract import Benchmark
+from ...envs.parts import Benchmark
 from ...models.cache import ResponseCache
 from ...models.caller import Caller
 from ...models.config import as_config

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...core.errors import unknown
 from ...core.hashing import stream
-from ...envs.contract import Benchmark
+from ...envs.parts import Benchmark
 from ..reference import PREFIX, rate_in
 from .cases import ADHERENCE, EFFICIENT, END_TO_END, SUCCESS, Case, Verdict
 

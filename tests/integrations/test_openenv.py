@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gymnasium as gym
-import httpx
+import httpx2
 import pytest
 
 from support import NO_EXTRAS, ROOT, TWINGYM, example, needs, rows_of
@@ -129,9 +129,9 @@ def test_it_listens_on_loopback_and_refuses_other_sites_pages(servers):
     from websockets.sync.client import connect
 
     address = servers["native"]
-    assert address.startswith("http://127.0.0.1:") and httpx.get(f"{address}/health").is_success
+    assert address.startswith("http://127.0.0.1:") and httpx2.get(f"{address}/health").is_success
     assert (
-        httpx.get(f"{address}/health", headers={"Origin": "https://a.example"}).status_code == 403
+        httpx2.get(f"{address}/health", headers={"Origin": "https://a.example"}).status_code == 403
     )
     with pytest.raises(InvalidStatus, match="403"):
         connect(f"ws{address[4:]}/ws", origin="https://a.example").__enter__()

@@ -17,7 +17,8 @@ from ...agents.replies import parse_reply
 from ...core.errors import ModelFailure
 from ...core.hashing import derive_seed
 from ...core.records import Step
-from ...envs.contract import Benchmark, Outcome
+from ...envs.contract import Outcome
+from ...envs.parts import Benchmark
 from ...simulators.judges.cases import (
     ABSTAINED,
     ADHERENCE,

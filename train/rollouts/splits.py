@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ...agents.env_pair import EnvPair, seeded_tasks
 from ...core.errors import InputError
 from ...core.hashing import digest, stream
-from ...envs.contract import Benchmark
+from ...envs.parts import Benchmark
 from ..settings import TrainConfig
 
 DEFAULT_TEST_TASKS = 300

@@ -8,7 +8,8 @@ from typing import Any
 from ...core.errors import InputError, unknown
 from ...core.files import parse_json, parse_toml, read_text
 from ...core.hashing import digest
-from ...envs.contract import Benchmark, Skill
+from ...envs.contract import Skill
+from ...envs.parts import Benchmark
 from ...envs.teaching import select_skills
 from .context import Context
 

@@ -11,8 +11,8 @@ from ...agents.replies import without_imagined
 from ...agents.turns import brief
 from ...core.replies.call_forms import Call, api_name
 from ...core.replies.calls import read_calls
-from ...envs.contract import Benchmark
 from ...envs.native import NativeEnv
+from ...envs.parts import Benchmark
 from ...envs.toolcall.benchmark import ToolCall
 from ...envs.toolmath.benchmark import ToolMath
 from ...envs.toolmath.facts import FAILED, slot_of

@@ -15,8 +15,8 @@ from ....core.errors import InputError
 from ....core.files import json_or_text, read_text
 from ....core.hashing import digest
 from ....core.secrets import without_secrets
-from ....envs.contract import Benchmark
 from ....envs.native import NativeEnv
+from ....envs.parts import Benchmark
 from ....fidelity.comparators.chain import ComparatorChain
 from ....models.config import as_config
 from ....simulators.build import open_prompter
