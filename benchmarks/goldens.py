@@ -96,9 +96,16 @@ def steady(value: Any, root: str) -> Any:
     return value.replace(root, "") if isinstance(value, str) else value
 
 
+def stops_early(folder: Path) -> bool:
+    manifest = folder / "run.json"
+    return manifest.exists() and json.loads(manifest.read_text())["config"].get("early_stopping")
+
+
 def contents(root: Path) -> Iterator[tuple[Path, list[str]]]:
     """Yield each file's records. Those of a journal are sorted, since threads write them."""
     for path in [*root.rglob("*.json"), *root.rglob("*.jsonl")]:
+        if path.stem in ("episodes", "calls", "prompts") and stops_early(path.parent):
+            continue  # these also hold whatever was under way at the stop
         text = path.read_text("utf-8")
         texts = text.split("\n") if path.suffix == ".jsonl" else [text]
         values = (steady(json.loads(each), str(root.resolve())) for each in texts if each)

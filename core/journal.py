@@ -15,7 +15,7 @@ from .errors import InputError, Stopped
 from .files import refuse_link
 from .records import JsonObject
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), default=to_jsonable_python)
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=to_jsonable_python, check_circular=False)
 
 
 def dump_line(record: JsonObject) -> bytes:

@@ -111,10 +111,8 @@ def gather_prompts(prompts: Journal, wanted: list[str]) -> JsonObject:
 
 def shortened(value: Any) -> Any:
     """Return `value` with every long text in it cut."""
+    if isinstance(value, str):
+        return f"{value[:TEXT_LIMIT]} [cut]" if len(value) > TEXT_LIMIT else value
     if isinstance(value, dict):
         return {key: shortened(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [shortened(inner) for inner in value]
-    if isinstance(value, str) and len(value) > TEXT_LIMIT:
-        return f"{value[:TEXT_LIMIT]} [cut]"
-    return value
+    return [shortened(inner) for inner in value] if isinstance(value, list) else value
