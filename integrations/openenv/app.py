@@ -18,6 +18,7 @@ from ..hosting import Host, rules_of
 from .remote import DESCRIPTION
 
 ACTION_LIMIT = 100_000  # characters
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class TextAction(Action):
@@ -111,9 +112,6 @@ def _refusing_web_pages(app: ASGIApp) -> ASGIApp:
             await app(scope, receive, send)
 
     return guarded
-
-
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def _observed(text: str, info: dict[str, Any], **more: Any) -> TextObservation:

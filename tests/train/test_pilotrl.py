@@ -11,7 +11,7 @@ from support.models import Scripted
 from twingym.agents.plans import numbered
 from twingym.core.errors import InputError, ModelFailure
 from twingym.train.loop.resolving import resolve
-from twingym.train.methods import pilotrl_stages as stages
+from twingym.train.methods import pilotrl
 from twingym.train.methods.pilotrl_marks import is_well_formed, judge_marks, rule_marks
 from twingym.train.rollouts.authors import ExpertAuthor
 from twingym.train.rollouts.context import Group, open_setup
@@ -70,7 +70,7 @@ def marks(context, kind, *script, **more):
 def test_the_golden_rewards():
     given, expected = CASES["pilotrl_rewards"]
     for episode, wanted in zip(given["episodes"], expected["episodes"], strict=True):
-        penalty = stages.overlong(episode["length"], given["max_length"], given["buffer"])
+        penalty = pilotrl.overlong(episode["length"], given["max_length"], given["buffer"])
         rated = {
             "adherence": [[each] for each in episode["adherence"]],
             "plan-quality": episode["plan_scores"],
@@ -78,18 +78,22 @@ def test_the_golden_rewards():
         }
         found = {
             f"stage{number}": sum(
-                stages.reward_parts(stages.STAGES[name], episode["format"], rated, penalty).values()
+                pilotrl.reward_parts(
+                    pilotrl.STAGES[name], episode["format"], rated, penalty
+                ).values()
             )
             for number, name in enumerate(THREE, 1)
         }
         assert found | {"overlong": penalty} == pytest.approx(wanted, abs=1e-7)
-    assert stages.overlong(50_000, given["max_length"], given["buffer"]) == -1
+    assert pilotrl.overlong(50_000, given["max_length"], given["buffer"]) == -1
 
 
 def planned(updates, past="", names=THREE, shares=None):
     """One letter for each update."""
     letters = [name[0] for name in names]
-    return "".join(stages.schedule(letters, shares or stages.default_shares(names), updates, past))
+    return "".join(
+        pilotrl.schedule(letters, shares or pilotrl.default_shares(names), updates, past)
+    )
 
 
 def test_the_schedule():
@@ -174,7 +178,7 @@ def test_the_expert_gets_full_marks_and_half_its_plan_does_not(env):
     task = next(each for each in context.pools[env] if 2 < len(env_pair.reference(each)) < 9)
     played = context.episode(Group(env, task, 0, "native", 1), 0, experts).played
     for kind in ("adherence", "plan-quality", "e2e"):
-        assert stages.share(kind, rule_marks(env_pair, kind, played)) == 1
+        assert pilotrl.share(kind, rule_marks(env_pair, kind, played)) == 1
     half = played.episode.actions[:2]
     ((correct, *others),) = marks(context, "plan-quality", [half], half[:1], task=task)
     assert 1 < correct < 5 and others == [5, 5]

@@ -94,6 +94,7 @@ class Batch:
     def of(
         cls, rollouts: Sequence[Rollout], special: Iterable[int], update: int, updates: int
     ) -> "Batch":
+        """Make a batch of the rollouts' rows that have a response. Nothing is scored yet."""
         pairs = [(row, rollout) for rollout in rollouts for row in rollout.rows if row.response]
         rows = [row for row, _ in pairs]
         tokens = blank_tokens([row.response for row in rows], special)
@@ -103,9 +104,8 @@ class Batch:
         self, added: Sequence[tuple[Row, Rollout]], special: Iterable[int]
     ) -> "Batch":
         """With rows that nobody sampled, each after its rollout's own, whose prefix it shares."""
-        rows, rollouts = [*self.rows], [*self.rollouts]
-        rows += [row for row, _ in added]
-        rollouts += [rollout for _, rollout in added]
+        rows = self.rows + [row for row, _ in added]
+        rollouts = self.rollouts + [rollout for _, rollout in added]
         tokens, own = blank_tokens([row.response for row in rows], special), self.tokens
         tokens.correction.zero_()
         height, width = own.mask.shape
@@ -143,6 +143,7 @@ def padded(rows: Sequence[Sequence[float]]) -> Tensor:
 
 
 def blank_tokens(responses: Sequence[Sequence[int]], special: Iterable[int]) -> Tokens:
+    """Return the tensors of responses that nothing has scored yet."""
     special = frozenset(special)
     mask = padded([[1.0] * len(each) for each in responses])
     ordinary = padded([[token not in special for token in each] for each in responses])

@@ -33,7 +33,7 @@ def open_learner(
 ) -> Learner:
     """Load the model, and return its learner.
 
-    On rank 0, if there is a `team`. `roles` are the run's other models.
+    With a `team`, only rank 0 calls this. `roles` are the run's other models.
     """
     weights = _read_weights(settings, source, "host")
     device = weights.device

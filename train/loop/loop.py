@@ -115,8 +115,8 @@ class Loop:
             self._learner.reset_optimiser()
         if batch.rows:
             with watch("optimising"):
-                learned = self._updater.optimise(batch, contexts)
-            rows, turns = recording.row_records(context, learned, self._log)
+                weights = self._updater.optimise(batch).tolist()
+            rows, turns = recording.row_records(context, batch, weights, contexts, self._log)
             record |= rows | batch.metrics
         for name, records in (("phantoms", phantoms), ("turns", turns)):
             for each in records:
@@ -132,11 +132,8 @@ class Loop:
         settings, done = self._settings, self.done
         is_last = done == settings.updates
         validates = is_last or done % settings.validate_every == 0
-        if (
-            is_last
-            or done % settings.checkpoint_every == 0
-            or (validates and settings.select == "best")
-        ):
+        may_be_chosen = is_last or (validates and settings.select == "best")
+        if may_be_chosen or done % settings.checkpoint_every == 0:
             self._save()
         numbers = dict(self._metrics[-1]) if done else {}
         if validates:
@@ -170,9 +167,8 @@ class Loop:
 
     def _refuse_failures(self, record: dict[str, Any]) -> None:
         records = [*self._metrics, record]
-        dropped, episodes = (
-            sum(each[name] for each in records) for name in ("dropped", "episodes")
-        )
+        dropped = sum(each["dropped"] for each in records)
+        episodes = sum(each["episodes"] for each in records)
         if record["dropped"] > DROPPED_IN_UPDATE * record["episodes"]:
             dropped, episodes = record["dropped"], record["episodes"]
         if record["dropped"] and dropped > DROPPED_IN_RUN * episodes:
@@ -184,15 +180,11 @@ class Loop:
 
 
 def _progress_line(record: dict[str, Any], updates: int) -> str:
-    parts = [
-        f"{mode} success {record[f'success/{mode}']:.1%}"
-        for mode in ("native", "twin")
-        if f"success/{mode}" in record
-    ]
+    modes = [mode for mode in ("native", "twin") if f"success/{mode}" in record]
+    parts = [f"{mode} success {record[f'success/{mode}']:.1%}" for mode in modes]
     if record.get("phantom_wins"):
         parts.append(f"{record['phantom_wins']} phantom wins")
     seconds = sum(value for name, value in record.items() if name.startswith("seconds/"))
     stage = f" ({record['stage']})" if record["stage"] else ""
-    return f"update {record['update']}/{updates}{stage}: " + ", ".join(
-        [*parts, f"{record['rows']} rows", f"{seconds:.1f} s"]
-    )
+    parts += [f"{record['rows']} rows", f"{seconds:.1f} s"]
+    return f"update {record['update']}/{updates}{stage}: {', '.join(parts)}"

@@ -10,14 +10,16 @@ from ...core.records import JsonObject
 from ...models.call_log import CallLog
 from ...models.protocol import Message
 from ..data.advantages import members
+from ..data.batch import Batch
 from ..data.rows import NATIVE, PLANNER, TWIN, Rollout, Row
 from ..rollouts.context import TrainContext
-from .updating import Learned
+from ..teachers.context import Context
 
 ACTION, REASONING, NEITHER = "a", "r", "-"
 
 
 def episode_metrics(rollouts: Sequence[Rollout]) -> JsonObject:
+    """Return the counts, successes and rewards of an update's episodes."""
     kept = [each for each in rollouts if not each.failure]
     record: JsonObject = {
         "episodes": len(rollouts),
@@ -85,21 +87,20 @@ def token_kinds(pieces: Sequence[str], row: Row, rollout: Rollout) -> str:
 
 
 def row_records(
-    context: TrainContext, learned: Learned, log: CallLog
+    context: TrainContext,
+    batch: Batch,
+    token_weights: list[list[float]],
+    contexts: Sequence[Context | None],
+    log: CallLog,
 ) -> tuple[JsonObject, list[JsonObject]]:
-    """The metrics over all rows, and the episodes to save."""
-    batch, piece = learned.batch, context.chat.piece
+    """Return the metrics over all rows, and the episodes to save."""
     episodes = list(dict.fromkeys(batch.rollouts))
     count = min(len(episodes), context.settings.saved_episodes)
-    saved = {
-        each: _episode_record(each, batch.update)
-        for each in stream(context.seed("saved", batch.update)).sample(episodes, count)
-    }
+    drawn = stream(context.seed("saved", batch.update)).sample(episodes, count)
+    saved = {each: _episode_record(each, batch.update) for each in drawn}
     sums, counts = Counter[str](), Counter[str]()
-    for (row, rollout), weights, taught in zip(
-        batch.turns(), learned.weights.tolist(), learned.contexts, strict=True
-    ):
-        pieces = [piece(token) for token in row.response]
+    for (row, rollout), weights, taught in zip(batch.turns(), token_weights, contexts, strict=True):
+        pieces = [context.chat.piece(token) for token in row.response]
         # No teacher weighs a special token, so one in mid-reply would dilute its kind's mean.
         found = zip(row.response, token_kinds(pieces, row, rollout), strict=True)
         kinds = "".join(NEITHER if token in context.chat.special else kind for token, kind in found)

@@ -62,10 +62,9 @@ def resolve(given: dict[str, Any]) -> Resolved:
     settings = TrainConfig.read(given)
     unread = tuple(name for name in ("skills", "teacher") if name not in kind.reads)
     settings.refuse_given(unread, f"has no use in {identity['method']}")
+    chosen = {name.replace("-", "_"): value for name, value in settings.options.items()}
     try:
-        options = validated(
-            kind.Options, {k.replace("-", "_"): v for k, v in settings.options.items()}
-        )
+        options = validated(kind.Options, chosen)
     except InputError as error:
         raise InputError(f"In {identity['method']}'s options: {error}") from None
     method = kind(settings, options)

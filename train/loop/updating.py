@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -38,18 +37,8 @@ class Stopwatch:
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - began, 3)
 
 
-class Learned(NamedTuple):
-    """What one update trained on.
-
-    `weights` has a row for each of `batch`'s, and so have `contexts`.
-    """
-
-    batch: Batch
-    weights: Tensor
-    contexts: Sequence[Context | None]
-
-
 def learning_rate(settings: TrainConfig, update: int) -> float:
+    """Return an update's rate: a linear warm-up, and then a constant or a cosine."""
     warmup = math.ceil(settings.warmup_share * settings.updates)
     if update <= warmup:
         return settings.learning_rate * update / warmup
@@ -81,7 +70,7 @@ class Updater:
         self._trusts_sampler = trusts_sampler
 
     def prepare(self, batch: Batch, watch: Stopwatch) -> Sequence[Context | None]:
-        """Fills in `batch.tokens`, without changing a weight."""
+        """Fill in `batch.tokens` without changing a weight, and return the teacher's texts."""
         with watch("scoring"):
             self._score_old(batch)
             if self._settings.kl_weight or self._method.needs_reference:
@@ -91,8 +80,11 @@ class Updater:
         batch.tokens.advantages = self._method.advantages(batch)
         return contexts
 
-    def optimise(self, batch: Batch, contexts: Sequence[Context | None]) -> Learned:
-        """One pass, in minibatches of nearly equal size that keep an episode's rows together."""
+    def optimise(self, batch: Batch) -> Tensor:
+        """Train on a batch, and return the method's weight for each token.
+
+        It is one pass, in minibatches of nearly equal size that keep an episode's rows together.
+        """
         whole = batch
         if added := self._method.extra_rows(self._context, batch):
             whole = batch.supervised_too(added, self._context.chat.special)
@@ -104,16 +96,14 @@ class Updater:
         rate = learning_rate(self._settings, batch.update)
         for part in range(count):
             rows = np.flatnonzero(part_of == part).tolist()
-            stepped = self._learner.step(
-                [pairs[row] for row in rows], whole.tokens.take(rows), rate
-            )
+            minibatch = [pairs[row] for row in rows]
+            stepped = self._learner.step(minibatch, whole.tokens.take(rows), rate)
             student[rows, : stepped.student.shape[1]] = stepped.student
             steps.append(stepped.metrics)
         batch.metrics |= {name: fmean(each[name] for each in steps) for name in steps[0]}
         batch.metrics["learning_rate"] = rate
         student = student[sampled, : batch.tokens.mask.shape[1]]
-        weights = self._method.token_weights(batch.tokens, student) * batch.tokens.mask
-        return Learned(batch, weights, contexts)
+        return self._method.token_weights(batch.tokens, student) * batch.tokens.mask
 
     def _score_old(self, batch: Batch) -> None:
         tokens = batch.tokens

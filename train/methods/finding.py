@@ -18,10 +18,10 @@ from .base import Method
 def find_method(given: Any) -> tuple[type[Method], dict[str, Any]]:
     """Find a method by its name, its file or its class.
 
-    Its class, and what identifies it in a run: its name and, for a user's, a digest of its code, so
-    that an edited method does not resume an old run.
+    Returns its class, and what identifies it in a run: its name and, for a user's, a digest of its
+    code, so that an edited method does not resume an old run.
     """
-    if isinstance(given, type) and issubclass(given, Method):
+    if _is_method(given):
         return given, {"method": given.__name__, "method_code": _code(given)}
     if not isinstance(given, str):
         raise InputError(f"A method is a name or a subclass of Method, not {given!r:.60}.")
@@ -34,19 +34,18 @@ def find_method(given: Any) -> tuple[type[Method], dict[str, Any]]:
         raise unknown("method", given, (*NAMES, "FILE.py:Class"))
     module = _import(place)
     kind = getattr(module, wanted, None) if wanted else _only_method(module, place)
-    if not (isinstance(kind, type) and issubclass(kind, Method)):
+    if not _is_method(kind):
         raise InputError(f"{place} has no subclass of twingym.train.Method called {wanted}.")
     return find_method(kind)
 
 
+def _is_method(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, Method)
+
+
 def _only_method(module: ModuleType, where: str) -> type[Method]:
-    found = [
-        each
-        for each in vars(module).values()
-        if isinstance(each, type)
-        and issubclass(each, Method)
-        and each.__module__ == module.__name__
-    ]
+    methods = filter(_is_method, vars(module).values())
+    found = [each for each in methods if each.__module__ == module.__name__]
     if len(found) != 1:
         raise InputError(f"{where} defines {len(found)} methods. Name one, as {where}:Class.")
     return found[0]
@@ -65,9 +64,8 @@ def _import(place: str) -> ModuleType:
         spec.loader.exec_module(module)
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        line = (
-            "" if frame.filename.startswith("<") else f" at {frame.filename}, line {frame.lineno}"
-        )
+        file = frame.filename
+        line = "" if file.startswith("<") else f" at {file}, line {frame.lineno}"
         raise InputError(f"Cannot load the method in {place}: {error!r:.200}{line}.") from None
     return module
 

@@ -43,6 +43,7 @@ class Attempt(NamedTuple):
 
 
 def alignment(variant: Variant, student: Set[str], teacher: Set[str]) -> float:
+    """Return how well the student's set of tools matches the teacher's, from 0 to 1."""
     shared = len(student & teacher)
     if not shared:
         return 0.0
@@ -66,9 +67,8 @@ def reward_parts(variant: Variant, attempt: Attempt, teacher: Set[str]) -> dict[
     parts = {"answer": ANSWER * is_right}
     if variant != "no_alignment":
         share = 1 if is_right or variant == "paper" else WRONG_SHARE
-        parts["alignment"] = (
-            ALIGNMENT * is_scored * share * alignment(variant, attempt.tools, teacher)
-        )
+        match = alignment(variant, attempt.tools, teacher)
+        parts["alignment"] = ALIGNMENT * is_scored * share * match
     if variant != "overlap":
         is_invalid = attempt.made_up_a_tool or (variant == "paper" and attempt.had_an_error)
         parts["validity"] = VALIDITY * (is_scored and not is_invalid)

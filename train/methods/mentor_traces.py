@@ -67,7 +67,7 @@ class Traces:
     def require_fit(self, tasks: Sequence[str], path: Path) -> None:
         """Check the given traces against the run.
 
-        Before anything is paid for. Data sets can give the same id to different questions.
+        Data sets can give the same id to different questions. Call it before anything is paid for.
         """
         for task, trace in [(task, self._given[task]) for task in tasks if task in self._given]:
             if trace.question and trace.question != _opened(self._native, task)[1]:
@@ -135,10 +135,8 @@ def read_traces(path: Path) -> dict[str, Trace]:
     found: dict[str, Trace] = {}
     for row in table:
         _require_version(table.number(row, "version"), table.path)
-        task, teacher, question, failure = (
-            as_text(row.values.get(name)).strip()
-            for name in ("task", "teacher", "question", "failure")
-        )
+        names = ("task", "teacher", "question", "failure")
+        task, teacher, question, failure = (as_text(row.values.get(name)).strip() for name in names)
         if not task:
             raise table.error(row, "there is no task. Give each row a `task` and its `actions`.")
         if not failure:
@@ -226,9 +224,8 @@ class Traced(Method):
             raise InputError("MENTOR trains the tool-calling agent. Use --agent tools.")
         setup.teacher.require_fit(setup.trained_pairs)
         config = setup.teacher.caller.config if isinstance(setup.teacher, ModelAuthor) else None
-        if self.options.attempts > 1 and not (
-            config and is_sampled(config.temperature, config.extra)
-        ):
+        varies = config is not None and is_sampled(config.temperature, config.extra)
+        if self.options.attempts > 1 and not varies:
             raise InputError(
                 "Every attempt would be the same. Name a --teacher model with a "
                 "--teacher-temperature above 0, or leave the option attempts out."
@@ -258,6 +255,7 @@ class Traced(Method):
         context.say(f"Traces of the training tasks: {tally}.")
 
     def fate(self, trace: Trace) -> str:
+        """Return `kept` for a trace that is trained on, or else why it is not."""
         if trace.failure:
             return "failed"
         if not trace.correct and not self.options.keep_wrong:

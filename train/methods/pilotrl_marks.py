@@ -29,7 +29,9 @@ from ...simulators.judges.cases import (
     Case,
 )
 from ..data.rows import PLANNER, Rollout, Row
-from .pilotrl_stages import Marks
+
+# On a judge's scale: for each action, plan or episode that was rated, a score for each criterion.
+Marks = Sequence[Sequence[float]]
 
 WORST_PLAN = (1, 1, 1)
 PARTIAL = 0.5  # difflib's ratio over words
@@ -48,6 +50,7 @@ def is_well_formed(env_pair: EnvPair, rows: Sequence[Row]) -> bool:
 
 
 def rule_marks(env_pair: EnvPair, kind: str, played: Played) -> Marks:
+    """Mark an episode by rule, for one kind of reward."""
     if kind == END_TO_END:
         return [[end_to_end(env_pair, played, played.episode.success)]]
     return _adherence(env_pair, played) if kind == ADHERENCE else _plan_quality(env_pair, played)

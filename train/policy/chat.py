@@ -34,13 +34,12 @@ class Chat:
         added = {token for token, each in tokenizer.added_tokens_decoder.items() if each.special}
         self.special = frozenset({*tokenizer.all_special_ids, *added, *ends})
         # A base model may not list the token with which its own template ends a turn.
-        after = self._render(
-            [Message("user", "?"), Message("assistant", _MARK), Message("user", "?")]
-        )
+        question = Message("user", "?")
+        after = self._render([question, Message("assistant", _MARK), question])
         closing = self.encode(after.rpartition(_MARK)[2])[:1]
         self._end = closing[0] if closing and closing[0] in self.special else tokenizer.eos_token_id
         self.ends = frozenset({*ends, self._end})
-        self.opened, self._closing = open_reasoning(self._render([Message("user", "?")]))
+        self.opened, self._closing = open_reasoning(self._render([question]))
         # A group's episodes often send the same prompt.
         self.prompt = functools.lru_cache(1024)(self._prompt)
         self.piece = functools.lru_cache(1 << 16)(lambda token: self.decode((token,)))

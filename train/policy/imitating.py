@@ -1,6 +1,5 @@
 """Plain supervised steps, and the optimiser for a tiny model that starts from random weights."""
 
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,8 +10,12 @@ from ..data.batch import Tokens, blank_tokens
 from .learner import Learner
 from .scoring import Pair
 
+MUON_RATE, ADAM_SHARE = 1e-2, 0.3
+
 
 class Imitation:
+    """The objective of supervised training."""
+
     def losses(self, tokens: Tokens, student: Tensor, entropy: Tensor) -> dict[str, Tensor]:
         return {"imitation": -student}
 
@@ -27,17 +30,14 @@ def imitate(learner: Learner, pairs: Sequence[Pair], peak: float, step: int, ste
     return learner.step(pairs, tokens, share * peak).metrics["loss/imitation"]
 
 
-MUON_RATE, ADAM_SHARE = 1e-2, 0.3
-
-
 class MuonLearner(Learner):
     """Muon for the layers' matrices, with which it learns to read in a third of the steps."""
 
     def reset_optimiser(self) -> None:
-        self._optimiser: Any = _Both(self._trained)
+        self._optimiser: Any = _MuonAndAdam(self._trained)
 
 
-class _Both:
+class _MuonAndAdam:
     """As much of an optimiser as a `Learner` uses. AdamW gets a share of Muon's rate."""
 
     def __init__(self, trained: Mapping[str, torch.nn.Parameter]) -> None:
@@ -46,12 +46,8 @@ class _Both:
         self._muon = torch.optim.Muon(matrices.values(), weight_decay=0)
         self._adam = torch.optim.AdamW(others, fused=True)
         self.param_groups = self._muon.param_groups
-        self.state = ChainMap(
-            *(
-                {each: part.state[each] for each in part.param_groups[0]["params"]}
-                for part in (self._muon, self._adam)
-            )
-        )
+        self.state = {each: self._muon.state[each] for each in matrices.values()}
+        self.state |= {each: self._adam.state[each] for each in others}
 
     def step(self) -> None:
         self._adam.param_groups[0]["lr"] = ADAM_SHARE * self.param_groups[0]["lr"]

@@ -120,8 +120,8 @@ class Learner:
     def keep_initial(self) -> None:
         """Keep the present weights as the frozen reference.
 
-        The frozen reference is a copy of what trains, kept off the GPU. It needs no second model,
-        and under LoRA it is only the adapter.
+        It is a copy of what trains, kept off the GPU. It needs no second model, and under LoRA it
+        is only the adapter.
         """
         with allocating():
             self._initial = [_compact(each.detach()) for each in self._trained.values()]

@@ -71,6 +71,7 @@ def pack(
 
 
 def shared_length(first: Ids, second: Ids) -> int:
+    """Return the length of the common prefix."""
     low, high = 0, min(len(first), len(second))
     while low < high:
         middle = (low + high + 1) // 2
@@ -104,12 +105,9 @@ class Layout:
             table[:, row, : len(each.tokens)] = each.tokens, each.positions, each.ends
         self.tokens, self.positions, self.ends = torch.from_numpy(table).to(device)
         self.has_branches = not all(each.is_chain for each in packs)
-        places = [
-            row * width + place
-            for row, each in enumerate(packs)
-            for outputs in each.outputs
-            for place in outputs
-        ]
+        places = []
+        for row, each in enumerate(packs):
+            places += [row * width + place for outputs in each.outputs for place in outputs]
         self.outputs = torch.tensor(places, device=device)
 
     def inputs(self, dtype: torch.dtype) -> dict[str, Tensor]:

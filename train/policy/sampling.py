@@ -115,16 +115,15 @@ class LocalSampler:
     def _write_replies(
         self, live: list[_Draft], tokens: Tensor, layout: Layout, cache: TreeCache
     ) -> None:
-        where = self._device.where
+        where, dtype = self._device.where, self._device.dtype
         packs, last = layout.outputs // layout.width, (layout.outputs % layout.width)[:, None]
         visible = (torch.arange(layout.width, device=where) <= last) & (last < layout.ends[packs])
         positions = layout.positions.flatten()[layout.outputs]
         while going := [index for index, each in enumerate(live) if not each.is_done]:
             if len(going) < len(live):
                 live, index = [live[each] for each in going], torch.tensor(going, device=where)
-                tokens, packs, visible, positions = (
-                    each[index] for each in (tokens, packs, visible, positions)
-                )
+                tokens, positions = tokens[index], positions[index]
+                packs, visible = packs[index], visible[index]
                 busy, renumbered = packs.unique(return_inverse=True)
                 if 4 * len(busy) <= 3 * cache.packs:
                     cache.keep(busy)
@@ -142,23 +141,21 @@ class LocalSampler:
             inputs = {
                 "input_ids": table[0].view(-1, count),
                 "position_ids": table[1].view(-1, count),
-                "attention_mask": additive(
-                    mask.view(cache.packs, 1, count, -1), self._device.dtype
-                ),
+                "attention_mask": additive(mask.view(cache.packs, 1, count, -1), dtype),
             }
             tokens = _pick(live, self._scorer.logits(self._states(inputs, places, cache)))
             cache.end += count
 
     def _states(self, inputs: dict[str, Any], places: Tensor, cache: TreeCache) -> Tensor:
-        return self._scorer.states(
-            inputs | {self._cache_argument: cache.cache}, places, use_cache=True
-        )
+        inputs = inputs | {self._cache_argument: cache.cache}
+        return self._scorer.states(inputs, places, use_cache=True)
 
     def _sample_plainly(self, drafts: Sequence[_Draft]) -> None:
         """Through transformers' own loop, which knows every architecture's cache."""
         width, end = max(len(each.request.prompt) for each in drafts), min(self._ends)
         padding = [width - len(each.request.prompt) for each in drafts]
         ids = [(end,) * n + each.request.prompt for n, each in zip(padding, drafts, strict=True)]
+        mask = [[0] * n + [1] * (width - n) for n in padding]
 
         def force(_: Tensor, logits: Tensor) -> Tensor:
             tokens = _pick(drafts, logits)
@@ -174,9 +171,7 @@ class LocalSampler:
         try:
             self._model.generate(
                 input_ids=torch.tensor(ids, device=self._device.where),
-                attention_mask=torch.tensor(
-                    [[0] * n + [1] * (width - n) for n in padding], device=self._device.where
-                ),
+                attention_mask=torch.tensor(mask, device=self._device.where),
                 logits_processor=[force],
                 synced_gpus=False,  # each process samples at its own pace
             )
@@ -189,8 +184,7 @@ class LocalSampler:
             samples = self.sample_all([TokenRequest(p, 4, 1.0, n) for n, p in enumerate(prompts)])
         except Exception:  # whatever an unusual architecture raises
             return False
-        scored = self._scorer.log_probs(
-            [(p, s.tokens) for p, s in zip(prompts, samples, strict=True)]
-        )
+        pairs = [(prompt, each.tokens) for prompt, each in zip(prompts, samples, strict=True)]
+        scored = self._scorer.log_probs(pairs)
         rows = [torch.tensor(each.log_probs) for each in samples]
         return self._scorer.agree(torch.nn.utils.rnn.pad_sequence(rows, batch_first=True), scored)

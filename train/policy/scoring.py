@@ -13,6 +13,8 @@ from .weights import Weights
 
 Pair = tuple[Ids, Ids]  # a prompt and its response
 
+_TRIAL = [(5, 9, 4, *range(10, 22)), (5, 9, 4, 30, 7), (5, 9, 31, 8)]
+
 
 class MicroBatch(NamedTuple):
     """The packs of one forward pass.
@@ -156,15 +158,12 @@ class Scorer(torch.nn.Module):
         return bool(error < (2e-5 if self.device.is_exact else 3e-2))
 
 
-_TRIAL = [(5, 9, 4, *range(10, 22)), (5, 9, 4, 30, 7), (5, 9, 31, 8)]
-
-
 def _full_attention_span(config: Any) -> int:
     """The longest sequence in which every layer attends to all earlier tokens."""
     layers = {type(layer).__name__ for layer in DynamicCache(config=config).layers}
     if not layers <= {"DynamicLayer", "DynamicSlidingWindowLayer"}:
         return 0
     text = config.get_text_config()
-    names = ("sliding_window", "attention_chunk_size") if len(layers - {"DynamicLayer"}) else ()
+    names = ("sliding_window", "attention_chunk_size") if layers - {"DynamicLayer"} else ()
     spans = [getattr(text, name, None) for name in (*names, "window_size")]
     return min(filter(None, spans), default=1 << 30)

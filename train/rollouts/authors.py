@@ -86,9 +86,8 @@ class PolicyAuthor:
         limit = min(self.reply_tokens, self.window - len(prompt))
         sample = None
         if limit > 0:
-            sample = self.sample(
-                TokenRequest(prompt, limit, self.temperature, scene.call_seed(role))
-            )
+            seed = scene.call_seed(role)
+            sample = self.sample(TokenRequest(prompt, limit, self.temperature, seed))
         if sample is None or (not sample.ended and len(sample.tokens) < self.reply_tokens):
             raise ModelFailure("context_overflow", f"the prompt has {len(prompt)} tokens")
         tokens, log_probs, ended = sample
@@ -148,6 +147,7 @@ class ModelAuthor:
 
 
 def open_teacher(given: Any, role: str, cache: ResponseCache | None) -> ExpertAuthor | ModelAuthor:
+    """Return the expert or the model that `given` names."""
     if isinstance(given, str) and given.lower() in EXPERTS:
         return ExpertAuthor(given.lower())
     return ModelAuthor(Caller(as_config(given), role, cache))
@@ -195,10 +195,9 @@ def play_episode(
     agent = Player(options.model_copy(update=seats)).begin(env_pair.native, task, seed)
     env = env_pair.native.fresh()
     if mode == TWIN:
-        assert env_pair.twin
-        env = TwinEnv(
-            env, env_pair.twin.simulator, env_pair.twin.informed, env_pair.twin.lists_admissible
-        )
+        twin = env_pair.twin
+        assert twin
+        env = TwinEnv(env, twin.simulator, twin.informed, twin.lists_admissible)
 
     def policy(start: Start, steps: Sequence[Step]) -> str | None:
         if cancel.is_set():

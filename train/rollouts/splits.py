@@ -57,6 +57,7 @@ def choose_splits(env_pair: EnvPair, settings: TrainConfig, is_trained: bool) ->
 
 
 def open_split(benchmark: Benchmark, use: str, name: str | None, fix: str = "") -> Split:
+    """Return the split called `name`. An error names the flag for `use`, or else `fix`."""
     try:
         tasks, provenance = benchmark.tasks(name), benchmark.provenance(name)
     except InputError as error:

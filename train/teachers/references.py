@@ -41,14 +41,11 @@ class Reference:
     def positions(self) -> tuple[Position, ...]:
         assert self._signature
         start, steps = self.episode.start, [step.as_shown() for step in self.episode.steps]
-        return tuple(
-            Position(
-                self._signature(start, steps[:done]),
-                action,
-                is_listed(action, (steps[done - 1] if done else start).admissible),
-            )
-            for done, action in enumerate(self.actions)
-        )
+        shown, positions = [start, *steps], []
+        for done, action in enumerate(self.actions):
+            listed = is_listed(action, shown[done].admissible)
+            positions.append(Position(self._signature(start, steps[:done]), action, listed))
+        return tuple(positions)
 
 
 class References:

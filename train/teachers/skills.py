@@ -1,5 +1,6 @@
 """The skills that a teacher reads: each benchmark's own, or those in a user's file."""
 
+import functools
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -25,7 +26,7 @@ class SkillBook:
         self._benchmarks = benchmarks
         self._path = path
         self._own = _read(path) if path else None
-        self._contexts: dict[tuple[str, str], Context | None] = {}
+        self.context = functools.cache(self._context)
 
     @property
     def digest(self) -> str | None:
@@ -54,12 +55,10 @@ class SkillBook:
                 raise InputError(message)
             _log.warning(message)
 
-    def context(self, name: str, task: str) -> Context | None:
-        """None if no skill applies to the task."""
-        if (name, task) not in self._contexts:
-            text = self._text(self._benchmarks[name], task)
-            self._contexts[name, task] = Context(f"{HEADING}\n{text}", "opening") if text else None
-        return self._contexts[name, task]
+    def _context(self, name: str, task: str) -> Context | None:
+        """Return the teacher's text for a task, or None if no skill applies to it."""
+        text = self._text(self._benchmarks[name], task)
+        return Context(f"{HEADING}\n{text}", "opening") if text else None
 
     def _text(self, benchmark: Benchmark, task: str) -> str:
         if isinstance(self._own, str):

@@ -18,7 +18,8 @@ from ..policy.scoring import Scorer
 from ..policy.source import TINY, TINY_MARK, Source
 from ..policy.weights import Weights
 from ..rollouts.context import TrainSetup
-from .lessons import Lesson, Lessons
+from ..teachers.paths import Paths
+from .lessons import Lesson, demonstration
 from .untrained import WINDOW, build_tokenizer, save_untrained
 
 CORPUS_EPISODES = 160  # of each benchmark, for the tokenizer
@@ -35,10 +36,13 @@ def build_tiny(setup: TrainSetup, folder: Path) -> Source:
     """
     if not folder.is_dir():
         setup.say(f"Building a tiny model, with a warm start of {setup.settings.warm_start} steps.")
-        lessons, pools = Lessons(setup), _pools(setup)
-        episodes = functools.lru_cache(CORPUS_EPISODES * len(pools))(
-            lambda name, number: lessons.episode(name, pools[name], number)
-        )
+        pools = _pools(setup)
+        paths = {name: Paths(setup.env_pairs[name].native) for name in pools}
+
+        @functools.lru_cache(CORPUS_EPISODES * len(pools))
+        def episodes(name: str, number: int) -> tuple[str, list[Lesson]]:
+            return demonstration(setup, paths[name], name, pools[name], number)
+
         with whole_folder(folder, 0) as partial:
             tokenizer, marks = _tokenizer(episodes, list(pools)), {TINY_MARK: True}
             sizes = setup.settings.tiny_width, setup.settings.tiny_layers
@@ -52,10 +56,10 @@ def build_tiny(setup: TrainSetup, folder: Path) -> Source:
 def _pools(setup: TrainSetup) -> dict[str, tuple[str, ...]]:
     """A held-out benchmark's training tasks give the tokenizer their words, and nothing more."""
     pools = {name: setup.splits[name]["train"].tasks for name in setup.trained}
-    for name in setup.env_pairs:
+    for name, env_pair in setup.env_pairs.items():
         if name not in pools:
             with contextlib.suppress(InputError):
-                pools[name] = setup.env_pairs[name].native.benchmark.tasks("train")
+                pools[name] = env_pair.native.benchmark.tasks("train")
     return pools
 
 

@@ -51,14 +51,13 @@ class _Demonstrator:
         native, admissible = scene.native()
         sources = available_sources(native)
         # Without a reference to read, only an expert that searches can be imitated.
-        expert = ExpertAuthor(
-            "searching" if "searching" in sources and not self._paths else "expert"
-        )
+        searches = "searching" in sources and not self._paths
+        expert = ExpertAuthor("searching" if searches else "expert")
         if role == PLANNER:
             steps = expert.plan(native, PLAN_STEPS) if "expert" in sources else []
             text = numbered(steps, len(scene.steps) + 1)
         else:
-            good = native.expert_action(expert.name == "searching") if "expert" in sources else None
+            good = native.expert_action(searches) if "expert" in sources else None
             if good is None and ("expert" in sources or not admissible):
                 return None
             rng = stream(scene.call_seed(role))
@@ -132,28 +131,20 @@ class _PlanningDemonstrator:
         return scene.written(role, request, text)
 
 
-class Lessons:
-    """Makes the demonstrations of a warm start."""
-
-    def __init__(self, setup: TrainSetup) -> None:
-        self._setup = setup
-        self._paths = {name: Paths(env_pair.native) for name, env_pair in setup.env_pairs.items()}
-
-    def episode(self, name: str, tasks: Sequence[str], number: int) -> tuple[str, list[Lesson]]:
-        """The task and lessons of a benchmark's `number`th demonstration."""
-        setup = self._setup
-        seed = setup.seed("warm start", name, number)
-        task = stream(seed).choice(tasks)
-        if setup.agent.agent == "adaplan" and number // 2 % PLAN_TAUGHT_EVERY:
-            author = _PlanningDemonstrator(setup)
-        else:
-            author = _Demonstrator(setup, self._paths[name] if number % 2 else None)
-        setup.episode(
-            Group(name, task, 0, NATIVE, 0), seed, dict.fromkeys((AGENT, PLANNER), author)
+def demonstration(
+    setup: TrainSetup, paths: Paths, name: str, tasks: Sequence[str], number: int
+) -> tuple[str, list[Lesson]]:
+    """Play a benchmark's `number`th demonstration, and return its task and its lessons."""
+    seed = setup.seed("warm start", name, number)
+    task = stream(seed).choice(tasks)
+    if setup.agent.agent == "adaplan" and number // 2 % PLAN_TAUGHT_EVERY:
+        author = _PlanningDemonstrator(setup)
+    else:
+        author = _Demonstrator(setup, paths if number % 2 else None)
+    setup.episode(Group(name, task, 0, NATIVE, 0), seed, {AGENT: author, PLANNER: author})
+    if not author.lessons and not number:
+        raise InputError(
+            f"{name} has no expert and lists no actions, so a tiny model has nothing to start "
+            "from. Train a pretrained model."
         )
-        if not author.lessons and not number:
-            raise InputError(
-                f"{name} has no expert and lists no actions, so a tiny model has nothing to start "
-                "from. Train a pretrained model."
-            )
-        return task, author.lessons
+    return task, author.lessons

@@ -15,9 +15,11 @@ from typing import Any
 import tokenizers
 import torch
 import transformers
+from tokenizers import pre_tokenizers
 
 from ...models.tiny import END
 
+WINDOW = 8192
 SPECIAL = (END, "<|system|>", "<|user|>", "<|assistant|>")
 TEMPLATE = (
     "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}"
@@ -46,40 +48,30 @@ def build_tokenizer(tasks_of: Mapping[str, set[Any]], window: int, least: int = 
     rest = {text: tasks_of[text] for text in tasks_of.keys() - set(fixed)}
     calls = {text: rest.pop(text) for text in sorted(rest) if text.startswith(_TOOL_TAGS)}
     frames = _parts(calls, _BETWEEN_FRAMES)
-    fixed += sorted(
-        text for text, tasks in frames.items() if len(tasks) >= least and text.isascii()
-    )
+    fixed += sorted(text for text in frames if len(frames[text]) >= least and text.isascii())
     rest |= {text: frames[text] for text in frames.keys() - set(fixed)}
     rows = {row for text in rest for row in re.findall(_MAP_ROW, text)}
     if 0 < len(rows) <= _PHRASES:  # with more, new maps would be made of unknown rows
         fixed, rest = fixed + sorted(rows), _parts(rest, _MAP_ROW)
     paragraphs = _parts(rest, r"\n\n")
     sentences = _parts(paragraphs, _SENTENCE_END)
-    stock = {
-        text
-        for text, tasks in sentences.items()
-        if len(tasks) >= least and re.fullmatch(_STOCK_SENTENCE, text)
-    }
+    common = (text for text, tasks in sentences.items() if len(tasks) >= least)
+    stock = {text for text in common if re.fullmatch(_STOCK_SENTENCE, text)}
     fixed += sorted(stock)
-    pieces = _join_phrases(
-        {text: sentences[text] for text in sorted(sentences.keys() - stock)}, least
-    )
+    varying = {text: sentences[text] for text in sorted(sentences.keys() - stock)}
+    pieces = _join_phrases(varying, least)
     counts = Counter(piece for text in pieces for piece in text)
     joined = (p for p, _ in counts.most_common() if len(re.findall(_WORD, p)) > 1)
     phrases = dict.fromkeys([*fixed, *list(joined)[:_PHRASES]])
-    byte_level = tokenizers.pre_tokenizers.ByteLevel
     tokenizer: Any = tokenizers.Tokenizer(tokenizers.models.BPE())
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Sequence(
-        [
-            tokenizers.pre_tokenizers.Split(tokenizers.Regex(_WORD), "isolated"),
-            byte_level(add_prefix_space=False, use_regex=False),
-        ]
-    )
+    into_words = pre_tokenizers.Split(tokenizers.Regex(_WORD), "isolated")
+    into_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([into_words, into_bytes])
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
     trainer = tokenizers.trainers.BpeTrainer(
         vocab_size=_WORDS,
         special_tokens=list(SPECIAL),
-        initial_alphabet=byte_level.alphabet(),
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
     words = [piece for text in pieces for piece in text if piece not in phrases]
@@ -113,11 +105,8 @@ def _join_phrases(tasks_of: Mapping[str, set[Any]], least: int) -> list[list[str
                 followers[piece].add(after)
                 if len(tasks[piece]) < least:
                     tasks[piece] |= own
-        greedy = {
-            piece
-            for piece, after in followers.items()
-            if len(tasks[piece]) >= least and _is_frame(piece, after)
-        }
+        common = (piece for piece in followers if len(tasks[piece]) >= least)
+        greedy = {piece for piece in common if _is_frame(piece, followers[piece])}
         if not greedy:
             return texts
         texts = [_joined(text, greedy) for text in texts]
@@ -138,9 +127,6 @@ def _joined(text: list[str], greedy: set[str]) -> list[str]:
         result.append(result.pop() + piece if takes else piece)
         takes = piece in greedy
     return result
-
-
-WINDOW = 8192
 
 
 def save_untrained(
