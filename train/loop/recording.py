@@ -1,6 +1,6 @@
 """What a run keeps of each update: its metrics, its phantom wins and a few of its turns."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import accumulate, zip_longest
 from statistics import fmean
@@ -98,7 +98,7 @@ def row_records(
     count = min(len(episodes), context.settings.saved_episodes)
     drawn = stream(context.seed("saved", batch.update)).sample(episodes, count)
     saved = {each: _episode_record(each, batch.update) for each in drawn}
-    sums, counts = Counter[str](), Counter[str]()
+    sums, counts = defaultdict[str, float](float), Counter[str]()
     for (row, rollout), weights, taught in zip(batch.turns(), token_weights, contexts, strict=True):
         pieces = [context.chat.piece(token) for token in row.response]
         # No teacher weighs a special token, so one in mid-reply would dilute its kind's mean.
