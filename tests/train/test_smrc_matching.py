@@ -101,7 +101,7 @@ def test_the_household_summary_leaves_out_devices_and_other_objects():
     ]
     signature = HOUSE.signature(*in_house(actions, [()] * 7))
     assert len(signature.at_least) == 3
-    summary = HOUSE.summarise(signature, [*FRIDGE, "use desklamp 1"])
+    summary = HOUSE.parts.teaching.summarise(signature, [*FRIDGE, "use desklamp 1"])
     assert summary == "inventory: egg 1; location: desk 1; property: egg 1 is hot"
 
 
