@@ -1,6 +1,5 @@
 """`list` and `data`: what there is to play, and which official files are present."""
 
-import contextlib
 import shlex
 from typing import Any
 
@@ -29,24 +28,19 @@ def list_benchmarks() -> None:
 def list_tasks(given: dict[str, Any]) -> None:
     """Print one environment's task ids, one to a line."""
     settings = CommandConfig.read(given)
-    with contextlib.closing(
-        open_native(settings.env, settings.native_settings, settings.rules)
-    ) as env:
+    with open_native(settings.env, settings.native_settings, settings.rules) as env:
         print(*map(printable, env.tasks), sep="\n")
 
 
 def list_data(cache: str | None) -> None:
     """Print every set of official data, and whether it has been downloaded."""
     sets, terminal = downloads.data_sets(cache=cache), Terminal()
-    statuses = [each.status() for each in sets]
-    rows = [
-        [each.benchmark, each.name, each.about, status]
-        for each, status in zip(sets, statuses, strict=True)
-    ]
+    statuses = [(each, each.status()) for each in sets]
+    rows = [[each.benchmark, each.name, each.about, status] for each, status in statuses]
     title = f"Official data in {downloads.cache_folder(cache)}"
     terminal.table(Table(title, ["Benchmark", "Set", "Contents", "Status"], rows))
     terminal.say()
-    for each, status in zip(sets, statuses, strict=True):
+    for each, status in statuses:
         if status == "present":
             terminal.say(f"{each.benchmark} {each.name}: --data {shlex.quote(str(each.data))}")
     terminal.say("To download a set, or mend a damaged one, run: twingym data BENCHMARK [SET]")

@@ -110,10 +110,10 @@ def _report(given: dict[str, Any]) -> int:
 def _list(given: dict[str, Any]) -> int:
     from . import browsing
 
-    if given and "env" not in given:
-        raise InputError("Name the benchmark whose tasks to list.")
-    if given:
+    if "env" in given:
         browsing.list_tasks(given)
+    elif given:
+        raise InputError("Name the benchmark whose tasks to list.")
     else:
         browsing.list_benchmarks()
     return DONE

@@ -89,9 +89,8 @@ class Parser(click.Command):
             with formatter.section(heading):
                 if heading == RoleFlags.heading and len(self._roles) > 1:
                     first, *others = map(as_flag, self._roles)
-                    formatter.write_text(
-                        f"Shown for {first}. The same flags exist for {', '.join(others)}."
-                    )
+                    note = f"Shown for {first}. The same flags exist for {', '.join(others)}."
+                    formatter.write_text(note)
                 formatter.write_dl(sections[heading])
         self.format_epilog(ctx, formatter)
 

@@ -36,9 +36,7 @@ def play(given: dict[str, Any]) -> None:
     if sys.stdin.isatty():
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401  it gives input() editing and history
-    with contextlib.closing(
-        open_native(settings.env, settings.native_settings, settings.rules)
-    ) as env:
+    with open_native(settings.env, settings.native_settings, settings.rules) as env:
         twin = None
         if settings.simulator:
             twin = build_twin(env.fresh(), settings.simulator, settings.twin_settings)
@@ -119,9 +117,8 @@ class _Game:
     def _compare(self, twin: TwinEnv, step: Step) -> None:
         benchmark, history = self._native.benchmark, [move.step for move in self._moves]
         knows_all = twin.informed and benchmark.parts.briefing.tells_all
-        scorer = Scorer(
-            ComparatorChain.of(benchmark), self._start, not knows_all, False, baseline=False
-        )
+        chain = ComparatorChain.of(benchmark)
+        scorer = Scorer(chain, self._start, not knows_all, False, baseline=False)
         for earlier in history:
             scorer.advance(earlier, earlier)
         shown, seed = [each.as_shown() for each in history], derive_seed(self._seed, len(history))

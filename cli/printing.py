@@ -105,16 +105,11 @@ def _print_usage(terminal: Terminal, result: Result) -> None:
     trains = result.report["command"] in ("train", "fit", "compare", "transfer")
     if usage and (usage["calls"] or usage["cached"] or not trains):  # the policy makes none
         cached = f" {usage['cached']:,} more came from the cache." if usage["cached"] else ""
-        terminal.say(
-            f"Usage: {plural(usage['calls'], 'call')}, {usage['prompt_tokens']:,} prompt "
-            f"and {usage['completion_tokens']:,} completion tokens.{cached}",
-            "dim",
-        )
+        tokens = f"{usage['prompt_tokens']:,} prompt and {usage['completion_tokens']:,} completion"
+        terminal.say(f"Usage: {plural(usage['calls'], 'call')}, {tokens} tokens.{cached}", "dim")
     if result.resumed:
-        terminal.say(
-            "This resumed an earlier run and reused its replies. A new --out measures afresh.",
-            "dim",
-        )
+        resumed = "This resumed an earlier run and reused its replies. A new --out measures afresh."
+        terminal.say(resumed, "dim")
     terminal.say()
 
 
@@ -129,18 +124,11 @@ def _print_check(result: CheckResult) -> None:
         ]
     else:
         subject = f"{report['simulator']} against native {report['env'] or 'replies'}"
-        terminal.say(
-            f"{subject}: {report['knowledge']} twin, "
-            f"{plural(report['steps'], 'step')} compared as {report['level']}",
-            "bold",
-        )
+        compared = f"{plural(report['steps'], 'step')} compared as {report['level']}"
+        terminal.say(f"{subject}: {report['knowledge']} twin, {compared}", "bold")
         groups = [tables.breakdown(report, name) for name in ("change", "verb")]
-        for table in (
-            tables.rates(report),
-            *groups,
-            tables.inflation(report),
-            tables.word2world(report),
-        ):
+        shown = [tables.rates(report), *groups, tables.inflation(report), tables.word2world(report)]
+        for table in shown:
             terminal.table(table)
         _print_steps(terminal, "Worst disagreements", report["worst"][:3])
         for exploit in report["exploits"][:2]:
@@ -208,8 +196,5 @@ def print_replay(replay: Replay) -> None:
         terminal.say("Not known: every call to the simulator failed.", "bold yellow")
     else:
         finding = "Reproduced" if rate.value else "Not reproduced"
-        terminal.say(
-            f"{finding}: the twin won where native did not "
-            f"in {rate.value:.0%} of {rate.tasks} fresh samples.",
-            "bold",
-        )
+        samples = f"{rate.value:.0%} of {rate.tasks} fresh samples"
+        terminal.say(f"{finding}: the twin won where native did not in {samples}.", "bold")

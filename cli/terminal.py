@@ -18,9 +18,8 @@ class Terminal:
     """Standard output, for lines and tables."""
 
     def __init__(self) -> None:
-        self._console = rich.console.Console(
-            width=None if sys.stdout.isatty() else 120, highlight=False
-        )
+        width = None if sys.stdout.isatty() else 120
+        self._console = rich.console.Console(width=width, highlight=False)
 
     def say(self, text: str = "", style: str = "") -> None:
         """Print one line, in one of rich's styles."""
@@ -28,19 +27,17 @@ class Terminal:
 
     def table(self, content: Table, lines: bool = False) -> None:
         """Print a table, unless it has no rows. `lines` rules a line between them."""
-        if content.rows:
-            self.say()
-            self.say(content.title, "bold")
-            table = rich.table.Table(
-                box=rich.box.HORIZONTALS if lines else rich.box.SIMPLE_HEAD,
-                show_edge=False,
-                show_lines=lines,
-            )
-            for header in content.headers:
-                table.add_column(self._text(header), overflow="fold")
-            for row in content.rows:
-                table.add_row(*map(self._text, row))
-            self._console.print(table)
+        if not content.rows:
+            return
+        self.say()
+        self.say(content.title, "bold")
+        box = rich.box.HORIZONTALS if lines else rich.box.SIMPLE_HEAD
+        table = rich.table.Table(box=box, show_edge=False, show_lines=lines)
+        for header in content.headers:
+            table.add_column(self._text(header), overflow="fold")
+        for row in content.rows:
+            table.add_row(*map(self._text, row))
+        self._console.print(table)
 
     def _text(self, text: str, style: str = "") -> Text:
         encoding = self._console.encoding

@@ -16,6 +16,8 @@ MEMBER_LIMIT = 2048 * MEGABYTE  # a file in an archive is held in memory
 UNPACKED_LIMIT = 8192 * MEGABYTE
 MEMBER_COUNT_LIMIT = 1_000_000
 
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError, OSError)
+
 # A member's name, its size, and a reader that is None for folders and links.
 _Member = tuple[str, int, Callable[[], bytes] | None]
 
@@ -42,15 +44,7 @@ def read_members(
             if size > limit:
                 raise InputError(f"{name} in {path} passes the limit of {limit // MEGABYTE} MB.")
             yield name, read()
-    except (
-        tarfile.TarError,
-        zipfile.BadZipFile,
-        lzma.LZMAError,
-        zlib.error,
-        EOFError,
-        OSError,
-        RuntimeError,  # an encrypted zip, or a compression method that Python lacks
-    ) as error:
+    except (*_DAMAGE, RuntimeError) as error:  # the last for encryption or unknown compression
         cause = str(error).partition("\n")[0].rstrip(":")
         raise InputError(
             f"{path} is not a whole zip or tar archive ({cause}). Download or pack it again."

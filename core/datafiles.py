@@ -120,10 +120,9 @@ class _Fields(Columns):
             self.name(key) in self.known and not isinstance(cell, dict | list)
             for key, cell in value.items()
         )
-        is_table = isinstance(value, list) or (
-            isinstance(value, dict) and _is_wrapping(value, self)
-        )
-        return super().unfold(value, where) if is_table and not is_record else [value]
+        is_wrapping = isinstance(value, dict) and _is_wrapping(value, self)
+        is_table = isinstance(value, list) or (is_wrapping and not is_record)
+        return super().unfold(value, where) if is_table else [value]
 
 
 def _is_wrapping(value: JsonObject, columns: Columns) -> bool:

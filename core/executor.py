@@ -70,11 +70,11 @@ class OrderedExecutor(Generic[Job, Result]):
 
     def _serve(self) -> None:
         while (index := self._claim()) is not None:
+            finished, error = {}, None
             try:
-                finished = {index: self._work(self._jobs[index])}
-                error = None
+                finished[index] = self._work(self._jobs[index])
             except BaseException as raised:
-                finished, error = {}, raised
+                error = raised
             with self._changed:
                 self._results.update(finished)
                 self._running -= 1

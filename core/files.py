@@ -82,6 +82,7 @@ def read_bytes(path: str | os.PathLike[str], kind: str, limit: int) -> bytes:
 
 
 def read_text(path: str | os.PathLike[str], kind: str, limit: int = MEGABYTE) -> str:
+    """Return a file's text, as `decode` reads it. The arguments are those of `read_bytes`."""
     return decode(read_bytes(path, kind, limit), f"The {kind} {path}")
 
 
@@ -150,6 +151,7 @@ def parse_toml(text: str, where: str) -> dict[str, Any]:
 
 
 def past_limits(where: str) -> InputError:
+    """Return the error for data that is too deep or too large to parse."""
     return InputError(
         f"{where} is nested more than {NESTING_LIMIT} levels deep, or holds an enormous number."
     )
@@ -184,4 +186,5 @@ def write_atomically(path: Path, chunks: str | Iterable[str]) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Replace `path` in one step with `value` as strict JSON."""
     write_atomically(path, json.dumps(value, indent=1, allow_nan=False) + "\n")

@@ -70,10 +70,9 @@ class Run:
         self._journals: dict[str, Journal] = {}
         self._lock = filelock.FileLock(folder / _LOCK, timeout=0)
         manifest = {"version": FORMAT_VERSION, "command": command, "config": config}
+        manifest |= {"limits": limits, "packages": _versions()}
         # Through JSON, so that it compares equal to what a later attempt reads back.
-        self.manifest: JsonObject = json.loads(
-            json.dumps(manifest | {"limits": limits, "packages": _versions()}, default=str)
-        )
+        self.manifest: JsonObject = json.loads(json.dumps(manifest, default=str))
 
     def __enter__(self) -> Self:
         try:
@@ -102,6 +101,7 @@ class Run:
         self._lock.release()
 
     def journal(self, name: str) -> Journal:
+        """Return the run's journal `name`.jsonl, which is closed with the run."""
         assert f"{name}.jsonl" in OUTPUTS[self.manifest["command"]], name
         return self._journals.setdefault(name, Journal(self.folder / f"{name}.jsonl"))
 
@@ -201,6 +201,7 @@ def read_manifest(folder: Path) -> JsonObject:
 
 
 def unfinished(folder: Path) -> InputError:
+    """Return the error for a run whose records lack their end."""
     return InputError(f"The run in {folder} was killed before it ended. Repeat its command first.")
 
 
@@ -215,6 +216,7 @@ def default_folder(command: str, label: str, identity: object) -> Path:
 
 
 def slug(name: str) -> str:
+    """Return the last part of a name in a form that suits a folder's name."""
     return re.sub(r"[^a-z0-9.]+", "-", name.rpartition("/")[2].lower()).strip("-.")[:40]
 
 

@@ -22,6 +22,7 @@ def bare_address(text: str) -> str:
 
 
 def secrets_in(address: str) -> list[str]:
+    """Return an address's password, and the keys in its query."""
     parts = urllib.parse.urlsplit(address)
     password, query = parts.password or "", urllib.parse.parse_qsl(parts.query)
     named = [value for name, value in query if _SECRET_FIELD.search(name)]

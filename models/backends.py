@@ -3,7 +3,6 @@
 import functools
 import os
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,9 +30,7 @@ class OpenedModel:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.address: str | None = getattr(model, "address", None)
-        self.served_weights: Callable[[], str | None] = getattr(
-            model, "served_weights", lambda: None
-        )
+        self.served_weights = getattr(model, "served_weights", lambda: None)
 
     @property
     def version(self) -> str | None:
@@ -76,9 +73,8 @@ def open_endpoint(config: ModelConfig) -> "Endpoint":
     from .endpoint import Endpoint
 
     address = split_address(str(config.model))[1]
-    return Endpoint(
-        config.name, address, config.key_variable, config.timeout, secret_fields(config.extra)
-    )
+    secrets = secret_fields(config.extra)
+    return Endpoint(config.name, address, config.key_variable, config.timeout, secrets)
 
 
 def _started_model(config: ModelConfig) -> Model:

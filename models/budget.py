@@ -21,6 +21,7 @@ class Budget:
         self._in_flight: list[int] = []
 
     def spend(self, tokens: int) -> None:
+        """Count one call that cost `tokens`."""
         with self._changed:
             self.calls += 1
             self.tokens += tokens
@@ -29,12 +30,11 @@ class Budget:
     def reserve(self, request: Request) -> Iterator[None]:
         """Hold room for a call's worst case. Call `spend` inside the block with its real cost."""
         # No tokenizer makes more than one token of a byte; 64 allows for the chat template.
-        sizes = (
-            len(message.content.encode(errors="replace")) + 8 for message in request.whole_prompt
-        )
-        returned = (each.added for each in request.messages if isinstance(each, ModelMessage))
-        worst = sum(sizes) + sum(len(json.dumps(each)) for each in returned if each)
-        worst += 64 + request.max_tokens
+        worst = 64 + request.max_tokens
+        for message in request.whole_prompt:
+            worst += len(message.content.encode(errors="replace")) + 8
+            if isinstance(message, ModelMessage) and message.added:
+                worst += len(json.dumps(message.added))
         with self._changed:
             while shortfall := self._shortfall(worst):
                 if not self._in_flight:

@@ -30,11 +30,13 @@ class ResponseCache:
             raise InputError(f"Cannot use {folder} as a cache ({error}). Name another.") from None
 
     def get(self, key: str) -> Reply | None:
+        """Return the reply stored under `key`, if there is one."""
         with self._connect() as database:
             row = database.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
         return Reply(**json.loads(row[0])) if row else None
 
     def put(self, key: str, reply: Reply) -> None:
+        """Store a reply, unless `key` already has one."""
         with self._connect() as database:
             text = json.dumps(dataclasses.asdict(reply))
             database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", (key, text))

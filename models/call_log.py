@@ -21,6 +21,8 @@ OUTAGE_STREAK = 8
 _USAGE = ("calls", "prompt_tokens", "completion_tokens", "failed", "cached", "seconds")
 _REPLY_FIELDS = tuple(field.name for field in dataclasses.fields(Reply))
 
+_Lookup = Callable[[], Reply | None]
+
 
 def prompt_ids(messages: Iterable[Message]) -> list[str]:
     """An id for each prefix of a prompt. The last one names the whole prompt."""
@@ -69,7 +71,7 @@ class CallLog:
         key: str,
         about: JsonObject,
         request: Request,
-        cached: Callable[[], Reply | None],
+        cached: _Lookup,
         generate: Callable[[], Reply],
     ) -> Reply:
         """The logged reply for `key`, or else the shared cache's, or else a new one.
@@ -88,7 +90,7 @@ class CallLog:
         if shared is not None:
             return shared.result()
         try:
-            mine.set_result(self._obtain(key, about, request, cached, generate))
+            mine.set_result(self._obtain({"key": key, **about}, request, cached, generate))
         except BaseException as error:
             mine.set_exception(error)
         with self._lock:
@@ -96,14 +98,9 @@ class CallLog:
         return mine.result()
 
     def _obtain(
-        self,
-        key: str,
-        about: JsonObject,
-        request: Request,
-        cached: Callable[[], Reply | None],
-        generate: Callable[[], Reply],
+        self, about: JsonObject, request: Request, cached: _Lookup, generate: Callable[[], Reply]
     ) -> Reply:
-        record = {"key": key, **about, "prompt": self.store(request.whole_prompt)}
+        record = about | {"prompt": self.store(request.whole_prompt)}
         if reply := cached():
             self._append(record | {"cached": True} | _stored(reply))
             return reply

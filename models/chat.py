@@ -44,12 +44,14 @@ def render_chat(
 
 
 def end_tokens(model: Any, tokenizer: Any) -> set[int]:
+    """Return the ids of all tokens that end a reply."""
     ends = model.generation_config.eos_token_id
     ends = [tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
     return {token for token in ends if token is not None}
 
 
 def context_window(model: Any) -> int:
+    """Return the most tokens that the model reads, or a huge number if it states none."""
     return getattr(model.config.get_text_config(), "max_position_embeddings", None) or 1 << 30
 
 

@@ -88,13 +88,15 @@ def _texts(message: Mapping[str, Any]) -> tuple[str | None, str]:
     content = message.get("content")
     thought = message.get("reasoning") or message.get("reasoning_content") or ""
     if isinstance(content, list):
-        is_text = [p.get("type", "text").endswith("text") and not p.get("thought") for p in content]
-        parts = list(zip(content, is_text, strict=True))
-        thought = thought or "".join(_all_text(part) for part, shown in parts if not shown)
-        content = "".join(part.get("text") or "" for part, shown in parts if shown)
+        thought = thought or "".join(_all_text(part) for part in content if not _is_shown(part))
+        content = "".join(part.get("text") or "" for part in content if _is_shown(part))
     if not isinstance(content, str | None):
         raise TypeError
     return content, str(thought)
+
+
+def _is_shown(part: Mapping[str, Any]) -> bool:
+    return part.get("type", "text").endswith("text") and not part.get("thought")
 
 
 def _all_text(part: Any) -> str:

@@ -116,6 +116,7 @@ class ModelConfig:
 
     @property
     def starts_server(self) -> bool:
+        """Whether the name is `vllm/NAME`, with no address."""
         if isinstance(self.model, Model):
             return False
         return self.name == os.fspath(self.model) and bool(re.match(r"vllm/.", self.name))

@@ -91,11 +91,11 @@ class EndpointModel:
         if refusal.is_spent_limit:
             return _cut_off(request)
         limit = next((name for name in _LIMIT_FIELDS if name in body), "")
-        if limit == "max_tokens" and self._may_rename(request, limit, refusal):
+        may_rename = limit == "max_tokens" and not self._is_fixed(limit, request)
+        if may_rename and refusal.names("max_completion_tokens"):
             self._limit_field = "max_completion_tokens"
             return self._attempt(request)
-        untried = [name for name in _OPTIONAL if name in body and name not in request.extra]
-        untried = [name for name in untried if name not in self._accepted]
+        untried = [each for each in _OPTIONAL if each in body and not self._is_fixed(each, request)]
         causes = [name for name in (*untried, limit) if name and refusal.names(name)]
         if len(causes) != 1 or causes == [limit]:
             causes = self._find_causes(request, refusal, [*untried, limit])
@@ -106,9 +106,9 @@ class EndpointModel:
         self._unwanted |= set(causes)
         return self._attempt(request)
 
-    def _may_rename(self, request: Request, limit: str, refusal: Refused) -> bool:
-        is_settled = limit in self._accepted or limit in request.extra
-        return not is_settled and refusal.names("max_completion_tokens")
+    def _is_fixed(self, field: str, request: Request) -> bool:
+        """Whether the server has taken this field before, or the user has set it."""
+        return field in self._accepted or field in request.extra
 
     def _find_causes(self, request: Request, refusal: Refused, fields: list[str]) -> list[str]:
         """The fewest fields without which the server takes a harmless request of this shape."""
@@ -127,11 +127,11 @@ class EndpointModel:
     def _with_other_limit(self, request: Request, limit: str, refusal: Refused) -> Reply:
         """The server wants the limit under its other name, or finds it too low."""
         other = next(name for name in _LIMIT_FIELDS if name != limit)
-        is_settled = limit in self._accepted or limit in request.extra
+        is_fixed = self._is_fixed(limit, request)
         # First, because a server may take the other name only by ignoring it.
         if self._accepts(request, more={limit: 4 * request.max_tokens}):
             return _cut_off(request)
-        if not is_settled and self._accepts(request, [limit], {other: request.max_tokens}):
+        if not is_fixed and self._accepts(request, [limit], {other: request.max_tokens}):
             self._limit_field = other
             return self._attempt(request)
         if self._accepts(request, more={limit: 16 * request.max_tokens}):

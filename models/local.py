@@ -20,12 +20,11 @@ _EXTRA_FIELDS = ("top_p", "chat_template_kwargs")
 def weights_version(source: str) -> str:
     """The hub's commit, or a digest of a folder's files as they stand."""
     if os.path.isdir(source):
-        files = [
-            (path.name, path.stat()) for path in sorted(Path(source).iterdir()) if path.is_file()
-        ]
-        if "config.json" not in dict(files):
+        paths = sorted(Path(source).iterdir())
+        files = {path.name: path.stat() for path in paths if path.is_file()}
+        if "config.json" not in files:
             raise InputError(f"{source} has no config.json. Name a folder from save_pretrained.")
-        return digest([(name, status.st_size, status.st_mtime_ns) for name, status in files])
+        return digest([(name, stat.st_size, stat.st_mtime_ns) for name, stat in files.items()])
     import huggingface_hub
 
     try:
@@ -51,6 +50,7 @@ class LocalModel:
         self._window = 0
 
     def generate(self, request: Request) -> Reply:
+        """Return the model's reply, written in one batch with those of other threads."""
         from .batching import Job
 
         if others := [key for key in request.extra if key not in _EXTRA_FIELDS]:
@@ -75,14 +75,11 @@ class LocalModel:
             with self._lock:
                 return split_reasoning(opened + self._tokenizer.decode(tokens))
 
-        job = Job(
-            prompt,
-            min(request.max_tokens, room),
-            request.temperature,
-            float(request.extra.get("top_p", 1.0)),
-            request.seed or 0,
-            lambda tokens: request.is_enough(read(tokens)[0]),
-        )
+        def is_enough(tokens: list[int]) -> bool:
+            return request.is_enough(read(tokens)[0])
+
+        limit, top_p = min(request.max_tokens, room), float(request.extra.get("top_p", 1.0))
+        job = Job(prompt, limit, request.temperature, top_p, request.seed or 0, is_enough)
         written, ended = batcher.generate(job)
         answer, reasoning = read(written[:-1] if ended else written)
         if not ended and room < request.max_tokens and not request.is_enough(answer):

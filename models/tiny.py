@@ -24,6 +24,7 @@ Ids = tuple[int, ...]
 
 
 def is_tiny_twin(folder: Path) -> bool:
+    """Return whether a folder's config.json marks it as a fitted tiny twin."""
     path = folder / "config.json"
     if not path.is_file():
         return False
@@ -57,6 +58,7 @@ class TinyModel:
         self._reply = functools.lru_cache(_KEPT_REPLIES)(self._write)
 
     def generate(self, request: Request) -> Reply:
+        """Return the twin's reply, which is kept for a repeat of the request."""
         if request.extra or request.tools:
             raise InputError(f"{self.name} is a tiny twin, which takes no extra fields or tools.")
         turns = (
@@ -83,9 +85,8 @@ class TinyModel:
             at, unread = at + len(unread), (int(logits.argmax()),)
             written += unread
         ended = written[-1] == self._end
-        answer = self._tokenizer.decode(
-            written[:-1] if ended else written, skip_special_tokens=False
-        )
+        said = written[:-1] if ended else written
+        answer = self._tokenizer.decode(said, skip_special_tokens=False)
         return Reply(answer, "", "stop" if ended else "length", len(prompt), len(written))
 
     def _cache(self, blocks: Ids, size: int) -> Array:
@@ -159,6 +160,5 @@ class Llama:
         return self._normed(state)
 
     def _normed(self, state: Array) -> Array:
-        return state / np.sqrt(
-            (state * state).sum(-1, keepdims=True) / len(state.T) + self._epsilon
-        )
+        mean_square = (state * state).sum(-1, keepdims=True) / len(state.T)
+        return state / np.sqrt(mean_square + self._epsilon)

@@ -65,29 +65,24 @@ def as_api_messages(
     """
     converted: list[JsonObject] = []
     for at, message in enumerate(messages):
-        text, added = encodable(message.content), _without(_added(message), unwanted)
         if message.role != "tool":
             results = itertools.takewhile(lambda each: each.role == "tool", messages[at + 1 :])
             texts = [encodable(each.content) for each in results]
-            converted += _turn(message.role, text, added, texts, len(converted), unwanted)
+            converted += _turn(message, texts, len(converted), unwanted)
     return converted
 
 
 def _turn(
-    role: str,
-    text: str,
-    added: JsonObject,
-    results: list[str],
-    place: int,
-    unwanted: Collection[str],
+    turn: Message, results: list[str], place: int, unwanted: Collection[str]
 ) -> list[JsonObject]:
     """One message, and the results of its calls."""
+    text, added = encodable(turn.content), _without(_added(turn), unwanted)
     added_to_calls, parts = added.pop("tool_calls", []), added.pop("content", None)
     calls = read_calls(text) if results and OPEN in text else []
     is_paired = bool(calls) and len(calls) == len(results) and not any(c.problem for c in calls)
     prose = text.partition(OPEN)[0].strip() if is_paired else text
     content = [*parts, {"type": "text", "text": prose}] if parts else prose
-    message = {"role": role, "content": content} | added
+    message = {"role": turn.role, "content": content} | added
     if not is_paired:
         return [message, {"role": "user", "content": "\n".join(results)}] if results else [message]
     if len(added_to_calls) != len(calls):

@@ -118,14 +118,14 @@ _OPENS = re.compile(
         for n, each in enumerate(SYNTAXES.values())
     )
 )
-_CLOSES = [re.compile(each.closes) for each in SYNTAXES.values()]
 _ROWS = list(SYNTAXES.values())
+_CLOSES = [re.compile(each.closes) for each in _ROWS]
 # What is left of a marked call that was cut off or garbled before its name was whole.
 _REMAINS = re.compile(
     rf"<function=|to=functions\.|<{_BAR}tool▁calls▁begin|<{_DSML}(?:invoke|\w{{0,9}}calls>\s*\Z)"
     r"|<\|tool_calls_section_begin\|>(?!\s*<\|tool_calls_section_end)|<\|open\|>call "
 )
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"\s+")
 _NAME_KEY = re.compile(r"""\bname["']?\s*:|["']tool_calls["']\s*:\s*\[\s*[^\s\]]""")
 _ARGUMENTS_KEY = re.compile(r"""["'](?:arguments|parameters)["']\s*:""")
 _NAMED_IN_JSON = re.compile(rf"""["']name["']\s*:\s*["']({NAME})["']""")
@@ -166,7 +166,8 @@ def _marked(text: str, offered: Offered) -> Iterator[list[Call]]:
     opening = _OPENS.search(text)
     while opening:
         number = int(str(opening.lastgroup).removeprefix("syntax"))
-        start = _after_space(text, opening.end())
+        space = _SPACE.match(text, opening.end())
+        start = space.end() if space else opening.end()
         # A mark inside a string of the arguments is only text.
         whole = end_of_json(text, start) if text[start : start + 1] in ("{", "[") else None
         following = _OPENS.search(text, whole or start)
@@ -178,11 +179,6 @@ def _marked(text: str, offered: Offered) -> Iterator[list[Call]]:
         elif closing or _is_attempt(text, opening, body, offered):
             yield _whole_calls(body, _ROWS[number], offered)
         opening = following
-
-
-def _after_space(text: str, at: int) -> int:
-    space = _SPACE.match(text, at)
-    return space.end() if space else at
 
 
 def _is_attempt(text: str, opening: re.Match[str], body: str, offered: Offered) -> bool:

@@ -101,6 +101,8 @@ _HINTS = ("<", "THINK]", "◁", "my response:", "assistantfinal", "assistantcomm
 
 
 class Split(NamedTuple):
+    """A reply's answer, and its reasoning without the markup."""
+
     answer: str
     reasoning: str
 

@@ -31,7 +31,8 @@ def line_chart(
     drawn = [each._replace(points=thinned) for each in series if (thinned := _thin(each.points))]
     if not drawn:
         return None
-    (width, height), points = size, [point for each in drawn for point in each.points]
+    width, height = size
+    points = [point for each in drawn for point in each.points]
     first, last = min(point[0] for point in points), max(point[0] for point in points)
     if first == last:
         first, last = first - 1, last + 1

@@ -17,18 +17,20 @@ def percent(value: float | None) -> str:
 
 
 def with_interval(estimate: Mapping[str, Any] | None) -> str:
+    """Write a stored estimate as "12% (8% to 17%)"."""
     if not estimate or not estimate["tasks"]:
         return "not measured"
-    return (
-        f"{percent(estimate['value'])} ({percent(estimate['low'])} to {percent(estimate['high'])})"
-    )
+    value, low, high = (percent(estimate[key]) for key in ("value", "low", "high"))
+    return f"{value} ({low} to {high})"
 
 
 def plural(count: int, noun: str) -> str:
+    """Write a count with its noun, as in "1 step" or "2,000 steps"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def decimal(value: float | None, places: int = 3) -> str:
+    """Write a number with fixed places, or "n/a" for None."""
     return "n/a" if value is None else f"{value:,.{places}f}"
 
 
@@ -39,10 +41,12 @@ def signed(value: float | None) -> str:
 
 
 def points(value: float | None) -> str:
+    """Write a difference of two rates as "+3.5 points"."""
     return "not measured" if value is None else f"{signed(value)} points"
 
 
 def points_with_interval(estimate: Mapping[str, Any] | None) -> str:
+    """Write a stored estimate of a difference as "+3.5 points (-1 to +8)"."""
     if not estimate or estimate["value"] is None:
         return "not measured"
     return f"{points(estimate['value'])} ({signed(estimate['low'])} to {signed(estimate['high'])})"

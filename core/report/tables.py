@@ -17,6 +17,8 @@ _LATEX = {
 
 
 class Table(NamedTuple):
+    """A titled table of text."""
+
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -34,14 +36,17 @@ def _printable_character(character: str) -> str:
 
 
 def markdown_text(text: str) -> str:
+    """Return `text` on one line, escaped for Markdown."""
     return re.sub(r"([\\`*_\[\]<>|&#~$!])", r"\\\1", " ".join(printable(text).split()))
 
 
 def latex_text(text: str) -> str:
+    """Return `text` on one line, escaped for LaTeX."""
     return "".join(_LATEX.get(sign, sign) for sign in " ".join(printable(text).split()))
 
 
 def as_markdown(table: Table) -> str:
+    """Return a table as Markdown, under its title in bold."""
     lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in (table.headers, *table.rows)]
     lines.insert(1, "|" + "---|" * len(table.headers))
     return "\n".join([f"**{markdown_text(table.title)}**", "", *lines])
@@ -49,20 +54,11 @@ def as_markdown(table: Table) -> str:
 
 def as_latex(table: Table) -> str:
     """Return a table as LaTeX, which needs the booktabs package."""
-    header, *rows = (
-        " & ".join(map(latex_text, row)) + r" \\" for row in (table.headers, *table.rows)
-    )
-    return "\n".join(
-        [
-            r"\begin{table}",
-            rf"\centering\caption{{{latex_text(table.title)}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(table.headers) - 1)}}}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *rows,
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-    )
+    rows = [" & ".join(map(latex_text, row)) + r" \\" for row in (table.headers, *table.rows)]
+    opening = [
+        r"\begin{table}",
+        rf"\centering\caption{{{latex_text(table.title)}}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(table.headers) - 1)}}}",
+    ]
+    body = [r"\toprule", rows[0], r"\midrule", *rows[1:], r"\bottomrule"]
+    return "\n".join([*opening, *body, r"\end{tabular}", r"\end{table}"])

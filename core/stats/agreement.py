@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .estimates import Estimate
+from .estimates import Estimate, covering
 
 RESAMPLES = 2000
 _FEWEST_TASKS = 10  # to resample
@@ -42,7 +42,7 @@ def kappa_estimate(by_task: Mapping[str, Sequence[Pair]], levels: int = 2) -> Es
         table[rng.integers(levels**2)] += 1
         draws.append(_kappa(table.reshape(levels, levels)) or 0.0)
     low, high = np.quantile(draws, [0.025, 0.975])
-    return Estimate(value, min(float(low), value), max(float(high), value), len(tables))
+    return covering(value, float(low), float(high), len(tables))
 
 
 def _table(pairs: Iterable[Pair], levels: int) -> np.ndarray:

@@ -65,24 +65,15 @@ def corrected_score(episodes: Sequence[Scored], smooth: bool = True) -> Correcte
         return np.bincount(tasks, (values - values.mean()) / len(values), len(numbers))
 
     residuals = truth - weight * cheap
-    variance = np.square(
-        errors(residuals, groups) + weight * errors(unlabelled, other_groups)
-    ).sum()
+    by_task = errors(residuals, groups) + weight * errors(unlabelled, other_groups)
+    variance = np.square(by_task).sum()
     alone = np.square(errors(truth, groups)).sum()
     reach = _reach(labelled_tasks) if smooth else special.ndtri(0.975)
-    return Corrected(
-        _around(
-            residuals + weight * unlabelled.mean(),
-            labelled,
-            reach * math.sqrt(variance),
-            len(numbers) - len(cells),
-        ),
-        _around(truth, labelled, reach * math.sqrt(alone), labelled_tasks),
-        weight,
-        labelled,
-        len(others),
-        max(0, math.floor(len(truth) * (alone / variance - 1))) if variance else 0,
-    )
+    terms = residuals + weight * unlabelled.mean()
+    score = _around(terms, labelled, reach * math.sqrt(variance), len(numbers) - len(cells))
+    labels_only = _around(truth, labelled, reach * math.sqrt(alone), labelled_tasks)
+    saved = max(0, math.floor(len(truth) * (alone / variance - 1))) if variance else 0
+    return Corrected(score, labels_only, weight, labelled, len(others), saved)
 
 
 def _reach(tasks: int) -> float:

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from .estimates import LEVEL, Estimate, Span
+from .estimates import LEVEL, Estimate, Span, covering
 
 Array = NDArray[np.float64]
 
@@ -51,6 +51,7 @@ class Crossed:
         return Crossed(tuple(factor * group[parts] for group in self.groups), bottom, top)
 
     def by_seed(self) -> list[float | None]:
+        """Return each seed's mean, or None for a seed with no value in some group."""
         means: list[float | None] = []
         for rows in zip(*(group[0] for group in self.groups), strict=True):
             known = [row[~np.isnan(row)] for row in rows]
@@ -67,9 +68,7 @@ class Crossed:
         level = LEVEL / comparisons
         low = _lower_bound([group[1] for group in self.groups], self.bottom, level)
         high = 0.0 - _lower_bound([-group[2] for group in self.groups], -self.top, level)
-        if value is not None:
-            low, high = min(low, value), max(high, value)
-        return Estimate(value, low, high, sum(group.shape[2] for group in self.groups))
+        return covering(value, low, high, sum(group.shape[2] for group in self.groups))
 
 
 def share_of_gain(after: Crossed, control: Crossed, before: Crossed) -> Estimate | None:

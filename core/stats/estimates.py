@@ -32,6 +32,13 @@ class Estimate:
     tasks: int
 
 
+def covering(value: float | None, low: float, high: float, tasks: int) -> Estimate:
+    """Return an estimate whose interval is widened, if need be, to hold its value."""
+    if value is not None:
+        low, high = min(low, value), max(high, value)
+    return Estimate(value, low, high, tasks)
+
+
 @dataclass(slots=True)
 class Count:
     """One task's trials.
@@ -57,14 +64,17 @@ class Count:
 
     @property
     def least(self) -> float:
+        """The rate if every undecided or failed trial was a miss."""
         return self.hits / self.trials
 
     @property
     def most(self) -> float:
+        """The rate if every undecided or failed trial was a hit."""
         return (self.hits + self.undecided + self.failed) / self.trials
 
     @property
     def value(self) -> float | None:
+        """The rate among trials that did not fail, or None if all did."""
         return self.hits / (self.trials - self.failed) if self.trials > self.failed else None
 
 
@@ -110,17 +120,20 @@ def span(scores: Iterable[float | None], top: float = 1.0) -> Span:
 
 
 def minus(first: Span, second: Span) -> Span:
+    """Return the span of the first score less the second."""
     value = None if first.value is None or second.value is None else first.value - second.value
     return Span(value, first.least - second.most, first.most - second.least)
 
 
 def average(spans: Sequence[Span]) -> Span:
+    """Return the span of a mean of scores."""
     values = [each.value for each in spans if each.value is not None]
     least, most = fmean(each.least for each in spans), fmean(each.most for each in spans)
     return Span(fmean(values) if values else None, least, most)
 
 
 def mean_of(spans: Iterable[Span], bottom: float = 0.0, top: float = 1.0) -> Estimate:
+    """Estimate the mean of the tasks' scores, which run from `bottom` to `top`."""
     tasks, width = list(spans), top - bottom
     if not tasks:
         return Estimate(None, bottom, top, 0)
@@ -130,13 +143,12 @@ def mean_of(spans: Iterable[Span], bottom: float = 0.0, top: float = 1.0) -> Est
 
     low = intervals.lower_bound([scaled(each.least) for each in tasks], LEVEL)
     high = intervals.upper_bound([scaled(each.most) for each in tasks], LEVEL)
-    low, high, value = bottom + width * low, bottom + width * high, average(tasks).value
-    if value is not None:  # with scores missing, it is a mean of other tasks than the bounds are
-        low, high = min(low, value), max(high, value)
-    return Estimate(value, low, high, len(tasks))
+    # With scores missing, the value is a mean of other tasks than the bounds are.
+    return covering(average(tasks).value, bottom + width * low, bottom + width * high, len(tasks))
 
 
 def differences(first: Mapping[str, Span], second: Mapping[str, Span]) -> dict[str, Span]:
+    """Return first minus second for each task that both have."""
     return {task: minus(first[task], second[task]) for task in first if task in second}
 
 
@@ -150,8 +162,5 @@ def mean_of_means(groups: Sequence[Sequence[Span]], bottom: float = 0.0) -> Esti
     dealt = [average([average(group[n::hands]) for group in groups]) for n in range(hands)]
     bounds, values = mean_of(dealt, bottom), [average(group).value for group in groups if group]
     known = [value for value in values if value is not None]
-    tasks = sum(map(len, groups))
-    if not known or len(known) < len(groups):
-        return Estimate(None, bounds.low, bounds.high, tasks)
-    value = fmean(known)
-    return Estimate(value, min(bounds.low, value), max(bounds.high, value), tasks)
+    value = fmean(known) if known and len(known) == len(groups) else None
+    return covering(value, bounds.low, bounds.high, sum(map(len, groups)))

@@ -33,6 +33,7 @@ def lower_bound(values: Sequence[float], level: float = 0.025, limit: int = GAFF
 
 
 def upper_bound(values: Sequence[float], level: float = 0.025, limit: int = GAFFKE_LIMIT) -> float:
+    """Return a bound that the true mean exceeds with probability at most `level`."""
     return 1.0 - lower_bound([1.0 - value for value in values], level, limit)
 
 
@@ -49,7 +50,6 @@ def _gaffke_cdf(x: NDArray[np.float64], t: float) -> float:
     for diagonal in range(len(above) + len(below) - 1):
         first, last = max(0, diagonal - len(below) + 1), min(len(above), diagonal + 1)
         a, b = above[first:last], below[diagonal - last + 1 : diagonal - first + 1][::-1]
-        cells[first + 1 : last + 1] = (a * cells[first + 1 : last + 1] + b * cells[first:last]) / (
-            a + b
-        )
+        weighted = a * cells[first + 1 : last + 1] + b * cells[first:last]
+        cells[first + 1 : last + 1] = weighted / (a + b)
     return float(cells[-1])

@@ -42,13 +42,16 @@ def lower_bound(
 
 
 def upper_bound(values: Values, level: float = 0.025) -> float:
+    """Return the smallest mean that the evidence rejects as too high."""
     return 1.0 - lower_bound(1.0 - np.asarray(values, dtype=float), level, STAKES_BELOW)
 
 
 def proves_above(values: Values, mean: float, level: float) -> bool:
+    """Return whether the values show, at `level`, that the true mean is above `mean`."""
     return _log_wealth(values, STAKES_ABOVE)(mean) >= -math.log(level)
 
 
 def proves_below(values: Values, mean: float, level: float) -> bool:
+    """Return whether the values show, at `level`, that the true mean is below `mean`."""
     flipped = 1.0 - np.asarray(values, dtype=float)
     return _log_wealth(flipped, STAKES_BELOW)(1.0 - mean) >= -math.log(level)
