@@ -147,9 +147,12 @@ def describe(resolved: "Resolved", setup: TrainSetup, source: Source | None) -> 
     skipped |= set(TINY_ONLY if source else ())
     own = [name for name in TrainConfig.model_fields if name not in skipped]
     first = setup.env_pairs[setup.trained[0]]
-    agent = setup.agent.own_settings | {
-        "planner": setup.planner.describe() if setup.planner else None
-    }
+    planner = setup.planner.describe() if setup.planner else None
+    benchmarks = {}
+    for name, pair in setup.env_pairs.items():
+        splits = {use: split.describe() for use, split in setup.splits[name].items()}
+        is_held_out = name not in setup.trained
+        benchmarks[name] = pair.describe() | {"held_out": is_held_out, "splits": splits}
     return identity | {
         "options": method.options.model_dump(mode="json"),
         "method_inputs": method.describe(),
@@ -159,15 +162,8 @@ def describe(resolved: "Resolved", setup: TrainSetup, source: Source | None) -> 
             "version": source.version if source else None,
             "is_tiny": is_tiny(settings.model),
         },
-        "agent": {"agent": setup.agent.agent} | agent,
-        "benchmarks": {
-            name: env_pair.describe()
-            | {
-                "held_out": name not in setup.trained,
-                "splits": {use: split.describe() for use, split in setup.splits[name].items()},
-            }
-            for name, env_pair in setup.env_pairs.items()
-        },
+        "agent": {"agent": setup.agent.agent} | setup.agent.own_settings | {"planner": planner},
+        "benchmarks": benchmarks,
         "order": list(setup.env_pairs),
         "simulator": first.twin.simulator.name if first.twin else None,
         "judge": first.judges[0].name if first.judges else None,

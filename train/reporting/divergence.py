@@ -12,6 +12,7 @@ from .records import total
 from .scores import Evaluations, Point, Scores
 
 _ZERO = Span(0.0, 0.0, 0.0)
+_bound = functools.lru_cache(4096)(lower_bound)  # a live run asks about every earlier look again
 
 
 class _Look(NamedTuple):
@@ -32,8 +33,8 @@ def warnings_by_kind(metrics: Sequence[JsonObject], evaluations: Evaluations) ->
 
     A sentence's figures move as the run goes on. Its key stays, so it can be printed once.
     """
-    found, looks = {}, _looks(evaluations)
-    for benchmark, each in looks.items():
+    found = {}
+    for benchmark, each in _looks(evaluations).items():
         where = f"On {benchmark}'s validation tasks"
         if above := _above(each, where):
             found[f"{above[0]} {benchmark}"] = above[1]
@@ -103,11 +104,6 @@ def _is_positive(spans: Iterable[Span], level: float, limit: int = 1) -> bool:
     """Whether the mean of values within `limit` of zero is above it, whatever failures hide."""
     scaled = sorted(min(1.0, max(0.0, (each.least / limit + 1) / 2)) for each in spans)
     return sum(scaled) > len(scaled) / 2 and _bound(tuple(scaled), level) > 0.5
-
-
-@functools.lru_cache(4096)  # a live run asks about every earlier look again
-def _bound(values: tuple[float, ...], level: float) -> float:
-    return lower_bound(values, level)
 
 
 def _phantoms(metrics: Sequence[JsonObject]) -> str | None:

@@ -14,11 +14,11 @@ BLIND_TWIN_NOTE = (
 
 def direction(change: Mapping[str, Any] | None) -> int:
     """1 or -1 if the interval lies to that side of zero, or else 0."""
-    return 0 if not change else (change["low"] > 0) - (change["high"] < 0)
+    return (change["low"] > 0) - (change["high"] < 0) if change else 0
 
 
 def last_update(report: JsonObject) -> int:
-    """The last that has records. In a stopped run, `updates` is the last that has a checkpoint."""
+    """The last update that has records. A stopped run's `updates` is the last with a checkpoint."""
     return max((stage["last"] for stage in report["training"]["stages"]), default=0)
 
 
@@ -29,13 +29,11 @@ def headline(report: JsonObject) -> str:
     if after["value"] is None:
         return "No test episode of some benchmark was finished, so there is no overall score."
     score = f"{with_interval(after)} on {plural(after['tasks'], 'test task')}"
-    if report["chosen"] == 0:
-        line = (
-            "No checkpoint beat the starting policy on validation, so that was kept. "
-            f"Its native success is {score}."
-            if report["updates"]
-            else f"With no update, native success is {score}."
-        )
+    if report["chosen"] == 0 and not report["updates"]:
+        line = f"With no update, native success is {score}."
+    elif report["chosen"] == 0:
+        line = "No checkpoint beat the starting policy on validation, so that was kept. "
+        line += f"Its native success is {score}."
     elif change is None or change["value"] is None:
         line = f"Native success after training is {score}, with no score from before to compare."
     else:

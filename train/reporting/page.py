@@ -13,6 +13,11 @@ from . import curves, tables
 from .records import Records, is_known
 
 PHANTOMS_SHOWN = 20
+UPDATE_LIMIT = 20
+EPISODE_LIMIT = 8  # of one update
+ROW_LIMIT = 60  # of one episode
+TOKEN_LIMIT = 2000  # of one row
+SIZE_LIMIT = 4 * MEGABYTE
 
 
 def write_page(report: JsonObject, records: Records) -> None:
@@ -54,14 +59,8 @@ def _bars(report: JsonObject) -> list[tuple[str, JsonObject, str]]:
     return [(name, estimate, tone) for name, estimate, tone in bars if estimate]
 
 
-UPDATE_LIMIT = 20
-EPISODE_LIMIT = 8  # of one update
-ROW_LIMIT = 60  # of one episode
-TOKEN_LIMIT = 2000  # of one row
-SIZE_LIMIT = 4 * MEGABYTE
-
-
 def page_data(records: Records) -> dict[str, Any]:
+    """Return a sample of the saved episodes, with their prompts, that fits in a page."""
     journal, offsets = records.journal("turns"), defaultdict(list)
     for offset, record in journal.with_offsets():
         if records.counts(record):

@@ -23,7 +23,7 @@ class TrainScope(TypedDict):
 
 
 def by_update(metrics: Iterable[JsonObject]) -> list[JsonObject]:
-    """In order. An update that a resumed run did again counts once, as it was last done.
+    """Put metrics in order. An update that a resumed run did again counts as it was last done.
 
     A value that is null or not finite was not measured, so its key is left out.
     """
@@ -54,10 +54,8 @@ class Records:
         self.scope = cast(TrainScope, scopes[-1])
         self.metrics = by_update(self.counted("metrics"))
         # An attempt that ended with a choice has looked at the test tasks.
-        self.earlier_ends = sorted(
-            {each["updates"] for each in scopes if each["chosen"] is not None}
-            - {self.scope["planned"]}
-        )
+        ends = {each["updates"] for each in scopes if each["chosen"] is not None}
+        self.earlier_ends = sorted(ends - {self.scope["planned"]})
 
     def journal(self, name: str) -> Journal:
         return Journal(self.folder / f"{name}.jsonl")
@@ -76,8 +74,10 @@ NATIVE_PART = "part/native/"  # not paid: the native engine's score for a judged
 
 
 def totals(metrics: Sequence[JsonObject]) -> JsonObject:
+    """Add up a run's metrics, for the `training` part of its report."""
     gaps = values(metrics, "sampler_gap")
     dropped = sum((Counter(record.get("failures") or {}) for record in metrics), Counter())
+    stages = itertools.groupby(metrics, lambda record: record.get("stage"))
     return {
         "episodes": total(metrics, "episodes"),
         "dropped": total(metrics, "dropped"),
@@ -94,10 +94,7 @@ def totals(metrics: Sequence[JsonObject]) -> JsonObject:
         },
         "shares": _shares(metrics),
         "sampler_gap": {"mean": fmean(gaps), "largest": max(gaps, key=abs)} if gaps else None,
-        "stages": [
-            _stage(name, list(records))
-            for name, records in itertools.groupby(metrics, lambda record: record.get("stage"))
-        ],
+        "stages": [_stage(name, list(records)) for name, records in stages],
     }
 
 

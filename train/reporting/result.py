@@ -15,7 +15,9 @@ from .divergence import warnings_by_kind
 from .findings import headline, notes
 from .page import write_page
 from .records import Records, total, totals
-from .scores import MEASURE, Evaluations, Point
+from .scores import MEASURE, Evaluations, Point, as_estimate
+
+PHANTOM_LIMIT = 200
 
 
 @dataclass(frozen=True)
@@ -51,30 +53,24 @@ class TrainResult:
 
 
 def write_reports(folder: Path, config: dict[str, Any]) -> TrainResult:
+    """Write the run's reports from its records, and return its result."""
     records = Records(folder)
     report = Summary(config, records).report()
     write_report(folder, report)
     write_page(report, records)
     native, model = report["native"], folder / "model"
-    before, after, twin = (
-        Estimate(**found) if found else None
-        for found in (native["before"], native["after"], (report["twin"] or {}).get("after"))
-    )
     # After an extension that stopped early, model/ is still the earlier choice.
     has_model = report["chosen"] is not None and model.is_dir()
     return TrainResult(
-        before=before,
-        after=after,
-        twin=twin,
+        before=as_estimate(native["before"]),
+        after=as_estimate(native["after"]),
+        twin=as_estimate((report["twin"] or {}).get("after")),
         updates=report["updates"],
         complete=report["complete"],
         model=model if has_model else None,
         folder=folder,
         report=report,
     )
-
-
-PHANTOM_LIMIT = 200
 
 
 class Summary:
@@ -138,17 +134,14 @@ class Summary:
             for name in sorted({name for each in self._tested(benchmarks) for name in each})
             if name.startswith(MEASURE)
         }
+        curve = [self._validation(update, benchmarks) for update in evaluations.validated()]
         return {
             "native": self._compared(benchmarks),
             "twin": twin if self._config["simulator"] else None,
             "judged": judged if any(judged.values()) else None,
             "graded": self._compared(benchmarks, "reward") if self._is_graded(benchmarks) else None,
             "measures": {name: each for name, each in measures.items() if any(each.values())},
-            "validation": [
-                point
-                for update in evaluations.validated()
-                if (point := self._validation(update, benchmarks))["native"]
-            ],
+            "validation": [point for point in curve if point["native"]],
         }
 
     def _compared(self, benchmarks: Sequence[str], name: str = "success") -> JsonObject:
@@ -194,10 +187,8 @@ class Summary:
         for split, each in points.items():
             found = [one for point in each for one in evaluations.at(point).values()]
             failures = sum((one.failures for one in found), Counter[str]())
-            result[split] = {
-                "failures": dict(sorted(failures.items())),
-                "cut_off": sum(one.cut_off for one in found),
-            }
+            cut_off = sum(one.cut_off for one in found)
+            result[split] = {"failures": dict(sorted(failures.items())), "cut_off": cut_off}
         return result
 
     def _phantoms(self) -> JsonObject:
@@ -205,9 +196,8 @@ class Summary:
         cases: dict[object, JsonObject] = {}
         for case in self._records.counted("phantoms"):
             actions = [step["action"] for step in case["steps"]]
-            cases.setdefault(
-                (case["benchmark"], case["task"], *actions), case | {"actions": actions}
-            )
+            key = case["benchmark"], case["task"], *actions
+            cases.setdefault(key, case | {"actions": actions})
             if len(cases) == PHANTOM_LIMIT:
                 break
         return {

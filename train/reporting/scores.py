@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from ...core.records import JsonObject
-from ...core.stats.estimates import Span, average, differences, mean_of_means, span
+from ...core.stats.estimates import Estimate, Span, average, differences, mean_of_means, span
 
 Scores = dict[str, Span]  # by task
 
@@ -48,7 +48,8 @@ class _Evaluation:
         has_judge = any("judged" in each for each in episodes)
         for episode in episodes:
             values = {name: episode.get(name) for name in ("success", "reward")}
-            values |= {"judged": episode.get("judged")} if has_judge else {}
+            if has_judge:
+                values["judged"] = episode.get("judged")
             if episode.get("failure"):
                 values = dict.fromkeys([*values, *(MEASURE + name for name in measures)])
             else:
@@ -88,7 +89,7 @@ class Evaluations:
     def mean(
         self, point: Point, benchmarks: Iterable[str], name: str = "success"
     ) -> JsonObject | None:
-        """None unless every one of the benchmarks was measured."""
+        """The mean of the benchmarks' means, or None unless every one was measured."""
         return _over_benchmarks([self.scores(point, each, name) for each in benchmarks], 0.0)
 
     def mean_gap(
@@ -96,6 +97,11 @@ class Evaluations:
     ) -> JsonObject | None:
         """First minus second, paired over tasks."""
         return _over_benchmarks([self.gap(first, second, each, name) for each in benchmarks], -1.0)
+
+
+def as_estimate(found: JsonObject | None) -> Estimate | None:
+    """Read back an estimate that a report holds, if it was measured."""
+    return Estimate(**found) if found else None
 
 
 def _over_benchmarks(groups: Sequence[Scores], bottom: float) -> dict[str, Any] | None:

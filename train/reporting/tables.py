@@ -47,17 +47,12 @@ def scores(report: JsonObject) -> Table:
 
 def twin(report: JsonObject) -> Table:
     readings = {1: "the twin is higher", -1: "the twin is lower", 0: "within noise"}
-    rows = [
-        [
-            name,
-            with_interval(found["after"]),
-            with_interval(result["native"]["after"]),
-            points_with_interval(found["gap"]),
-            readings[direction(found["gap"])],
-        ]
-        for name, result in results(report)
-        if (found := result["twin"]) and found["after"]
-    ]
+    rows = []
+    for name, result in results(report):
+        if (found := result["twin"]) and found["after"]:
+            both = with_interval(found["after"]), with_interval(result["native"]["after"])
+            gap = found["gap"]
+            rows.append([name, *both, points_with_interval(gap), readings[direction(gap)]])
     headers = ["Benchmark", "In the twin", "Native", "Twin minus native", "Reading"]
     return Table("The twin beside native on the test tasks, after training", headers, rows)
 
@@ -72,24 +67,22 @@ def other_scores(report: JsonObject) -> Table:
     return Table("Other measures of the native test episodes", headers, rows)
 
 
+def _shown(column: str, estimate: JsonObject | None) -> str:
+    return points_with_interval(estimate) if column == "gap" else with_interval(estimate)
+
+
 def validation(report: JsonObject) -> Table:
     curve = report["validation"]
     stride = 1 + len(curve) // (CURVE_ROWS + 1)
-    shown = [
-        point
-        for n, point in enumerate(curve)
-        if n % stride == 0 or point is curve[-1] or point["update"] == report["chosen"]
-    ]
     titles = {"native": "Native", "judged": "Judged natively", "twin": "In the twin"}
     titles["gap"] = "Twin minus native"
     columns = [name for name in titles if any(point[name] for point in curve)]
-    rows = [
-        [
-            str(point["update"]) + (" (chosen)" if point["update"] == report["chosen"] else ""),
-            *((points_with_interval if n == "gap" else with_interval)(point[n]) for n in columns),
-        ]
-        for point in shown
-    ]
+    rows = []
+    for n, point in enumerate(curve):
+        is_chosen = point["update"] == report["chosen"]
+        if n % stride == 0 or point is curve[-1] or is_chosen:
+            label = f"{point['update']} (chosen)" if is_chosen else str(point["update"])
+            rows.append([label, *(_shown(name, point[name]) for name in columns)])
     headers = ["Update", *(titles[name] for name in columns)]
     return Table("Success on the validation tasks", headers, rows)
 
@@ -97,33 +90,22 @@ def validation(report: JsonObject) -> Table:
 def stages(report: JsonObject) -> Table:
     found = report["training"]["stages"]
     parts = list(dict.fromkeys(name for stage in found for name in stage["parts"]))
-    rows = [
-        [
-            stage["name"] or "all",
-            f"{stage['first']} to {stage['last']}",
-            *(decimal(stage["parts"][n]) if n in stage["parts"] else "not used" for n in parts),
-        ]
-        for stage in found
-        if parts
-    ]
-    return Table(
-        "Reward components: the mean over each stage's updates", ["Stage", "Updates", *parts], rows
-    )
+    rows = []
+    for stage in found:
+        means = [decimal(stage["parts"][n]) if n in stage["parts"] else "not used" for n in parts]
+        rows.append([stage["name"] or "all", f"{stage['first']} to {stage['last']}", *means])
+    title = "Reward components: the mean over each stage's updates"
+    return Table(title, ["Stage", "Updates", *parts], rows if parts else [])
 
 
 def paid(report: JsonObject) -> Table:
     sources = report.get("reward_sources", {})
-    rows = [
-        [
-            stage["name"] or "all",
-            name,
-            "the judge" if sources.get(name) == "judge" else "the twin",
-            decimal(stage["parts"][name]),
-            decimal(native),
-        ]
-        for stage in report["training"]["stages"]
-        for name, native in stage.get("native_parts", {}).items()
-    ]
+    rows = []
+    for stage in report["training"]["stages"]:
+        for name, native in stage.get("native_parts", {}).items():
+            payer = "the judge" if sources.get(name) == "judge" else "the twin"
+            amounts = decimal(stage["parts"][name]), decimal(native)
+            rows.append([stage["name"] or "all", name, payer, *amounts])
     headers = ["Stage", "Reward", "Paid by", "Paid", "Native, by rule"]
     return Table("Rewards as paid, beside the native engine's for the same episodes", headers, rows)
 
@@ -155,9 +137,8 @@ def effort(report: JsonObject) -> Table:
     rows["Native steps"] = f"{training['steps']['native']:,}"
     if report["simulator"]:
         rows["Twin steps"] = f"{training['steps']['twin']:,}"
-        rows["Phantom wins"] = (
-            f"{report['phantom_win_count']:,} of {report['replayed_win_count']:,} replayed"
-        )
+        phantoms, replayed = report["phantom_win_count"], report["replayed_win_count"]
+        rows["Phantom wins"] = f"{phantoms:,} of {replayed:,} replayed"
     rows["Tokens trained on"] = f"{training['tokens']:,}"
     titles = {"malformed": "Malformed replies", "routed": "Turns with a teacher"}
     rows |= {title: percent(training[n]) for n, title in titles.items() if training[n] is not None}

@@ -162,9 +162,10 @@ class LoggedTraces:
                 for number, each in steps
                 if number
             ]
-            if path and self._log.endings.get(key, (False,))[0]:
+            if not path:
+                continue
+            if self._log.endings.get(key, (False,))[0]:
                 path[-1] = replace(path[-1], reward=1.0, terminated=True, success=True)
             # Where only rewards were logged, a win ends its episode all the same.
             path = [replace(step, terminated=step.terminated or step.success) for step in path]
-            if path:
-                yield Trace(Start(key[0], opening, (), rules), tuple(path))
+            yield Trace(Start(key[0], opening, (), rules), tuple(path))

@@ -102,15 +102,9 @@ def _refuse_export_into_run(export: Path, folder: Path) -> None:
 
 
 def write_reports(folder: Path, config: JsonObject) -> FitResult:
+    """Write the run's reports from its records, and return its result."""
     report = summarise(folder, config)
     write_report(folder, report)
-    points, marks, before = [], [], 0
-    for each in report["rounds"]:
-        points += [(before + step, loss) for step, loss in each["losses"]]
-        if before:
-            marks.append((before, f"round {each['round']}"))
-        before += each["steps"]
-    points = points[len(points) // 10 :]  # the first losses would flatten the rest
     tone = "failed" if report["verdict"] == "unfaithful" else "open"
     if report["verdict"] and is_good(report["rounds"][-1]["check"]):
         tone = "passed"
@@ -121,9 +115,19 @@ def write_reports(folder: Path, config: JsonObject) -> FitResult:
         report=report,
         tone=tone,
         tables=all_tables(report),
-        chart=line_chart("Loss", [Series("training", "simulated", points)], marks, size=(940, 260)),
+        chart=_loss_chart(report["rounds"]),
     )
     rates = {name: Estimate(**rate) for name, rate in report["rates"].items()}
-    return FitResult(
-        report["verdict"], rates, report["exploits"], report["complete"], folder, report
-    )
+    verdict, exploits = report["verdict"], report["exploits"]
+    return FitResult(verdict, rates, exploits, report["complete"], folder, report)
+
+
+def _loss_chart(rounds: list[JsonObject]) -> JsonObject | None:
+    points, marks, before = [], [], 0
+    for each in rounds:
+        points += [(before + step, loss) for step, loss in each["losses"]]
+        if before:
+            marks.append((before, f"round {each['round']}"))
+        before += each["steps"]
+    points = points[len(points) // 10 :]  # the first losses would flatten the rest
+    return line_chart("Loss", [Series("training", "simulated", points)], marks, size=(940, 260))

@@ -41,6 +41,8 @@ _CHECKED_WITH = ("env", "data", "rules", "threshold", "concurrency", "cache", "p
 
 
 class Rounds:
+    """One attempt at a fit: its data, its first twin and its rounds of repair."""
+
     def __init__(self, subject: FitSubject, run: OpenRun) -> None:
         self._subject = subject
         self._settings = settings = subject.settings
@@ -91,17 +93,13 @@ class Rounds:
                 kept.append(trace)
                 progress.reach(min(count := count + len(trace), wanted))
         if not list(self._run.journal("data")):
-            natural = (each for trace in kept for each in trace.transitions())
-            counts = {
-                "collected": _outcomes(natural),
-                "balanced": _outcomes(itertools.chain(*self._balanced)),
-            }
+            collected = _outcomes(trace.transitions() for trace in kept)
+            counts = {"collected": collected, "balanced": _outcomes(self._balanced)}
             self._run.journal("data").append({"tasks": len({t.start.task for t in kept})} | counts)
 
     def _more_traces(self, done: int, is_enough: bool) -> AbstractContextManager[Iterable[Trace]]:
         subject, collector = self._subject, self._subject.collector
-        if subject.log:
-            log = subject.log
+        if log := subject.log:
             every = log.replayed(collector, subject.natives[0]) if collector else log.as_recorded()
             return contextlib.nullcontext(itertools.islice(every, done, None))
         return contextlib.nullcontext(()) if is_enough else ordinary_traces(subject, done)
@@ -156,24 +154,23 @@ class Rounds:
     def _check_settings(self, folder: Path, tasks: int) -> CheckConfig:
         settings, twin = self._settings, str((folder / TWIN).resolve())
         given: dict[str, Any] = {name: getattr(settings, name) for name in _CHECKED_WITH}
-        given |= {"simulator": settings.model, "prompt": twin} if settings.kind == BANK else {}
-        given.setdefault("simulator", twin)
+        given["simulator"] = twin
+        if settings.kind == BANK:
+            given |= {"simulator": settings.model, "prompt": twin}
         given["env_options"] = self._subject.env_options[0]
         given["simulate_admissible"] = settings.simulate_admissible
         # Asked for by name, these run even after a conviction, when repair needs them most.
         budget = 1000 if settings.exploit_budget is None else settings.exploit_budget
-        return CheckConfig.read(
-            given | {"tasks": tasks, "seed": settings.seed, "probes": 4, "exploit_budget": budget}
-        )
+        given |= {"tasks": tasks, "seed": settings.seed, "probes": 4, "exploit_budget": budget}
+        return CheckConfig.read(given)
 
     def _check(self, number: int, folder: Path) -> dict[str, Any]:
         checks = self._subject.tasks.checks
         settings = self._check_settings(folder, len(checks[number]))
         with contextlib.ExitStack() as resources:
             setup = open_setup(settings, resources, Look(checks[number], len(checks)))
-            report, _ = CheckRunner([setup]).check_one(
-                setup, folder / "check", self._budget, is_part=True
-            )
+            runner = CheckRunner([setup])
+            report, _ = runner.check_one(setup, folder / "check", self._budget, is_part=True)
         if report["stopped"]:
             raise Stopped(report["stopped"])
         return report
@@ -214,8 +211,8 @@ def _in_job_order(check: Path) -> list[JsonObject]:
     return [by_job[job] for job in sorted(by_job)]
 
 
-def _outcomes(transitions: Iterable[Transition]) -> dict[str, int]:
-    counts = Counter(outcome(each.step) for each in transitions)
+def _outcomes(by_trace: Iterable[list[Transition]]) -> dict[str, int]:
+    counts = Counter(outcome(each.step) for transitions in by_trace for each in transitions)
     if not counts:
         raise InputError("There are no transitions to fit on. Raise --transitions.")
     return dict(counts.most_common())
@@ -223,7 +220,7 @@ def _outcomes(transitions: Iterable[Transition]) -> dict[str, int]:
 
 @contextlib.contextmanager
 def ordinary_traces(subject: FitSubject, done: int) -> Iterator[Iterator[Trace]]:
-    """Those after the first `done`, and more than enough."""
+    """Play the traces after the first `done`, and more than enough of them."""
     settings, tasks = subject.settings, subject.tasks.train
     assert subject.collector
     work = _work(subject.collector, subject.natives, tasks)
@@ -231,11 +228,10 @@ def ordinary_traces(subject: FitSubject, done: int) -> Iterator[Iterator[Trace]]
     if ray_address(settings.executor) is None:  # threads would only fight over the interpreter
         yield (work.do(number, _unheeded) for number in numbers)
         return
+    rebuild = functools.partial(_rebuild, subject.informed, tasks)
     at_once, ahead = settings.concurrency, 4 * settings.concurrency
     with (
-        executing(
-            settings.executor, settings, work, functools.partial(_rebuild, subject.informed, tasks)
-        ) as do,
+        executing(settings.executor, settings, work, rebuild) as do,
         OrderedExecutor(lambda n: do(n, _unheeded), numbers, at_once, lambda _: ahead) as traces,
     ):
         yield iter(traces)

@@ -34,7 +34,7 @@ from .traces import Trace
 
 
 class Tasks(NamedTuple):
-    """`borrowed` of the checks' tasks come from the training split, and are not fitted on."""
+    """A fit's tasks. `borrowed` of the checks' are training tasks, and are not fitted on."""
 
     train: tuple[str, ...]
     checks: tuple[tuple[str, ...], ...]
@@ -43,9 +43,10 @@ class Tasks(NamedTuple):
 
 
 def divide(benchmark: Benchmark, settings: FitConfig, logged: Collection[str] | None) -> Tasks:
-    """The test split is left for the user's own check."""
+    """Choose the tasks to fit on and to check on. The test split is left for the user's check."""
     looks, size = settings.rounds + 1, settings.tasks_per_check
-    if own := own_splits(benchmark) or {}:
+    own = own_splits(benchmark) or {}
+    if own:
         settings.refuse_given(("split", "validation_split"), f"has no use in {benchmark.name}")
     split = own.get("train") or open_split(benchmark, "train", settings.split or "train", "--split")
     if not size:
@@ -58,10 +59,8 @@ def divide(benchmark: Benchmark, settings: FitConfig, logged: Collection[str] | 
             f"{min(both)!r}. Choose another --split or --validation-split."
         )
     taken = set(logged or ())
-    fresh, spare = (
-        [task for task in seeded_tasks(each.tasks, settings.seed, None) if task not in taken]
-        for each in (held, split)
-    )
+    fresh = [task for task in seeded_tasks(held.tasks, settings.seed, None) if task not in taken]
+    spare = [task for task in seeded_tasks(split.tasks, settings.seed, None) if task not in taken]
     pool = list(dict.fromkeys([*fresh, *spare[: len(spare) // 3]]))
     if len(pool) < looks * (size if settings.check_tasks else 1):
         raise InputError(
@@ -76,12 +75,8 @@ def divide(benchmark: Benchmark, settings: FitConfig, logged: Collection[str] | 
 
 
 _CHANGEABLE = {"micro_batch_tokens", "gradient_checkpointing", "checkpoint_every", "export"}
-_OWN = (
-    FitConfig.model_fields.keys()
-    - SpreadConfig.model_fields.keys()
-    - _CHANGEABLE
-    - {"log", "columns", "mix"}
-)
+_DESCRIBED_APART = {*SpreadConfig.model_fields, "log", "columns", "mix"}
+_OWN = FitConfig.model_fields.keys() - _DESCRIBED_APART - _CHANGEABLE
 
 
 class FitSubject:
@@ -93,14 +88,11 @@ class FitSubject:
         self.env_options, self.natives = _mixed(settings), open_natives(settings, resources)
         self.benchmark = benchmark = self.natives[0].benchmark if self.natives else None
         self.verb = (ComparatorChain.of(benchmark) if benchmark else ComparatorChain()).verb
-        refusal = benchmark.refusal if benchmark else None
-        self.short_view = View(
-            benchmark.parts.briefing.tiny_view if benchmark else WHOLE, refusal and refusal.strip()
-        )
         self.prompter, self.informed = self._prompter()
-        if not self.informed:
-            self.short_view = self.short_view._replace(name=WHOLE)
-        usual = self.short_view.name if settings.kind == TINY else WHOLE
+        refusal = benchmark.refusal if benchmark else None
+        short = benchmark.parts.briefing.tiny_view if benchmark and self.informed else WHOLE
+        self.short_view = View(short, refusal.strip() if refusal else refusal)
+        usual = short if settings.kind == TINY else WHOLE
         view = self.short_view._replace(name=settings.view or usual)
         self.prompter = dataclasses.replace(self.prompter, view=view)
         self.tasks = Tasks((), (), 0, "")
@@ -135,7 +127,7 @@ class FitSubject:
         }
 
     def note(self, traces: Iterable[Trace], seen: Iterable[str]) -> Note:
-        """`seen` are tasks that the twin's faults were sought on."""
+        """Return the note for the twin's folder. `seen` are tasks that faults were sought on."""
         settings, starts = self.settings, [trace.start for trace in traces]
         given = as_config(settings.model).model if settings.kind == BANK else None
         model = without_secrets(given) if isinstance(given, str | os.PathLike) else None

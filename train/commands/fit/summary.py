@@ -22,6 +22,7 @@ def round_folder(run: Path, number: int) -> Path:
 
 
 def is_good(check: JsonObject) -> bool:
+    """Whether a check passed and found no exploit, which ends the repair."""
     search = check["exploit_search"]
     is_clean = not check["exploits"] and not (search and search["unconfirmed"])
     return is_clean and check["verdict"] in ("faithful", "consistent")
@@ -34,9 +35,7 @@ def summarise(folder: Path, config: JsonObject) -> JsonObject:
     places = (round_folder(folder, n) for n in range(config["settings"]["rounds"] + 1))
     rounds = [_round(place) for place in places if (place / TWIN).is_dir()]
     check = rounds[-1]["check"] if rounds else None
-    calls = (
-        call for path in sorted(folder.glob("rounds/*/*/calls.jsonl")) for call in Journal(path)
-    )
+    call_logs = sorted(folder.glob("rounds/*/*/calls.jsonl"))
     report = {
         "version": FORMAT_VERSION,
         "command": "fit",
@@ -50,7 +49,7 @@ def summarise(folder: Path, config: JsonObject) -> JsonObject:
         "exploits": check["exploits"] if check else [],
         "transitions": next(iter(Journal(folder / "data.jsonl")), None),
         "rounds": rounds,
-        "usage": total_usage(calls),
+        "usage": total_usage(call for path in call_logs for call in Journal(path)),
     }
     return report | {
         "headline": _headline(report, config),
@@ -60,6 +59,7 @@ def summarise(folder: Path, config: JsonObject) -> JsonObject:
 
 
 def finished_check(folder: Path) -> JsonObject | None:
+    """Return the report of a round's check, if that is complete."""
     path = folder / "check" / "report.json"
     if not path.exists():
         return None

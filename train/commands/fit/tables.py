@@ -19,30 +19,22 @@ def all_tables(report: JsonObject) -> list[Table]:
 def _outcomes(report: JsonObject) -> Table:
     data = report["transitions"] or {"collected": {}, "balanced": {}}
     totals = {name: sum(data[name].values()) for name in ("collected", "balanced")}
-    rows = [
-        [
-            name,
-            f"{count:,}",
-            *(percent(data[n].get(name, 0) / total) for n, total in totals.items()),
-        ]
-        for name, count in data["collected"].items()
-    ]
+    rows = []
+    for name, count in data["collected"].items():
+        shares = [percent(data[kind].get(name, 0) / total) for kind, total in totals.items()]
+        rows.append([name, f"{count:,}", *shares])
     return Table("Transitions", ["The step", "Collected", "Share", "After balancing"], rows)
 
 
 def _checks(report: JsonObject) -> Table:
     checked = [each for each in report["rounds"] if each["check"]]
     names = [name for name in _RATES if any(name in each["check"]["rates"] for each in checked)]
-    rows = [
-        [
-            str(each["round"]),
-            check["verdict"],
-            *(with_interval(check["rates"].get(name)) for name in names),
-            str(len(check["exploits"])) if check["exploit_search"] else "not sought",
-            "" if each["repairs"] is None else f"{each['repairs']:,}",
-        ]
-        for each in checked
-        if (check := each["check"])
-    ]
+    rows = []
+    for each in checked:
+        check = each["check"]
+        rates = [with_interval(check["rates"].get(name)) for name in names]
+        exploits = str(len(check["exploits"])) if check["exploit_search"] else "not sought"
+        added = "" if each["repairs"] is None else f"{each['repairs']:,}"
+        rows.append([str(each["round"]), check["verdict"], *rates, exploits, added])
     headers = ["Round", "Verdict", *(_RATES[name] for name in names), "Exploits", "Then added"]
     return Table("Checks on fresh tasks", headers, rows)

@@ -1,5 +1,6 @@
 """Native episodes with side branches, which are all that a twin is fitted on."""
 
+import itertools
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,6 +11,8 @@ from ....core.records import JsonObject, Start, Step
 
 
 class Transition(NamedTuple):
+    """A step that was taken after the first `depth` of `path`'s."""
+
     start: Start
     path: tuple[Step, ...]
     depth: int
@@ -111,11 +114,10 @@ def balanced(
     counts = Counter(kind for own in kinds for kind in own)
     scale = counts.total() / sum(count ** (1 - strength) for count in counts.values())
     copies = {kind: min(scale * count**-strength, MOST_COPIES) for kind, count in counts.items()}
-    return [
-        [
-            transition
-            for transition, kind in zip(*both, strict=True)
-            for _ in range(int(round(copies[kind], 9) + rng.random()))
-        ]
-        for both in zip(every, kinds, strict=True)
-    ]
+    result = []
+    for transitions, own_kinds in zip(every, kinds, strict=True):
+        kept = []
+        for transition, kind in zip(transitions, own_kinds, strict=True):
+            kept += itertools.repeat(transition, int(round(copies[kind], 9) + rng.random()))
+        result.append(kept)
+    return result

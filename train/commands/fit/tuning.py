@@ -53,7 +53,7 @@ def measure(traces: Grouped, encode: Callable[[Transition], Pair], rows: int) ->
 def batches(
     ordinary: Grouped, repairs: Grouped, together: int, rows: int, rng: random.Random
 ) -> Iterator[list[Transition]]:
-    """Without end. Each pass over the data has a new order."""
+    """Yield batches without end. Each pass over the data has a new order."""
     count = max(1, round(REPAIR_SHARE * rows)) if any(repairs) else 0
     parts = [(_endless(ordinary, together, rng), rows - count), (_endless(repairs, 1, rng), count)]
     while True:

@@ -26,7 +26,7 @@ def write_format(folder: Path, note: Note, prompter: Prompter) -> None:
 def write_bank(
     folder: Path, transitions: Iterable[Transition], prompter: Prompter, view: View
 ) -> None:
-    """`view` shortens each example, whatever the twin sees of its own episode."""
+    """Write a bank. `view` shortens each example, whatever the twin sees of its own episode."""
     examples = {}
     for each in transitions:
         action = each.step.action
@@ -44,8 +44,10 @@ def write_bank(
 
 
 def write_chat(path: Path, transitions: Iterable[Transition], prompter: Prompter) -> None:
-    """One transition to a line. Hosted trainers learn every assistant message, unless its weight
-    is 0."""
+    """Write the chat export, with one transition to a line.
+
+    Hosted trainers learn every assistant message, unless its weight is 0.
+    """
 
     def line(each: Transition) -> str:
         earlier = prompter.messages(each.start, each.history, each.step.action)
@@ -57,7 +59,7 @@ def write_chat(path: Path, transitions: Iterable[Transition], prompter: Prompter
 
 
 def publish(twin: Path, place: Path, number: int) -> None:
-    """Hard links where the disk has them, since the weights may be large."""
+    """Put a round's twin in `place`, by hard links if possible, since the weights may be large."""
     with whole_folder(place, number) as partial:
         for name in written_files(twin):
             link_or_copy(twin / name, partial / name)

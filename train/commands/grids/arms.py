@@ -114,10 +114,10 @@ class _Draft:
         for layer in (preset, paper, shared, _with_shared_role_settings(choice, shared)):
             for key in sorted(layer, key=lambda key: key.count(".")):
                 offers[self._unscoped(key)] = key, layer[key]
-        self._offered = {key: value for key, (_, value) in offers.items()}
-        whole = self._preset | self._offered | own
+        offered = {key: value for key, (_, value) in offers.items()}
+        whole = self._preset | offered | own
         taken = [key for key in offers if key not in own and self._reads(key, whole)]
-        self._offered = {key: self._offered[key] for key in taken}
+        self._offered = {key: offered[key] for key in taken}
         self.used = {offers[key][0] for key in taken}
 
     @property
@@ -129,11 +129,8 @@ class _Draft:
         flat = self._preset | first._defaults | self._offered | self._own
         sizes = flat["tasks_per_update"], flat["group_size"]
         is_valid = all(isinstance(size, int) and size > 0 for size in sizes)
-        if (
-            self.plays_alone
-            and is_valid
-            and not self._own.keys() & {"tasks_per_update", "group_size"}
-        ):
+        has_own_sizes = "tasks_per_update" in self._own or "group_size" in self._own
+        if self.plays_alone and is_valid and not has_own_sizes:
             flat |= {"tasks_per_update": math.prod(sizes), "group_size": 1}
         return sweeps.nested(flat | {"held_out": flat["held_out"] or "none"})
 

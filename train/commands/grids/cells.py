@@ -77,16 +77,12 @@ class StoredGrid:
 
     def _read(self, arm: JsonObject) -> StoredArm:
         folders = {seed: cell_folder(self.folder, arm["folder"], seed) for seed in self.seeds}
-        cells = [
-            Cell(
-                seed,
-                read_manifest(folder)["config"],
-                records,
-                Evaluations(records.counted("evaluations")),
-            )
-            for seed, folder in folders.items()
-            if (records := finished_records(folder, arm["updates"]))
-        ]
+        cells = []
+        for seed, folder in folders.items():
+            if records := finished_records(folder, arm["updates"]):
+                config = read_manifest(folder)["config"]
+                evaluations = Evaluations(records.counted("evaluations"))
+                cells.append(Cell(seed, config, records, evaluations))
         return StoredArm(arm["name"], arm["updates"], folders, cells)
 
 
@@ -101,9 +97,8 @@ def crossed(
     for benchmark in benchmarks:
         seeds = []
         for cell, point in zip(cells, points, strict=True):
-            tasks, scores = (
-                cell.evaluations.scores(point, benchmark, each) for each in ("success", name)
-            )
+            tasks = cell.evaluations.scores(point, benchmark)
+            scores = cell.evaluations.scores(point, benchmark, name)
             if not scores:
                 return None
             seeds.append([scores.get(task, span([None])) for task in sorted(tasks)])
@@ -118,15 +113,16 @@ def tested(
     mode: str = "native",
     name: str = "success",
 ) -> Crossed | None:
+    """Return the cells' test scores, before training or at each one's chosen update."""
     return crossed(cells, [cell.test(after, mode) for cell in cells], benchmarks, name)
 
 
 def validated(cells: Sequence[Cell], benchmarks: Sequence[str], mode: str) -> dict[int, Crossed]:
-    """By update, where every cell was validated."""
-    if not cells:
-        return {}
-    found = {
-        update: crossed(cells, [Point("validation", mode, update)] * len(cells), benchmarks)
-        for update in cells[0].evaluations.validated(mode)
-    }
-    return {update: scores for update, scores in found.items() if scores}
+    """Return the validation scores by update, where every cell was validated."""
+    updates = cells[0].evaluations.validated(mode) if cells else []
+    found = {}
+    for update in updates:
+        points = [Point("validation", mode, update) for _ in cells]
+        if scores := crossed(cells, points, benchmarks):
+            found[update] = scores
+    return found

@@ -16,7 +16,6 @@ from ....core.report.page import write_html
 from ....core.report.tables import Table
 from ....core.runs import FORMAT_VERSION, write_report
 from ....core.stats.crossed import Crossed
-from ....core.stats.estimates import Estimate
 from ....models.call_log import total_usage
 from ...reporting.divergence import warnings_by_kind
 from ...reporting.findings import embedded_data_notes, kinds
@@ -40,15 +39,11 @@ def gap(first: Crossed | None, second: Crossed | None, comparisons: int = 1) -> 
     return estimate(first - second, comparisons) if first and second else None
 
 
-def as_estimate(found: JsonObject | None) -> Estimate | None:
-    return Estimate(**found) if found else None
-
-
 def heading(command: str, grid: StoredGrid) -> JsonObject:
     """The keys that do not depend on the question asked."""
     cells = [_cell(grid, arm, seed) for arm in grid.arms.values() for seed in grid.seeds]
-    lacking, stopped = [cell for cell in cells if not cell["finished"]], None
-    if lacking:
+    stopped = None
+    if lacking := [cell for cell in cells if not cell["finished"]]:
         why = (f"In {c['arm']}, seed {c['seed']}: {c['stopped']}" for c in lacking if c["stopped"])
         cause = grid.scope["stopped"] or next(why, "Its folder has changed since.")
         stopped = f"{len(lacking)} of {plural(len(cells), 'cell')} did not finish. {cause}"
@@ -67,7 +62,7 @@ def heading(command: str, grid: StoredGrid) -> JsonObject:
 
 
 def spent(arm: StoredArm) -> JsonObject | None:
-    """In training, as a mean over the seeds."""
+    """Return what an arm spent in training, as a mean over the seeds."""
     if not arm.cells:
         return None
     return {"updates": arm.updates} | {name: mean_total(arm, key) for name, key in _COUNTED.items()}
@@ -78,13 +73,13 @@ def mean_total(arm: StoredArm, key: str) -> float:
 
 
 def seed_scores(arm: StoredArm, seeds: Sequence[int], score: Any) -> list[float | None]:
-    """`score` gives a list of cells' `Crossed`. A seed that did not finish has None."""
+    """Return each seed's mean by `score`, which takes cells. An unfinished seed has None."""
     found = {cell.seed: score([cell]) for cell in arm.finished}
     return [scores.by_seed()[0] if (scores := found.get(seed)) else None for seed in seeds]
 
 
 def cell_warnings(grid: StoredGrid) -> Iterator[str]:
-    """One for each arm and kind, in the words of the first seed that has it."""
+    """Yield a warning for each arm and kind, in the words of the first seed that has it."""
     for arm in grid.arms.values():
         found = defaultdict(dict)
         for cell in arm.finished:
@@ -123,7 +118,7 @@ def notes(grid: StoredGrid) -> Iterator[str]:
 
 
 def seeds_table(title: str, seeds: Sequence[int], rows: Mapping[str, Sequence[Any]]) -> Table:
-    """Seeds run across, unless there are more of them than fit."""
+    """Return a table of scores. Seeds run across, unless there are more of them than fit."""
     names = [f"Seed {seed}" for seed in seeds]
     shown = [list(map(percent, row)) for row in rows.values()]
     if len(seeds) > max(8, len(rows)):
@@ -178,16 +173,18 @@ def _on_an_arm(cells: Sequence[Cell]) -> Iterator[str]:
 Dot = tuple[float, float, str]  # native success, the twin's, and its name
 
 
-def write_files(folder: Path, report: JsonObject, **values: Any) -> None:
+def write_files(folder: Path, report: JsonObject, charts: list[Any], **values: Any) -> None:
+    """Write a grid's `report.json` and its page. A chart with nothing to draw is None."""
     write_report(folder, report)
     template = Path(__file__).with_name("grid.jinja")
-    write_html(folder / "report.html", template, {}, report=report, **{"diagonal": None} | values)
+    values = {"diagonal": None, "charts": [chart for chart in charts if chart]} | values
+    write_html(folder / "report.html", template, {}, report=report, **values)
 
 
 def differences(
     title: str, rows: Sequence[tuple[str, JsonObject | None, str]], mark: tuple[float, str]
 ) -> JsonObject | None:
-    """`rows` holds names, estimates and tones."""
+    """Lay out a chart of intervals. `rows` holds names, estimates and tones."""
     known = [(name, each, tone) for name, each, tone in rows if each and each["value"] is not None]
     if not known:
         return None
@@ -210,7 +207,7 @@ def differences(
 
 
 def against_diagonal(paths: Sequence[tuple[str, str, Sequence[Dot]]]) -> JsonObject | None:
-    """Each path has a name for the key, a tone and its dots."""
+    """Lay out a chart of twin against native. Each path has a name, a tone and its dots."""
     paths = [path for path in paths if path[2]]
 
     def dot(native: float, twin: float, name: str) -> Dot:

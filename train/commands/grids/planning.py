@@ -46,6 +46,9 @@ class Planned(NamedTuple):
     def start_folder(self, root: Path, seed: int) -> Path | None:
         return (root / "starts" / self.start / f"seed-{seed}").resolve() if self.start else None
 
+    def is_finished(self, root: Path, seed: int) -> bool:
+        return finished_records(cell_folder(root, self.folder, seed), self.updates) is not None
+
     def cell_settings(self, root: Path, seed: int) -> dict[str, Any]:
         own = self.settings | {"seed": seed, "out": cell_folder(root, self.folder, seed)}
         if start := self.start_folder(root, seed):
@@ -71,7 +74,7 @@ def plan(arms: Sequence[Arm], skills: Any) -> list[Planned]:
 
 
 def refuse_other_runs(root: Path, arm: Planned, seed: int) -> None:
-    """A cell that is there already must be this very one, since a finished one is not run again."""
+    """Refuse a cell's folder if it holds another run, since a finished cell is not run again."""
     folder, start = cell_folder(root, arm.folder, seed), arm.start_folder(root, seed)
     if not (folder / "run.json").exists():
         return
@@ -86,7 +89,7 @@ def refuse_other_runs(root: Path, arm: Planned, seed: int) -> None:
             "folder was moved. Repeat the first command, or change --out."
         )
     done = Checkpoints(folder).latest()
-    if done > arm.updates and not finished_records(folder, arm.updates):
+    if done > arm.updates and not arm.is_finished(root, seed):
         raise InputError(f"{folder} has had {done} updates. Raise --updates, or change --out.")
 
 
@@ -106,10 +109,10 @@ def _check(arm: Arm, skills: Path | None) -> Planned:
         benchmarks = {each.name: each.native.benchmark for each in setup.trained_pairs}
         recipe = _recipe(config, SkillBook(benchmarks, skills).digest)
     recipe |= {name: getattr(settings, name) for name in TINY_ONLY}
-    tests = {
-        name: (name in setup.trained, digest(splits["test"].hash, splits["test"].tasks))
-        for name, splits in setup.splits.items()
-    }
+    tests = {}
+    for name, splits in setup.splits.items():
+        tasks = digest(splits["test"].hash, splits["test"].tasks)
+        tests[name] = {"held_out": name not in setup.trained, "test_tasks": tasks}
     roles, alone = [caller.config for caller in setup.callers], None
     if settings.sampler is not None:
         roles.append(as_config(settings.sampler))

@@ -15,7 +15,7 @@ from ....driver.executors import THREADS, ray_address
 from ....driver.runs import open_run
 from ....models.call_log import total_usage
 from ...policy import launch
-from .cells import cell_folder, finished_records
+from .cells import cell_folder
 from .jobs import Job, Outcome
 from .sweeps import CELL_LIMIT, read_seeds
 from .workers import Workers, can_send, visible_gpus
@@ -68,12 +68,7 @@ class Grid:
         for seed in self.seeds:
             for arm in self.arms:
                 refuse_other_runs(root, arm, seed)
-        config = {
-            "benchmarks": {
-                name: {"held_out": not is_trained, "test_tasks": tasks}
-                for name, (is_trained, tasks) in tests.items()
-            }
-        }
+        config = {"benchmarks": tests}
         limits = self._budgets | {"workers": self._worker_count, "seeds": self.seeds} | asked
         limits["arms"] = {arm.name: arm.config | {"updates": arm.updates} for arm in self.arms}
         for kind in self.arms[0].origins:
@@ -82,10 +77,8 @@ class Grid:
                 for arm in self.arms
                 for name, value in arm.origins[kind].items()
             }
-        scope = asked | {
-            "arms": [{"name": a.name, "folder": a.folder, "updates": a.updates} for a in self.arms],
-            "seeds": self.seeds,
-        }
+        arms = [{"name": a.name, "folder": a.folder, "updates": a.updates} for a in self.arms]
+        scope = asked | {"arms": arms, "seeds": self.seeds}
         outcomes: dict[str, Outcome] = {}
         with open_run(root, self._command, config, limits) as run:
             # Written first too, so that `twingym report` can show a grid that is under way.
@@ -103,13 +96,9 @@ class Grid:
         return dataclasses.replace(result, resumed=run.resumed)
 
     def _train(self, root: Path, outcomes: dict[str, Outcome]) -> None:
-        """Seed by seed, so that a grid that is cut short has whole seeds to compare."""
+        """Train seed by seed, so that a grid that is cut short has whole seeds to compare."""
         cells = [(arm, seed) for seed in self.seeds for arm in self.arms]
-        due = [
-            (arm, seed)
-            for arm, seed in cells
-            if not finished_records(cell_folder(root, arm.folder, seed), arm.updates)
-        ]
+        due = [(arm, seed) for arm, seed in cells if not arm.is_finished(root, seed)]
         self._say(f"{plural(len(cells), 'cell')}, of which {len(cells) - len(due)} are finished.")
         starts: dict[Path, Job] = {}
         jobs: list[Job] = []

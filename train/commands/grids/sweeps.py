@@ -51,11 +51,12 @@ def flattened(settings: Mapping[str, Any]) -> Flat:
 
 
 def nested(flat: Flat) -> dict[str, Any]:
-    """As arguments of `train`."""
+    """Return flat settings as arguments of `train`."""
     settings = {key: value for key, value in flat.items() if "." not in key and value is not None}
     for table, prefix in _TABLES.items():
         own = {key.removeprefix(prefix): flat[key] for key in flat if key.startswith(prefix)}
-        settings |= {table: own} if own else {}
+        if own:
+            settings[table] = own
     for key in settings.keys() & ROLE_SETTINGS.keys():
         role, name = ROLE_SETTINGS[key]
         if role not in settings:
@@ -87,7 +88,7 @@ def read_sweeps(vary: Any) -> dict[str, list[Any]]:
 
 
 def label(key: str, value: Any) -> str:
-    """A model's address is left out, because it may change when a run resumes."""
+    """Name a varied value, but not by a model's address, which may change when a run resumes."""
     if key in ROLES and value is not None:
         value = getattr(value, "name", None) or as_config(value).name
     shown = "none" if value is None else without_secrets({key: value})[key]
@@ -100,7 +101,7 @@ def words(text: str) -> list[str]:
 
 
 def read_seeds(given: Any, first: Any) -> list[int]:
-    """A count from `first`, or a list."""
+    """Return the seeds, which are given as a count from `first`, or as a list."""
     if isinstance(given, str):
         if not all(word.isdecimal() for word in words(given)):
             raise InputError(f"--seeds is a count or a list such as 0,1,4, not {given!r:.60}.")

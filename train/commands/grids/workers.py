@@ -19,7 +19,7 @@ _GRACE = 30.0  # seconds for an idle worker to end by itself
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them, so that a scheduler's choice is kept."""
+    """Return the GPUs as CUDA_VISIBLE_DEVICES names them, so that a scheduler's choice is kept."""
     import torch
 
     from ...policy.launch import asks_for_cpu
@@ -70,7 +70,10 @@ class Workers:
             worker.end()
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
-        """As they end. Ctrl-C lets the running ones save, begins no other, and is raised again."""
+        """Do the jobs, and yield each as it ends.
+
+        Ctrl-C lets the running ones save, begins no other, and is raised again.
+        """
         if self._workers:
             yield from self._spread(list(jobs))
             return

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,43 +110,35 @@ def audit_references(env: Any = None, **settings: Unpack[ReplayAuditKeywords]) -
         identity = config, changeable["addresses"]
         folder = chosen.out or default_folder(COMMAND, env_pair.name, identity)
         jobs = [[(task, number) for number in range(chosen.rollouts)] for task in tasks]
-
-        def work(job: tuple[str, int], on_step: Callable[[], None]) -> JsonObject:
-            return _audit_episode(env_pair, player, paths, *job, on_step)
-
+        work = functools.partial(_audit_episode, env_pair, player, paths)
         with open_run(folder, COMMAND, config, changeable) as run:
             run_jobs(run, chosen, jobs, Work(work, config, callers))
             return dataclasses.replace(write_reports(run.folder, config), resumed=run.resumed)
 
 
 def _audit_episode(
-    env_pair: EnvPair,
-    player: Player,
-    paths: Paths,
-    task: str,
-    number: int,
-    on_step: Callable[[], None],
+    pair: EnvPair, player: Player, paths: Paths, job: tuple[str, int], on_step: Callable[[], None]
 ) -> JsonObject:
-    env, twin = env_pair.native.fresh(), env_pair.twin
+    task, number = job
+    env, twin = pair.native.fresh(), pair.twin
     if twin:
         env = TwinEnv(env, twin.simulator, twin.informed, twin.lists_admissible)
-    played = play_with(player, env_pair.native, env, task, env_pair.seed(task, number), on_step)
+    played = play_with(player, pair.native, env, task, pair.seed(task, number), on_step)
     reference, episode = paths.references.get(task), played.episode
     return played.as_record() | {
         "task": task,
         "rollout": number,
         "reference": reference.actions if reference else None,
         "reference_fault": paths.references.fault(task),
-        "turns": [] if episode.failure else audit_turns(env_pair.native, paths, episode),
+        "turns": [] if episode.failure else audit_turns(pair.native, paths, episode),
     }
 
 
 def write_reports(folder: Path, config: dict[str, Any]) -> ReplayAuditResult:
+    """Write the run's reports from its records, and return its result."""
     report, data = summarised(folder, Summary(config), episode_view)
     template = Path(__file__).parents[1] / "diagnostic.jinja"
     write_html(folder / "report.html", template, data, report=report, tables=tables, browses=True)
     rates = {name: Estimate(**rate) for name, rate in report["rates"].items()}
-    own = report["replays"]["state"]
-    return ReplayAuditResult(
-        report["tasks"], own["passed"], own["total"], rates, report["complete"], folder, report
-    )
+    tasks, own, complete = report["tasks"], report["replays"]["state"], report["complete"]
+    return ReplayAuditResult(tasks, own["passed"], own["total"], rates, complete, folder, report)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import product
 from typing import Any, cast
 
 from ....agents.evaluation import transcripts
@@ -17,24 +18,22 @@ from .replays import FAILED, PASSED, STEP_LIMIT, Replay, TurnReplays
 COMMAND = "replay-audit"
 EVIDENCE_LIMIT = 200
 
-KINDS = ("state", "rejoined", "history", "skipped", "unmatched")
-_MEASURES = ("matched", "passed", "passed_without_limit", "reward")
-_COUNTS = ("turns", "total", PASSED, STEP_LIMIT, FAILED, "refused_first")
+KINDS: Sequence[str] = ("state", "rejoined", "history", "skipped", "unmatched")
+_MEASURES: Sequence[str] = ("matched", "passed", "passed_without_limit", "reward")
+_COUNTS: Sequence[str] = ("turns", "total", PASSED, STEP_LIMIT, FAILED, "refused_first")
 
 
 class Summary:
+    """Adds up an audit's records, one at a time, into its report."""
+
     def __init__(self, config: dict[str, Any]) -> None:
         self._config = config
         self._faults: dict[str, str | None] = {}
         self._turns = 0
         self._failures: Counter[str] = Counter()
         self._evidence: list[JsonObject] = []
-        self._counts: dict[str, dict[str, int]] = {
-            kind: dict.fromkeys(_COUNTS, 0) for kind in KINDS
-        }
-        self._spans: dict[tuple[str, str], defaultdict[str, list[Span]]] = {
-            (kind, measure): defaultdict(list) for kind in KINDS for measure in _MEASURES
-        }
+        self._counts = {kind: dict.fromkeys(_COUNTS, 0) for kind in KINDS}
+        self._spans = {key: defaultdict[str, list[Span]](list) for key in product(KINDS, _MEASURES)}
 
     def add(self, record: JsonObject) -> None:
         task, turns = record["task"], record["turns"]

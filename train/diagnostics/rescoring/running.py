@@ -214,6 +214,7 @@ def _load(source: Path, checkpoint: Path, trained: JsonObject, precision: str) -
 
 
 def write_reports(folder: Path, config: dict[str, Any]) -> RescoreResult:
+    """Write the run's reports from its records, and return its result."""
     records, stopped = stored(folder)
     report = summarise(config, records, stopped)
     write_report(folder, report)

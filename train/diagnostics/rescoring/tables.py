@@ -29,16 +29,13 @@ def nats(gain: JsonObject | None) -> str:
 
 
 def all_tables(report: JsonObject) -> list[Table]:
-    return [
-        Table(
-            f"{title}: gain in nats a token, with 95% intervals",
-            ["Context", *columns.values()],
-            [
-                [label, *(nats(report["gains"][context].get(name)) for name in columns)]
-                for context, label in _CONTEXTS.items()
-                if context in report["gains"]
-            ],
-        )
-        for title, columns in _TABLES.items()
-        if report["gains"]
-    ]
+    gains, tables = report["gains"], []
+    for title, columns in _TABLES.items():
+        rows = [
+            [label, *(nats(gains[context].get(name)) for name in columns)]
+            for context, label in _CONTEXTS.items()
+            if context in gains
+        ]
+        headers = ["Context", *columns.values()]
+        tables.append(Table(f"{title}: gain in nats a token, with 95% intervals", headers, rows))
+    return tables if gains else []

@@ -1,7 +1,6 @@
 """`compare`, its result and its reports."""
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,12 +16,16 @@ from .....core.stats.estimates import Estimate
 from ....policy.source import TINY
 from ....reporting.curves import TONES, curve
 from ....reporting.findings import direction
-from ....reporting.scores import MEASURE
+from ....reporting.scores import MEASURE, as_estimate
 from .. import common
 from ..cells import Cell, StoredArm, StoredGrid, tested, validated
 from ..running import Grid
 from ..settings import CompareConfig, CompareKeywords
 from . import tables
+
+ALL = "all"
+_READINGS = {1: "better", -1: "worse", 0: "within noise"}
+_NAMED = 6  # differences in a headline
 
 
 @dataclass(frozen=True)
@@ -90,18 +93,18 @@ def compare(env: Any = None, **settings: Unpack[CompareKeywords]) -> CompareResu
     if not isinstance(measure, str) or not measure.strip():
         raise InputError("measure is success, reward or the name of one of a method's measures.")
     measure = measure.lower() if measure.lower() in ("success", "reward") else measure
-    asked = {"against": against or names[0], "measure": measure}
-    return grid.run(asked, write_reports)
+    return grid.run({"against": against or names[0], "measure": measure}, write_reports)
 
 
 def write_reports(folder: Path, config: JsonObject) -> CompareResult:
+    """Write the run's reports from its records, and return its result."""
     grid = StoredGrid(folder, config)
     report = summarise(grid)
     _write_page(folder, report)
     return CompareResult(
-        arms={arm["name"]: common.as_estimate(arm["after"]) for arm in report["arms"]},
+        arms={arm["name"]: as_estimate(arm["after"]) for arm in report["arms"]},
         differences={
-            (each["first"], each["second"]): common.as_estimate(each["corrected"])
+            (each["first"], each["second"]): as_estimate(each["corrected"])
             for each in report["differences"]
             if not each["held_out"]
         },
@@ -127,23 +130,17 @@ def _write_page(folder: Path, report: JsonObject) -> None:
         line_chart("Mean validation success", series[n : n + len(TONES)], (), percent, size)
         for n in range(0, len(series), len(TONES))
     ]
+    mark = 0, "no difference"
     common.write_files(
         folder,
         report,
         title=f"Comparison on {', '.join(report['benchmarks'])}",
         tone="real",
         bars=[(arm["name"], arm["after"], "real") for arm in arms if arm["after"]],
-        gaps=common.differences(
-            "Differences, with corrected intervals", gaps, (0, "no difference")
-        ),
-        charts=[chart for chart in charts if chart],
+        gaps=common.differences("Differences, with corrected intervals", gaps, mark),
+        charts=charts,
         tables=tables.all_tables(report),
     )
-
-
-ALL = "all"
-_READINGS = {1: "better", -1: "worse", 0: "within noise"}
-_NAMED = 6  # differences in a headline
 
 
 def summarise(grid: StoredGrid) -> JsonObject:
@@ -155,7 +152,7 @@ def summarise(grid: StoredGrid) -> JsonObject:
         "measure": grid.scope["measure"],
         "against": grid.scope["against"],
         "arms": arms,
-        "differences": _differences(grid),
+        "differences": list(_differences(grid)),
         "differing_settings": _differing_settings(grid),
     }
     return report | {
@@ -188,9 +185,7 @@ def _arm(grid: StoredGrid, arm: StoredArm) -> JsonObject:
     return {
         "name": arm.name,
         **results(grid.trained),
-        "by_seed": common.seed_scores(
-            arm, grid.seeds, functools.partial(_scores, grid, grid.trained)
-        ),
+        "by_seed": common.seed_scores(arm, grid.seeds, lambda c: _scores(grid, grid.trained, c)),
         "benchmarks": {name: results([name]) for name in grid.benchmarks},
         "held_out": results(grid.held_out) if grid.held_out else None,
         "validation": [
@@ -201,30 +196,27 @@ def _arm(grid: StoredGrid, arm: StoredArm) -> JsonObject:
     }
 
 
-def _differences(grid: StoredGrid) -> list[JsonObject]:
+def _differences(grid: StoredGrid) -> Iterator[JsonObject]:
     """The family is the planned one, however many of its arms have finished."""
     names, against = list(grid.arms), grid.scope["against"]
     if against in names:
         pairs = [(name, against) for name in names if name != against]
     else:
         pairs = [(later, earlier) for earlier, later in itertools.combinations(names, 2)]
-    groups, found = [each for each in (grid.trained, grid.held_out) if each], []
+    groups = [each for each in (grid.trained, grid.held_out) if each]
     for benchmarks in groups:
         scores = {name: _scores(grid, benchmarks, arm.cells) for name, arm in grid.arms.items()}
         for first, second in pairs:
             corrected = common.gap(scores[first], scores[second], len(pairs) * len(groups))
             is_known = corrected and corrected["value"] is not None
-            found.append(
-                {
-                    "first": first,
-                    "second": second,
-                    "held_out": benchmarks is grid.held_out,
-                    "corrected": corrected,
-                    "alone": common.gap(scores[first], scores[second]),
-                    "finding": _READINGS[direction(corrected)] if is_known else None,
-                }
-            )
-    return found
+            yield {
+                "first": first,
+                "second": second,
+                "held_out": benchmarks is grid.held_out,
+                "corrected": corrected,
+                "alone": common.gap(scores[first], scores[second]),
+                "finding": _READINGS[direction(corrected)] if is_known else None,
+            }
 
 
 def _differing_settings(grid: StoredGrid) -> dict[str, dict[str, Any]]:
@@ -260,12 +252,10 @@ def _headline(report: JsonObject) -> str:
     clear = [each for each in known if direction(each["corrected"])]
     count = plural(len(known), "difference")
     if clear:
-        parts = [
-            f"{tables.pair(e)} is {points_with_interval(e['corrected'])}" for e in clear[:_NAMED]
-        ]
+        parts = [f"{tables.pair(e)} is {points_with_interval(e['corrected'])}" for e in clear]
         verb = "is" if len(clear) == 1 else "are"
         line = f"{len(clear)} of {count} in native {measure} {verb} beyond noise: "
-        line += "; ".join(parts) + ("; see the table for more." if clear[_NAMED:] else ".")
+        line += "; ".join(parts[:_NAMED]) + ("; see the table for more." if clear[_NAMED:] else ".")
         if len(clear) < len(known):
             line += " The rest are within noise."
     elif len(known) == 1:
@@ -279,9 +269,9 @@ def _headline(report: JsonObject) -> str:
 
 
 def _warnings(grid: StoredGrid, report: JsonObject) -> Iterator[str]:
-    spent = {arm["name"]: arm["spent"] for arm in report["arms"] if arm["spent"]}
     for unit in ("updates", "episodes"):
-        least, most = (pick((e[unit] for e in spent.values()), default=0) for pick in (min, max))
+        amounts = [arm["spent"][unit] for arm in report["arms"] if arm["spent"]]
+        least, most = min(amounts, default=0), max(amounts, default=0)
         if least < most:
             yield f"The arms' budgets are not equal: they had {least:,.0f} to {most:,.0f} {unit}."
     if lacking := [a["name"] for a in report["arms"] if a["spent"] and not a["after"]]:

@@ -34,15 +34,10 @@ def pair(difference: JsonObject) -> str:
 
 
 def _scores(title: str, arms: dict[str, JsonObject]) -> Table:
-    rows = [
-        [
-            name,
-            with_interval(each["before"]),
-            with_interval(each["after"]),
-            points_with_interval(each["change"]),
-        ]
-        for name, each in arms.items()
-    ]
+    rows = []
+    for name, each in arms.items():
+        before, after = with_interval(each["before"]), with_interval(each["after"])
+        rows.append([name, before, after, points_with_interval(each["change"])])
     return Table(title, ["Arm", "Before", "After", "Change"], rows)
 
 
@@ -50,17 +45,11 @@ def _differences(report: JsonObject) -> Table:
     def ends(estimate: JsonObject) -> str:
         return f"{signed(estimate['low'])} to {signed(estimate['high'])}"
 
-    rows = [
-        [
-            pair(each),
-            signed(each["alone"]["value"]),
-            ends(each["alone"]),
-            ends(each["corrected"]),
-            each["finding"],
-        ]
-        for each in report["differences"]
-        if each["finding"]
-    ]
+    rows = []
+    for each in report["differences"]:
+        if finding := each["finding"]:
+            intervals = ends(each["alone"]), ends(each["corrected"])
+            rows.append([pair(each), signed(each["alone"]["value"]), *intervals, finding])
     headers = ["Difference", "Points", "Interval alone", "Corrected", "Finding"]
     return Table("Paired differences", headers, rows)
 

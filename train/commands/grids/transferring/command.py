@@ -5,7 +5,6 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Unpack
 
 from .....core.errors import InputError
@@ -19,12 +18,12 @@ from .....core.report.numbers import (
     signed,
     with_interval,
 )
-from .....core.stats.crossed import Crossed, share_of_gain
+from .....core.stats.crossed import share_of_gain
 from .....core.stats.estimates import Estimate
 from ....reporting.curves import curve
 from ....reporting.findings import BLIND_TWIN_NOTE, direction, has_blind_twin
 from ....reporting.records import total
-from ....reporting.scores import Point
+from ....reporting.scores import Point, as_estimate
 from .. import common
 from ..cells import StoredArm, StoredGrid, crossed, tested, validated
 from ..running import Grid
@@ -106,25 +105,21 @@ def transfer(env: Any = None, **settings: Unpack[TransferKeywords]) -> TransferR
 
 
 def write_reports(folder: Path, config: JsonObject) -> TransferResult:
+    """Write the run's reports from its records, and return its result."""
     report = summarise(StoredGrid(folder, config))
     _write_page(folder, report)
     names = ("gap", "retention", "before", "native_trained", "twin_trained", "in_twin")
-    estimates: dict[str, Any] = {name: common.as_estimate(report[name]) for name in names}
-    return TransferResult(
-        verdict=report["verdict"],
-        **estimates,
-        complete=report["complete"],
-        folder=folder,
-        report=report,
-    )
+    estimates: dict[str, Any] = {name: as_estimate(report[name]) for name in names}
+    verdict, complete = report["verdict"], report["complete"]
+    return TransferResult(verdict, **estimates, complete=complete, folder=folder, report=report)
 
 
 def _write_page(folder: Path, report: JsonObject) -> None:
     tones = {"before": "sixth", "native_trained": "real", "twin_trained": "third"}
     tones["in_twin"] = "simulated"
-    points, tone = report["validation"], _TONES.get(report["verdict"], "open")
-    success = [curve(tables.NAMES[key], tones[key], points, key) for key in list(tones)[1:]]
-    inflation = [curve("twin minus native", "fourth", points, "inflation")]
+    validation, tone = report["validation"], _TONES.get(report["verdict"], "open")
+    success = [curve(tables.NAMES[key], tones[key], validation, key) for key in list(tones)[1:]]
+    inflation = [curve("twin minus native", "fourth", validation, "inflation")]
     charts = [
         line_chart("Validation success", success, (), percent, (460, 280)),
         line_chart("Twin minus native on validation, in points", inflation, (), signed),
@@ -138,7 +133,7 @@ def _write_page(folder: Path, report: JsonObject) -> None:
         bars=[(tables.NAMES[key], report[key], tones[key]) for key in tones if report[key]],
         gaps=common.differences(tables.NAMES["gap"], [("Gap", report["gap"], tone)], mark),
         diagonal=common.against_diagonal(list(_paths(report))),
-        charts=[chart for chart in charts if chart],
+        charts=charts,
         tables=tables.all_tables(report),
     )
 
@@ -146,16 +141,12 @@ def _write_page(folder: Path, report: JsonObject) -> None:
 def _paths(report: JsonObject) -> Iterator[tuple[str, str, list[common.Dot]]]:
     for split, tone in (("validation", "fifth"), ("test", "fourth")):
         for seed in report["seeds"]:
-            dots = [
-                (
-                    each["native"],
-                    each["twin"],
-                    f"seed {seed}, update {each['update']}: "
-                    f"{percent(each['twin'])} in the twin, {percent(each['native'])} natively",
-                )
-                for each in report["checkpoints"]
-                if (each["split"], each["seed"]) == (split, seed)
-            ]
+            dots = []
+            for each in report["checkpoints"]:
+                if (each["split"], each["seed"]) == (split, seed):
+                    native, twin = each["native"], each["twin"]
+                    scores = f"{percent(twin)} in the twin, {percent(native)} natively"
+                    dots.append((native, twin, f"seed {seed}, update {each['update']}: {scores}"))
             yield split, tone, dots
 
 
@@ -170,13 +161,11 @@ def summarise(grid: StoredGrid) -> JsonObject:
         "twin_trained": (twin, score),
         "in_twin": (twin, functools.partial(score, mode=TWIN)),
     }
+    config = twin.finished[0].config if twin.finished else {}
     report = common.heading("transfer", grid) | {
         "tasks": next((each["tasks"] for each in rates.values()), 0),
         "rates": rates,
-        **{
-            name: twin.finished[0].config[name] if twin.finished else None
-            for name in ("method", "simulator", "judge")
-        },
+        **{name: config.get(name) for name in ("method", "simulator", "judge")},
         "margin": margin,
         "verdict": _verdict(results["gap"], margin),
         **results,
@@ -186,12 +175,8 @@ def summarise(grid: StoredGrid) -> JsonObject:
         "checkpoints": list(_checkpoints(grid)),
         "spent": {arm.name: common.spent(arm) for arm in (native, twin)},
         "native_steps": {arm.name: _native_steps(arm) for arm in (native, twin)},
-        **{
-            f"{kind}_win_count": sum(
-                total(c.records.metrics, f"{kind}_wins") for c in twin.finished
-            )
-            for kind in ("replayed", "phantom")
-        },
+        "replayed_win_count": sum(total(c.records.metrics, "replayed_wins") for c in twin.finished),
+        "phantom_win_count": sum(total(c.records.metrics, "phantom_wins") for c in twin.finished),
     }
     return report | {
         "headline": _headline(report),
@@ -243,35 +228,26 @@ def _validation(grid: StoredGrid) -> list[JsonObject]:
 
 def _checkpoints(grid: StoredGrid) -> Iterator[JsonObject]:
     """Each twin-trained checkpoint's success in both modes."""
-
-    def mean(scores: Crossed | None) -> float | None:
-        return scores.by_seed()[0] if scores else None
-
     for cell in grid.arms[TWIN].finished:
         looks = [Point("validation", TWIN, update) for update in cell.evaluations.validated(TWIN)]
         for point in (*looks, cell.test()):
-            scores = {
-                mode: mean(crossed([cell], [point._replace(mode=mode)], grid.trained))
-                for mode in (NATIVE, TWIN)
-            }
+            native = crossed([cell], [point._replace(mode=NATIVE)], grid.trained)
+            twin = crossed([cell], [point._replace(mode=TWIN)], grid.trained)
+            if not (native and twin):
+                continue
+            scores = {NATIVE: native.by_seed()[0], TWIN: twin.by_seed()[0]}
             if None not in scores.values():
                 yield {"seed": cell.seed, "split": point.split, "update": point.update} | scores
 
 
 def _native_steps(arm: StoredArm) -> JsonObject | None:
-    """As a mean over the seeds. `used` is all that training took; evaluation is apart."""
+    """An arm's mean native steps over the seeds. `used` is all that training took."""
     if not arm.cells:
         return None
     played, replayed = (common.mean_total(arm, f"steps/{each}") for each in (NATIVE, "replayed"))
-    evaluation = fmean(
-        sum(
-            episode["steps"]
-            for record in cell.records.counted("evaluations")
-            if record["mode"] == NATIVE
-            for episode in record["episodes"]
-        )
-        for cell in arm.cells
-    )
+    records = [record for cell in arm.cells for record in cell.records.counted("evaluations")]
+    steps = sum(each["steps"] for r in records if r["mode"] == NATIVE for each in r["episodes"])
+    evaluation = steps / len(arm.cells)
     used = played + replayed
     return {"used": used, "played": played, "replayed": replayed, "evaluation": evaluation}
 
@@ -285,10 +261,8 @@ def _headline(report: JsonObject) -> str:
         FAILS: f"Transfer fails by more than {margin}",
         INCONCLUSIVE: f"Whether transfer holds within {margin} is not known",
     }[report["verdict"]]
-    twin, native, claimed = (
-        percent((report[name] or {}).get("value"))
-        for name in ("twin_trained", "native_trained", "in_twin")
-    )
+    twin, native = (percent(report[name]["value"]) for name in ("twin_trained", "native_trained"))
+    claimed = percent((report["in_twin"] or {}).get("value"))
     line = (
         f"{opening}. Over {plural(len(report['seeds']), 'seed')} and "
         f"{plural(report['tasks'], 'test task')}, native success is {twin} after training in the "
