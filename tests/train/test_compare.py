@@ -326,7 +326,8 @@ def test_workers_have_a_gpu_each_outlast_a_death_and_save_at_ctrl_c(monkeypatch,
     assert main([*command, "probes.py:Seen,grpo", "--workers", "1"]) == 0
     assert len(list(Path("grid/starts").glob("*/seed-*"))) == 2
     assert same_weights(Path("grid", cells[1]["folder"], "model"), "grid/cells/grpo/seed-1/model")
-    assert main([*command, "grpo", "--warm-start", "3"]) == 2
+    command[command.index("--warm-start") + 1] = "3"
+    assert main([*command, "grpo"]) == 2
     assert "another tiny model" in capsys.readouterr().err
 
 
