@@ -90,7 +90,10 @@ def steady(value: Any, root: str) -> Any:
     """Return a JSON value without what may differ between equal runs."""
     if isinstance(value, dict):
         kept = (key for key in value if not any(word in key for word in UNSTEADY))
-        return {key: steady(value[key], root) for key in kept}
+        steadied = {key: steady(value[key], root) for key in kept}
+        if isinstance(value.get("version"), str):
+            del steadied["version"]  # a model's, which depends on when its files were written
+        return steadied
     if isinstance(value, list):
         return [steady(each, root) for each in value]
     return value.replace(root, "") if isinstance(value, str) else value
