@@ -11,11 +11,11 @@ from ..envs.native import NativeEnv
 from ..models.caller import Caller
 from ..models.config import as_config
 from ..simulators.code import GymSimulator
-from ..simulators.config import TwinOptions
 from ..simulators.contract import Simulator
 from ..simulators.factory import build_twin, open_native
 from ..simulators.fitted.folder import BUNDLED, Fitted, mark
 from ..simulators.llm import LLMSimulator
+from ..simulators.options import TwinOptions
 from .comparators.chain import ComparatorChain
 from .comparators.model import ModelComparator
 from .config import CLOSED_LOOP, FREE_RUNNING, TEACHER_FORCED, CheckConfig

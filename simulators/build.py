@@ -12,9 +12,9 @@ from ..envs.policies import ScriptedPolicy
 from ..envs.rollout import rollout
 from ..models.caller import Caller
 from ..models.config import as_config
-from .config import TwinOptions
 from .fitted.folder import PROMPT, Fitted, locate
 from .llm import LLMSimulator
+from .options import TwinOptions
 from .prompter import Prompter, load_template
 from .replies import choose_format
 from .zerosearch import open_zerosearch

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from ..core.records import Start, Step
-from ..models.caller import Caller
 from ..models.protocol import Message
+
+if TYPE_CHECKING:
+    from ..models.caller import Caller
 
 State = TypeVar("State")
 
@@ -93,7 +95,7 @@ class Simulator(Generic[State]):
         return Traits()
 
     @property
-    def callers(self) -> Sequence[Caller]:
+    def callers(self) -> Sequence["Caller"]:
         """The models that it calls, for a run to log and to budget."""
         return ()
 

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import os
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
@@ -14,11 +14,14 @@ from ..envs.adapters.gym import GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.registry import benchmark_name, registered_id
 from .code import CodeSimulator
-from .config import TwinKeywords, TwinOptions
 from .contract import Predictor, PredictorSimulator, Simulator
+from .options import TwinOptions
 from .reference import PREFIX, open_reference
 from .twin_env import TwinEnv
 from .zerosearch import MODE
+
+if TYPE_CHECKING:
+    from .config import TwinKeywords
 
 TWIN_SETTINGS = tuple(field.name for field in dataclasses.fields(TwinOptions))
 OURS_ONLY = ("mode", "noise")  # in somebody else's environment, these names are its own
@@ -72,7 +75,7 @@ def make_twin(
     *,
     rules: str | os.PathLike[str] | None = None,
     max_steps: int | None = None,
-    **settings: Unpack[TwinKeywords],
+    **settings: Unpack["TwinKeywords"],
 ) -> TwinEnv:
     """Make the twin of any Gymnasium environment whose observations and actions are strings.
 

@@ -84,6 +84,14 @@ def test_only_a_builder_asks_what_class_an_environment_or_a_simulator_has():
     assert asking == BUILDERS | GUARDS
 
 
+def test_a_native_environment_loads_nothing_that_only_commands_need():
+    code = (
+        "import sys, gymnasium, twingym; gymnasium.make('twingym/Maze-v0').reset(seed=0);"
+        "print({'pydantic', 'jinja2', 'rich', 'scipy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
 def test_a_check_without_a_model_loads_no_heavy_package():
     code = (
         "import sys; from twingym.fidelity import check;"
