@@ -82,6 +82,9 @@ class Reader:
     constraints: Callable[[Start], Constraints | None] | None = None
     # An action's kind, for breakdowns. The default is its first word.
     verb: Callable[[str], str] | None = None
+    # The kinds that are known in advance, such as tools. One that native never carried out was
+    # not checked, and the verdict says so.
+    verbs: tuple[str, ...] = ()
     # Whether, in a task, the reply to an action holds the answer. None if that says nothing,
     # as when the action is no look-up, or the answer is "yes" or is already in the question.
     reveals_answer: Callable[[str, str, str], bool | None] | None = None

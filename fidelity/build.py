@@ -130,7 +130,7 @@ def _live_setup(
         config,
         source,
         _with_short_replies(simulator, source) if is_brief else simulator,
-        ComparatorChain.of(native.benchmark),
+        ComparatorChain.of(native.benchmark).learn(source.sample()),
         _choose_protocols(config, source, simulator),
         twin.informed,
         other_callers=[*pair.judge_callers, *(player.callers if player else ())],

@@ -39,6 +39,7 @@ class StepRecord(TypedDict):
     fault: bool
     accepted: NotRequired[bool | None]
     tendency: NotRequired[str]
+    stage: NotRequired[str]
     finding: NotRequired[str]
     differing: NotRequired[Sequence[str]]
     why: NotRequired[str]

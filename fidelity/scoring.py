@@ -75,6 +75,8 @@ class Scorer:
         row["label"], row["fault"] = comparison.label, comparison.label in FAULTS
         if row["fault"]:
             row["tendency"] = tendency(comparison, native or twin, twin)
+        if comparison.stage:
+            row["stage"] = comparison.stage
         if finding:
             row["finding"] = finding
         if comparison.differing:
@@ -120,6 +122,8 @@ class Scorer:
         comparison = chain.compare(native, twin, self._previous, self._twin_previous)
         if not self._blind or comparison.label not in FAULTS or comparison.label == "malformed":
             return comparison, ""
+        if comparison.provable:
+            return comparison, "impossible"
         if self._constraints is None:
             return comparison._replace(label="unparsed"), "untested"
         if label := self._constraints.violation(twin):

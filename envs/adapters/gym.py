@@ -79,10 +79,30 @@ class GymAdapter:
         def if_it_has(name: str, member: Any) -> Any:
             return member if callable(attribute(self._first, name)) else None
 
+        def method(name: str) -> Any:
+            return if_it_has(name, attribute(self._first, name))
+
         return Parts(
-            Briefing(self.rules, if_it_has("hidden_state", self._hidden_state)),
-            Actions(if_it_has("expert_action", self._expert_action), probes=self.probes),
-            Reader(if_it_has("facts", self._facts), if_it_has("possible", self._constraints)),
+            Briefing(
+                self.rules,
+                if_it_has("hidden_state", self._hidden_state),
+                tells_all=attribute(self._first, "tells_all") is not False,
+                tools=if_it_has("tool_schemas", self._tool_schemas),
+                tool_rules=str(attribute(self._first, "tool_rules") or ""),
+                action_for=method("action_for"),
+            ),
+            Actions(
+                if_it_has("expert_action", self._expert_action),
+                sample_action=if_it_has("sample_action", self._sample_action),
+                probes=self.probes,
+                glance=method("glance"),
+            ),
+            Reader(
+                if_it_has("facts", self._facts),
+                if_it_has("possible", self._constraints),
+                verb=method("verb"),
+                verbs=tuple(self._value(self._first, "verbs") or ()),
+            ),
             engine=Engine(
                 is_vetted=False,
                 has_splits=not self._task_ids,
@@ -195,6 +215,14 @@ class GymAdapter:
             return None if action is None else self.actions.encode(action)
         except TypeError:
             raise not_text(action) from None
+
+    def _tool_schemas(self, state: Position) -> list[dict[str, Any]]:
+        with self._pool.at(state.task, state.actions) as live:
+            return list(self._value(live.env, "tool_schemas"))
+
+    def _sample_action(self, state: Position, rng: random.Random) -> str:
+        with self._pool.at(state.task, state.actions) as live:
+            return action_text(self.actions, self._value(live.env, "sample_action", rng))
 
     def _constraints(self, start: Start) -> Constraints:
         return _UserConstraints(attribute(self._first, "possible"), start)

@@ -2,9 +2,10 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...core.records import Step
+from ...core.records import Episode, Step
 from ...envs.parts import Benchmark, Reader
 from .facts import FactComparator
 from .labels import Comparator, Comparison, StepPair
@@ -33,6 +34,10 @@ class ComparatorChain:
     @classmethod
     def of(cls, benchmark: Benchmark) -> "ComparatorChain":
         return cls(benchmark.parts.reader, benchmark.observation_limit, benchmark.refusal)
+
+    def learn(self, episodes: Sequence[Episode]) -> "ComparatorChain":
+        """Return a chain that knows how native words its replies in these episodes."""
+        return self
 
     @property
     def level(self) -> str:

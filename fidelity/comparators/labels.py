@@ -29,6 +29,8 @@ class Comparison(NamedTuple):
     accepted: bool | None = None  # whether the twin carried the action out, where that is known
     differing: tuple[str, ...] = ()
     gain: float = 0.0  # how much better for the agent the twin's reply is
+    stage: str = ""  # the comparator that decided
+    provable: bool = False  # a fault whatever the hidden state is, so also in a blind twin
 
 
 class StepPair(NamedTuple):

@@ -16,6 +16,8 @@ from ...envs.rollout import Policy, following
 from ..config import CheckConfig
 from .contract import AGENT, LOG, Branching, EpisodeSource, Gap, SourcedEpisode, describe_native
 
+SAMPLED_TASKS = 30
+
 _FLAWLESS = ("expert", "searching")
 _STUMBLING = ("noisy", "random")
 
@@ -87,6 +89,14 @@ class LiveSource(EpisodeSource):
             "probes": self._config.probes,
             "seed": self._config.seed,
         }
+
+    def sample(self) -> list[Episode]:
+        """Return scripted episodes of the first tasks, from which to learn what native is like."""
+        if not self.branching:
+            return []
+        tasks = self.tasks[: 4 if self.native.benchmark.parts.reader.facts else SAMPLED_TASKS]
+        scripted = [policy for policy in self.policies if policy != AGENT]
+        return [self._play(task, policy) for task in tasks for policy in scripted]
 
     def hides_state(self) -> bool:
         """Return whether two tasks that open alike answer the same actions differently."""
