@@ -1,0 +1,1 @@
+"""Environments whose actions are calls of tools, and how they are explored without an expert."""
