@@ -1,6 +1,13 @@
 """Translates between an environment's own values and the text that the rest of twingym sees."""
 
-from typing import Protocol, TypeVar
+import json
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from gymnasium import Space
+
+from ...core.replies import values
+from .space_values import from_plain, is_text, to_plain
 
 Value = TypeVar("Value")
 
@@ -30,3 +37,34 @@ class TextCodec:
 
 
 TEXT = TextCodec()
+
+
+@dataclass(frozen=True)
+class SpaceCodec:
+    """Writes the values of a Gymnasium space as compact JSON. It also reads Python's spelling."""
+
+    space: Space[Any]
+    bounded: bool = True  # false for an environment that does not keep to its own bounds
+
+    def encode(self, value: object) -> str:
+        try:
+            return as_json(to_plain(self.space, value))
+        except (ValueError, LookupError, OverflowError) as error:
+            raise TypeError(str(error)) from None
+
+    def decode(self, text: str) -> Any:
+        try:
+            data = json.loads(text)  # first, since a Box may hold Infinity
+        except (ValueError, RecursionError):
+            data = values.decode(text.strip())
+        return from_plain(self.space, data, self.bounded)
+
+
+def as_json(data: Any) -> str:
+    """Return plain data as JSON without spaces."""
+    return json.dumps(data, separators=(",", ":"), ensure_ascii=False)
+
+
+def codec_for(space: Space[Any] | None) -> Codec[Any]:
+    """Return the codec for a space's values."""
+    return TEXT if space is None or is_text(space) else SpaceCodec(space)
