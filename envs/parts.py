@@ -38,6 +38,9 @@ class Briefing:
     # False if the hidden state is too large to tell whole, as a corpus is. An informed twin is
     # then judged as a blind one is, by constraints that know what it was told.
     tells_all: bool = True
+    # For a task and an action, the named records that it touches, as they stood at reset. An
+    # informed twin is shown each once. It is a look-up, such as envs/tools/records.py gives.
+    records: Callable[[str, str], Mapping[str, Any]] | None = None
     # Function schemas. With them, an action is a whole turn that may hold <tool_call> blocks.
     tools: Callable[[State], list[dict[str, Any]]] | None = None
     # What a tool-calling agent must know beside the schemas.

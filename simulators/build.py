@@ -62,7 +62,8 @@ def open_prompter(native: NativeEnv, options: TwinOptions, informed: bool) -> tu
             "it as rules (--rules FILE), or give the environment a `rules` attribute."
         )
     examples = _record_examples(native, options.examples, informed)
-    return Prompter(template, reply_format, options.simulate_admissible, examples), informed
+    prompter = Prompter(template, reply_format, options.simulate_admissible, examples)
+    return replace(prompter, records=benchmark.parts.briefing.records), informed
 
 
 def _lacks_rules(benchmark: Benchmark) -> bool:

@@ -1,8 +1,9 @@
 """From an episode so far to the messages that a simulator gets."""
 
+import json
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +107,7 @@ class Prompter:
     examples: tuple[Episode, ...] = ()
     view: View = _WHOLE
     bank: Bank | None = None
+    records: Callable[[str, str], Mapping[str, Any]] | None = None
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -119,11 +121,15 @@ class Prompter:
         others = [example for example in self.examples if example.start.task != start.task]
         shown = others[: len(self.examples) - 1]
         similar = self.bank.nearest(start, history, action) if self.bank else ()
+        history, action = self._with_records(start, history, action)
         return self.template.render(
             **self._values(*self.view(start, history, action)),
             rules=start.rules,
             action=action,
-            examples=[self._values(each.start, each.steps) for each in shown],
+            examples=[
+                self._values(each.start, self._with_records(each.start, each.steps, "")[0])
+                for each in shown
+            ],
             similar=[each._asdict() for each in similar],
             reply_instructions=self.reply_format.instructions(self.lists_admissible),
         )
@@ -132,6 +138,28 @@ class Prompter:
         """What a faultless simulator would write."""
         assert self.reply_format.write
         return self.reply_format.write(step, self.lists_admissible)
+
+    def _with_records(
+        self, start: Start, history: Sequence[Step], action: str
+    ) -> tuple[Sequence[Step], str]:
+        """Follow each action with the records that it is the first to touch, if informed.
+
+        Earlier messages then never change, so servers reuse them.
+        """
+        if not self.records or start.hidden is None:
+            return history, action
+        shown, texts = set(), []
+        for each in (*(step.action for step in history), action):
+            found = self.records(start.task, each)
+            lines = [
+                f"{name}: {json.dumps(record, ensure_ascii=False, default=str)}"
+                for name, record in found.items()
+                if name not in shown
+            ]
+            heading = ["", "Hidden records, as they stood when the episode began:"] if lines else []
+            texts.append("\n".join([each, *heading, *lines]))
+            shown.update(found)
+        return [replace(s, action=t) for s, t in zip(history, texts, strict=False)], texts[-1]
 
     def _values(self, start: Start, history: Sequence[Step]) -> dict[str, Any]:
         """Only what the twin may know, as plain values."""

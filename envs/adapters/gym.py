@@ -87,6 +87,7 @@ class GymAdapter:
                 self.rules,
                 if_it_has("hidden_state", self._hidden_state),
                 tells_all=attribute(self._first, "tells_all") is not False,
+                records=if_it_has("records_for", self._records),
                 tools=if_it_has("tool_schemas", self._tool_schemas),
                 tool_rules=str(attribute(self._first, "tool_rules") or ""),
                 action_for=method("action_for"),
@@ -215,6 +216,10 @@ class GymAdapter:
             return None if action is None else self.actions.encode(action)
         except TypeError:
             raise not_text(action) from None
+
+    def _records(self, task: str, action: str) -> Mapping[str, Any]:
+        with self._first_lock:
+            return self._value(self._first, "records_for", self._task_ids.get(task, task), action)
 
     def _tool_schemas(self, state: Position) -> list[dict[str, Any]]:
         with self._pool.at(state.task, state.actions) as live:
