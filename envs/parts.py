@@ -8,7 +8,7 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..core.records import Episode, Start, Step
 from .contract import (
@@ -23,6 +23,9 @@ from .contract import (
     Skill,
 )
 from .teaching import Continuation
+
+if TYPE_CHECKING:
+    from ..models.caller import Caller
 
 State = Any
 
@@ -73,6 +76,8 @@ class Actions:
     shortcuts: Callable[[State, random.Random], Sequence[tuple[str, Sequence[str]]]] | None = None
     # A harmless action that would show whether the given action changed anything.
     glance: Callable[[str], str] | None = None
+    # Whether a task is won by doing nothing. Reports give that share beside every score.
+    wins_idly: Callable[[str], bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -130,6 +135,8 @@ class Engine:
     has_splits: bool = True
     # False if its actions have effects that a reset does not undo, so that each runs only once.
     can_replay: bool = True
+    # The models that native itself calls, such as a simulated user. A run logs and budgets them.
+    callers: tuple["Caller", ...] = ()
     close: Callable[[], None] | None = None
 
 
