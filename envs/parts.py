@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..core.records import Episode, Start, Step
+from .adapters.translation import Translation
 from .contract import (
     Constraints,
     DocumentWriter,
@@ -137,6 +138,12 @@ class Engine:
     can_replay: bool = True
     # The models that native itself calls, such as a simulated user. A run logs and budgets them.
     callers: tuple["Caller", ...] = ()
+    # False if actions are values of a space, such as numbers, so that free text is no near miss.
+    takes_text: bool = True
+    # The fields and kinds of token whose values are new in each run, and get stand-ins.
+    fresh: tuple[str, ...] = ()
+    # For a user's engine, how its values are written as text.
+    translation: Translation | None = None
     close: Callable[[], None] | None = None
 
 
