@@ -1,0 +1,1 @@
+"""BFCL's multi-turn categories, played on upstream's own classes."""

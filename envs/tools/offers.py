@@ -1,0 +1,22 @@
+"""Reads back the list of tools that opens an observation."""
+
+from typing import Any
+
+from ...core.files import loads
+
+
+def listed_tools(text: str) -> list[dict[str, Any]]:
+    """Return the schemas in the `<tools>` block that `text` opens with. Other lines are skipped."""
+    block, closed, _ = text.partition("\n</tools>")
+    if not closed or not text.startswith("<tools>\n"):
+        return []
+    return [schema for schema in map(_schema, block.split("\n")[1:]) if schema]
+
+
+def _schema(line: str) -> dict[str, Any] | None:
+    try:
+        value = loads(line) if line.startswith("{") else None
+    except (ValueError, RecursionError):
+        return None
+    is_named = isinstance(value, dict) and isinstance(value.get("name"), str)
+    return value if is_named and isinstance(value.get("parameters"), dict) else None
