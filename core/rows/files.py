@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from ..errors import InputError
 from ..files import MEGABYTE, as_text_file
@@ -119,6 +119,23 @@ class TableFile:
         else:
             with self.open_text() as text:
                 yield from sheets.delimited_rows(text, self.where, columns)
+
+    def values(self, limit: int) -> Iterator[tuple[str, Any]]:
+        """Yield the place and the value of each record of JSON or Parquet, as it is stored.
+
+        A line or a list's item may have `limit` characters.
+        """
+        if self.form() == "parquet":
+            with self.open() as file:
+                for count, record in enumerate(sheets.parquet_records(file, self.where), 1):
+                    yield f"record {count}", record
+            return
+        with self.open_text() as text:
+            has_lines = self.suffix in JSON_SUFFIXES[1:]
+            for place, line, value in json_rows.values(text, self.where, has_lines, limit):
+                if isinstance(value, InputError):
+                    raise value
+                yield f"{place} at line {line}" if line else place, value
 
     def require_within(self, most_bytes: int, most_rows: int | None, columns: Columns) -> None:
         """Refuse a table that unpacks to more than that, without holding any of it."""

@@ -20,11 +20,7 @@ _GAP = re.compile(r"\s*")
 
 def read(file: IO[str], where: str, has_lines: bool, columns: Columns) -> Iterator[Row]:
     """Yield the rows of a seekable file. `has_lines` says that its name is that of JSON Lines."""
-    opening = list(filter(None, map(str.strip, file.read(MEGABYTE).split("\n", 200))))[:2]
-    file.seek(0)
-    is_lines = bool(opening) and _is_json_lines(opening, has_lines)
-    values = _lines(file, where) if is_lines else _Values(file, where).each()
-    for place, line, value in values:
+    for place, line, value in values(file, where, has_lines):
         if isinstance(value, InputError):
             yield Row(place, {}, str(value).replace(f"{where}, {place},", "it"))
             continue
@@ -35,6 +31,16 @@ def read(file: IO[str], where: str, has_lines: bool, columns: Columns) -> Iterat
                 yield Row(at, {}, f"a row must be a JSON object, not {record!r:.60}", line)
             elif any(cell is not None and cell != "" for cell in record.values()):
                 yield Row(at, columns.record(record, f"{where}, {at},"), "", line)
+
+
+def values(
+    file: IO[str], where: str, has_lines: bool, limit: int = RECORD_LIMIT
+) -> Iterator[_Value]:
+    """Yield each line, list item or document of a file. A broken line's value is its error."""
+    opening = list(filter(None, map(str.strip, file.read(MEGABYTE).split("\n", 200))))[:2]
+    file.seek(0)
+    is_lines = bool(opening) and _is_json_lines(opening, has_lines)
+    return _lines(file, where, limit) if is_lines else _Values(file, where).each(limit)
 
 
 def _is_json_lines(opening: list[str], is_named_so: bool) -> bool:
@@ -52,14 +58,14 @@ def _is_whole(line: str) -> bool:
         return False
 
 
-def _lines(file: IO[str], where: str) -> Iterator[_Value]:
+def _lines(file: IO[str], where: str, limit: int) -> Iterator[_Value]:
     """Yield each line's value, or its error. A broken last line means a cut-off file."""
     broken: _Value | None = None
     number = 0
-    while line := file.readline(RECORD_LIMIT + 1):
+    while line := file.readline(limit + 1):
         number += 1
-        if len(line) > RECORD_LIMIT:
-            raise _too_large(f"{where}, line {number},")
+        if len(line) > limit:
+            raise _too_large(f"{where}, line {number},", limit)
         if text := line.strip().lstrip("\ufeff"):
             if broken:
                 yield broken
@@ -74,7 +80,7 @@ def _lines(file: IO[str], where: str) -> Iterator[_Value]:
         raise broken[2]
 
 
-def _too_large(where: str, limit: int = RECORD_LIMIT) -> InputError:
+def _too_large(where: str, limit: int) -> InputError:
     return InputError(f"{where} has a record that passes the limit of {limit // MEGABYTE} MB.")
 
 
@@ -92,7 +98,7 @@ class _Values:
         self._at = 0
         self._decode = json.JSONDecoder().raw_decode
 
-    def each(self) -> Iterator[_Value]:
+    def each(self, limit: int) -> Iterator[_Value]:
         if self._peek() != "[":
             while self._peek():
                 yield f"line {self._line}", None, self._value(DOCUMENT_LIMIT)
@@ -101,7 +107,7 @@ class _Values:
         count = 0
         while self._peek() != "]":
             count += 1
-            yield f"record {count}", self._line, self._value(RECORD_LIMIT)
+            yield f"record {count}", self._line, self._value(limit)
             if self._peek() not in (",", "]"):
                 raise self._broken("a comma or the end of the list is missing")
             if self._peek() == ",":

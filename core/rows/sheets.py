@@ -162,6 +162,14 @@ def parquet_rows(file: IO[bytes], where: str, columns: Columns) -> Iterator[Row]
                 yield Row(f"record {count}", columns.record(record, where))
 
 
+def parquet_records(file: IO[bytes], where: str) -> Iterator[dict[str, Any]]:
+    """Yield the rows of a Parquet file under its own headers."""
+    for batch in _batches(file, where):
+        with _refusing_damage(f"{where} is not a whole Parquet file"):
+            records = batch.to_struct_array().to_pylist()
+        yield from records
+
+
 def parquet_sizes(file: IO[bytes], where: str) -> Iterator[tuple[int, int]]:
     """Yield the bytes and the rows of each part of a Parquet file, as it is in memory."""
     return ((batch.nbytes, batch.num_rows) for batch in _batches(file, where))

@@ -1,0 +1,1 @@
+"""Recorded conversations with tool calls: one small reader for each format, onto one record."""
