@@ -1,6 +1,7 @@
 """The record that every format is read onto, and the builder that pairs calls with results."""
 
 import json
+import re
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from ...core.hashing import digest
 from ...core.records import JsonObject, Step
 from ..refusals import is_error_reply
 from .effects import changes_state
-from .values import decoded
+from .values import decoded, inside
 
 USER, AGENT = "user", "agent"
 
@@ -43,7 +44,7 @@ class Transcript:
 
     Example:
         ```python
-        Transcript("7", (Step('{"name": "get_time", "arguments": {}}', "Noon"),), "What time is it?")
+        Transcript("7", (Step('{"name": "get_time", "arguments": {}}', "Noon"),), "Is it late?")
         ```
     """
 
@@ -140,7 +141,7 @@ class Builder:
     def answer(
         self, text: str, call_id: Any = None, is_error: bool = False, name: Any = None
     ) -> None:
-        """Give a result to the earliest unanswered call of its id. Ids repeat, and may be absent."""
+        """Give a result to the earliest unanswered call of its id. Ids may repeat or be absent."""
         wanted = "" if call_id is None else str(call_id)
         self._mark(wanted, text)
         found = next((call for call in self._waiting if wanted and call.id == wanted), None)
@@ -195,6 +196,14 @@ class Builder:
             return Step(call.action, result, reason="refused", changed=False)
         changed = changes_state(call.name, self._tools.get(call.name)) if call.name else None
         return Step(call.action, result, changed=changed)
+
+
+def verb_of(action: str) -> str:
+    """Return the tool that a transcript's action calls, or else the action's first word."""
+    call = decoded(action)
+    if isinstance(call, dict | list):
+        return str(inside(call, "name") or "commands")[:80]
+    return re.split(r"[\s\[(]", action.strip(), maxsplit=1)[0].lower()[:30]
 
 
 def _named(task: Any) -> str:
