@@ -1,7 +1,7 @@
 """The part of native's reply that the episode had already shown, and a twin's faults in it.
 
 Native's reply decides what is known: a value counts only if it was shown before, and native still
-gives it. So a write's other effects are never guessed at, and the twin has no say in what is scored.
+gives it. So a write's other effects are never guessed, and the twin has no say in what is scored.
 """
 
 import json

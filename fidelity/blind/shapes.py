@@ -27,7 +27,7 @@ class _Seen:
 
 
 class Shapes:
-    """Learns from native's replies which parts of a shape vary. Those are never held against a twin."""
+    """Learns from native's replies which parts of a shape vary, and so do not count."""
 
     def __init__(self) -> None:
         self._seen: defaultdict[_Place, _Seen] = defaultdict(_Seen)

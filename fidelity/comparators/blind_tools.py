@@ -36,16 +36,12 @@ class Demands(NamedTuple):
 
 
 class BlindTools:
-    """Knows the shapes of an environment's replies. Threads may share it once it has learnt them."""
+    """Knows the shapes of an environment's replies. Threads may share it."""
 
     def __init__(self, episodes: Iterable[Episode] = ()) -> None:
+        """`episodes` are native's, and show which parts of each tool's replies vary."""
         self._shapes = Shapes()
-        for episode in episodes:
-            self.learn(episode.steps)
-
-    def learn(self, steps: Iterable[Step]) -> None:
-        """Take in native's steps, to find which parts of each tool's replies vary."""
-        for step in steps:
+        for step in (step for episode in episodes for step in episode.steps):
             for call in _tool_steps(step):
                 if not call.refused:
                     self._shapes.learn(call.name, parsed(call.text))
@@ -158,7 +154,7 @@ def _may_refuse(text: str, value: object) -> bool:
 
 
 def _is_other_prose(native: object, twin: object) -> bool:
-    """Whether two texts differ in their wording, and not only in values that a twin must make up."""
+    """Whether two texts differ in their wording, and not only in values that are made up."""
     if not (isinstance(native, str) and isinstance(twin, str)):
         return False
     if len(native.split()) == 1 == len(twin.split()):
