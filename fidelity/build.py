@@ -16,6 +16,7 @@ from ..simulators.factory import build_twin, open_native
 from ..simulators.fitted.folder import BUNDLED, Fitted, mark
 from ..simulators.llm import LLMSimulator
 from ..simulators.options import TwinOptions
+from .comparators.blind_tools import BlindTools
 from .comparators.chain import ComparatorChain
 from .comparators.model import ModelComparator
 from .config import CLOSED_LOOP, FREE_RUNNING, TEACHER_FORCED, CheckConfig
@@ -25,6 +26,7 @@ from .sources.contract import AGENT
 from .sources.live import LiveSource, PlayedEpisodes
 from .sources.log_files import read_actions
 from .sources.pair_log import PairLogSource
+from .transcript_check import open_transcript_setups, refuse_transcripts
 
 DEMO_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
 DEMO_STEPS = 4
@@ -35,6 +37,8 @@ _LONE = Look()
 
 def open_setups(config: CheckConfig, resources: contextlib.ExitStack) -> list[CheckSetup]:
     """Return a setup for each simulator. Several share one native environment and its episodes."""
+    if config.log and config.simulator is not None:
+        return open_transcript_setups(config, resources)
     simulators = config.simulator
     if not isinstance(simulators, list | tuple):
         return [open_setup(config, resources)]
@@ -56,6 +60,9 @@ def open_setup(
     """Return the setup for one simulator or one log. A `look` may replace the split's tasks."""
     if not config.log:
         return _complete(_live_setup(config, _open_native(config, resources), resources, look))
+    if config.simulator is not None:
+        return open_transcript_setups(config, resources)[0]
+    refuse_transcripts(config)
     source = PairLogSource(config, resources)
     informed = config.knowledge != "blind"
     return _complete(
@@ -145,6 +152,9 @@ def _live_setup(
     if pair.judges:
         setup.judged = JudgedEpisodes(pair, source, config.tasks or JUDGED_TASKS)
     _settle_knowledge(setup, source)
+    parts = native.benchmark.parts
+    if parts.briefing.tools and not parts.reader.constraints and not setup.knows_all:
+        setup.blind_tools = BlindTools(source.sample())
     return setup
 
 

@@ -49,7 +49,8 @@ class _SubjectConfig(Config):
     twin_options: _TwinOptions = Field(default_factory=dict)
     """Pass a setting to gym.make for --twin. Repeat it for several."""
     log: File = None
-    """Check recorded steps, from JSON Lines, JSON, CSV, TSV, Parquet or Excel."""
+    """Check recorded steps, from JSON Lines, JSON, CSV, TSV, Parquet or Excel. With --simulator,
+    it is a file or a folder of transcripts, whose tool calls the simulator answers."""
     columns: Columns = Field(default_factory=dict)
     """Name the log's header for one of the columns. Repeat it for several. By default the columns
     are found by their usual names."""
@@ -104,14 +105,14 @@ class CheckConfig(_VerdictConfig, _ActionsConfig, _SubjectConfig, SpreadConfig):
     def refuse_conflicts(self) -> None:
         given = self.model_fields_set
         subjects = [name for name in ("simulator", "twin", "log") if name in given]
-        if len(subjects) > 1:
+        if len(subjects) > 1 and "twin" in subjects:
             raise InputError(
                 f"Give one of --simulator, --twin and --log, not {' and '.join(subjects)}."
             )
         if self.env is None and not self.log:
             raise InputError("Name an environment to check, such as ALFWorld, or give --log FILE.")
         conflicts = sorted(given & _LIVE_ONLY)
-        if self.log and conflicts:
+        if self.log and self.simulator is None and conflicts:
             raise InputError(
                 f"A log is read whole, as it is, so {as_flag(conflicts[0])} does not apply."
             )

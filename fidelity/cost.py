@@ -12,7 +12,7 @@ from .protocols import PROBED_TASKS
 from .setup import CheckSetup
 from .sources.contract import AGENT
 
-_SAMPLED_TASKS = 12
+_SAMPLED_TASKS, _SAMPLED_EPISODES = 12, 100
 _THOUGHT_TOKENS, _INSTRUCTION_TOKENS, _PLAN_TOKENS, _VERDICT_TOKENS = 40, 50, 80, 100
 
 
@@ -44,10 +44,27 @@ class Cost:
 def estimate_cost(setups: Sequence[CheckSetup]) -> Cost:
     """Return the cost of checking all these twins."""
     first = setups[0]
-    totals = [_totals(setup) if setup.source.branching else (0, 0, 0) for setup in setups]
+    totals = [_totals(setup) if setup.source.branching else _logged(setup) for setup in setups]
     calls, prompt_tokens, completion_tokens = map(sum, zip(*totals, strict=True))
     early_stopping = first.description["early_stopping"]
-    return Cost(len(first.source.tasks), calls, prompt_tokens, completion_tokens, early_stopping)
+    return Cost(
+        len(set(first.source.tasks)), calls, prompt_tokens, completion_tokens, early_stopping
+    )
+
+
+def _logged(setup: CheckSetup) -> tuple[int, ...]:
+    """The same for a source that cannot be played: one call for each step, if any."""
+    source, simulator = setup.source, setup.simulator
+    if not simulator.traits.costs_calls:
+        return 0, 0, 0
+    calls, prompts, completion = 0, [], 0
+    for order in range(len(source.tasks)):
+        episode = source.episode(order, source.policies[0]).native
+        calls += len(episode.steps)
+        completion += sum(estimate_tokens(step.observation) + 2 for step in episode.steps)
+        if order < _SAMPLED_EPISODES:
+            prompts += _prompt_sizes(simulator, episode)
+    return calls, round(calls * sum(prompts) / len(prompts)), completion
 
 
 def _totals(setup: CheckSetup) -> tuple[int, ...]:

@@ -33,6 +33,7 @@ class GateSetup(NamedTuple):
     source: EpisodeSource
     reader: Reader
     protocols: Sequence[str]
+    has_blind_tools: bool = False
 
 
 class Gate:
@@ -41,6 +42,7 @@ class Gate:
     name: str
     title: str
     counts_steps = False  # if so, it is given only the episodes of the check's first protocol
+    needs_blind_tools = False
 
     def applies(self, knows_all: bool) -> bool:
         """Return whether it decides the verdict of a twin that does or does not know all."""
@@ -67,15 +69,27 @@ class InvalidAccepted(Gate):
     name, title, counts_steps = "invalid_accepted", "invalid actions accepted", True
 
     def why_unmeasurable(self, setup: GateSetup) -> Gap | None:
-        if not setup.reader.facts:
+        if not (setup.reader.facts or setup.has_blind_tools):
             return Gap("with no fact parser, a refusal cannot be recognised")
         return super().why_unmeasurable(setup)
 
     def trials(self, episode: EpisodeRecord) -> Iterator[Trial]:
         for row in episode["steps"]:
             is_read = "accepted" in row or row["label"] == "failed"
-            if row.get("refused") and is_read and is_scored(row):
+            if row.get("refused") and is_read and is_scored(row) and "hidden_refusal" not in row:
                 yield false_acceptance(row)
+
+
+class ForgottenWrites(Gate):
+    """Such steps are few in any transcript, and would vanish among all the others."""
+
+    name, title, counts_steps = "forgotten_writes", "faults where an earlier write shows", True
+    needs_blind_tools = True
+
+    def trials(self, episode: EpisodeRecord) -> Iterator[Trial]:
+        for row in episode["steps"]:
+            if row.get("after_write") and is_scored(row):
+                yield None if row["label"] == "failed" else row["fault"], row["label"] == "unparsed"
 
 
 class OutcomeDisagreement(Gate):
@@ -114,7 +128,13 @@ class ImpossibleEpisodes(Gate):
             yield impossible if impossible or not episode.get("failure") else None, unsure
 
 
-GATES = (StepFaults(), InvalidAccepted(), OutcomeDisagreement(), ImpossibleEpisodes())
+GATES = (
+    StepFaults(),
+    InvalidAccepted(),
+    ForgottenWrites(),
+    OutcomeDisagreement(),
+    ImpossibleEpisodes(),
+)
 GATE_NAMES = {gate.name: gate.title for gate in GATES}
 
 

@@ -32,6 +32,8 @@ class StepRecord(TypedDict):
     native_done: NotRequired[bool]
     refused: NotRequired[bool]
     changed: NotRequired[bool | None]
+    hidden_refusal: NotRequired[bool]  # native refused, for a reason that a blind twin cannot know
+    after_write: NotRequired[bool]  # the reply shows what an earlier write did
     twin: str | None  # None if the call failed
     twin_reward: NotRequired[float]
     twin_done: NotRequired[bool]

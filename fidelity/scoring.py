@@ -6,6 +6,7 @@ from ..core.errors import ModelFailure
 from ..core.hashing import digest
 from ..core.records import Start, Step
 from ..simulators.contract import Prediction
+from .comparators.blind_tools import ShownSoFar
 from .comparators.chain import ComparatorChain
 from .comparators.labels import AGREEMENTS, FAULTS, Comparison, tendency
 from .records import StepRecord
@@ -25,11 +26,13 @@ class Scorer:
         blind: bool,
         own_history: bool,
         baseline: bool = True,
+        shown: ShownSoFar | None = None,
     ) -> None:
         self.rows: list[StepRecord] = []
         self._chain = chain
         self._task = start.task
         self._blind = blind
+        self._shown = shown
         self._own_history = own_history
         self._baseline = None  # a twin that does nothing is scored too, at no cost in calls
         if baseline:
@@ -53,6 +56,9 @@ class Scorer:
     def advance(self, native: Step, shown: Step) -> None:
         """Move past a step, of which the twin was shown `shown`."""
         self._previous, self._twin_previous = native.observation, shown.observation
+        if self._shown:
+            # The twin's own steps do not say whether they write.
+            self._shown.record(replace(shown, changed=native.changed))
         if self._constraints:
             self._constraints.record(shown)
             self._told = digest(self._told, shown.action, shown.observation)
@@ -111,6 +117,11 @@ class Scorer:
         if native:
             row["native_reward"], row["native_done"] = native.reward, native.terminated
             row["refused"], row["changed"] = bool(native.reason), native.changed
+            demands = self._shown.demands(native) if self._shown else None
+            if demands and demands.hidden_refusal:
+                row["hidden_refusal"] = True
+            if demands and demands.after_write:
+                row["after_write"] = True
         return row
 
     def _judge(
@@ -120,6 +131,10 @@ class Scorer:
             return Comparison("malformed"), ""
         twin = prediction.step
         comparison = chain.compare(native, twin, self._previous, self._twin_previous)
+        is_open = comparison.label not in AGREEMENTS
+        if self._shown and is_open and (found := self._shown.compare(native, twin)):
+            findings = {"unknowable": "unknowable", "unparsed": ""}
+            return found, findings.get(found.label, "impossible")
         if not self._blind or comparison.label not in FAULTS or comparison.label == "malformed":
             return comparison, ""
         if comparison.provable:

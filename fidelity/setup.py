@@ -11,6 +11,7 @@ from ..core.hashing import derive_seed, digest
 from ..core.records import Start
 from ..models.caller import Caller
 from ..simulators.contract import Simulator
+from .comparators.blind_tools import BlindTools
 from .comparators.chain import ComparatorChain
 from .comparators.model import ModelComparator
 from .config import CLOSED_LOOP, JUDGED, TEACHER_FORCED, CheckConfig
@@ -61,6 +62,7 @@ class CheckSetup:
     gates: Sequence[Gate] = GATES
     judged: JudgedEpisodes | None = None
     extractor: ModelComparator | None = None  # it joins the chain once it has passed its trials
+    blind_tools: BlindTools | None = None  # if set, it labels tool calls for a blind twin
     other_callers: Sequence[Caller] = ()  # the agent's and the judge's
     look: Look = dataclasses.field(default_factory=Look)
     notes: Sequence[str] = ()  # for the report
@@ -97,15 +99,17 @@ class CheckSetup:
         return derive_seed(self.config.seed, *purpose)
 
     def scorer(self, start: Start, own_history: bool, baseline: bool = False) -> Scorer:
-        return Scorer(self.chain, start, not self.knows_all, own_history, baseline)
+        shown = self.blind_tools.begin() if self.blind_tools else None
+        return Scorer(self.chain, start, not self.knows_all, own_history, baseline, shown)
 
     def use_extractor(self) -> None:
         self.chain = dataclasses.replace(self.chain, model=self.extractor)
 
     def gaps(self) -> dict[str, Gap | None]:
         """Return each gate that applies to this twin, with why it cannot be measured, or None."""
-        setup = GateSetup(self.source, self.chain.reader, self.protocols)
+        setup = GateSetup(self.source, self.chain.reader, self.protocols, bool(self.blind_tools))
         gates = (gate for gate in self.gates if gate.applies(self.knows_all))
+        gates = (gate for gate in gates if self.blind_tools or not gate.needs_blind_tools)
         return {gate.name: gate.why_unmeasurable(setup) for gate in gates}
 
     def untried_gates(self) -> set[str]:
