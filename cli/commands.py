@@ -47,11 +47,31 @@ def _check(settings: dict[str, Any]) -> int:
         printing.print_replay(replay)
         return _unmet(replay.unmet(required))
     if dry_run:
-        printing.print_cost(fidelity.estimate_check(**settings), settings)
+        if not _show_mcp_plans(settings):
+            printing.print_cost(fidelity.estimate_check(**settings), settings)
         return _unmet(dict.fromkeys(required, "a dry run measures nothing"))
     result = fidelity.check(**settings, progress=True)
     status = _show(result)
     return UNMET if status == DONE and result.unmet else status
+
+
+def _show_mcp_plans(settings: dict[str, Any]) -> bool:
+    """Print what a check would call on each MCP server, and return whether there is any.
+
+    An estimate of the cost plays native episodes, and a dry run must call no tool.
+    """
+    from ..core.report.tables import printable
+    from ..envs.tools.names import MCP, is_mcp
+
+    options = settings.get("env_options", {})
+    servers = [(settings.get("env"), options), (settings.get("twin"), settings.get("twin_options"))]
+    named = [(env.removeprefix(MCP), own) for env, own in servers if is_mcp(env)]
+    for config, own in named:
+        from ..envs.tools.mcp import describe_plan
+
+        for line in describe_plan(config, own or {}, shared=options):
+            print(printable(line))
+    return bool(named)
 
 
 def _unmet(reasons: dict[str, str]) -> int:
@@ -197,7 +217,9 @@ COMMANDS = {
     "list": Command("List the benchmarks, or one's tasks.", _list, (f"{_FLAGS}:ListFlags",)),
     "play": Command("Play a task by hand.", _play, (f"{_FLAGS}:PlayFlags",)),
     "serve": Command(
-        "Host an environment or its twin over OpenEnv.", _serve, (f"{_FLAGS}:ServeFlags", _FILE)
+        "Host an environment or its twin over OpenEnv or MCP.",
+        _serve,
+        (f"{_FLAGS}:ServeFlags", _FILE),
     ),
     "data": Command(
         "Show which official data is present, or download it.", _data, (f"{_FLAGS}:DataFlags",)

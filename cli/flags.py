@@ -56,7 +56,8 @@ class CheckFlags(Config):
     heading = "In place of a check"
 
     dry_run: bool = False
-    """Estimate the check's calls and tokens, and spend nothing."""
+    """Estimate the check's calls and tokens, and spend nothing. For an MCP server, list the
+    tools that would be called, and call none."""
     replay: File = None
     """Play a saved exploit again, natively and in its twin."""
 
@@ -91,8 +92,8 @@ class PlayFlags(TwinConfig, EnvConfig):
     heading = "The game"
 
     env: OneEnv = Field(default=...)
-    """The environment to play: a name from `twingym list`, a Gymnasium id as module:Name-v0, or an
-    OpenEnv address."""
+    """The environment to play: a name from `twingym list`, a Gymnasium id as module:Name-v0,
+    tools:module:factory, mcp:FILE.json or an OpenEnv address."""
     task: Annotated[str | None, Flag("ID")] = None
     """Play the task with this id. By default --seed draws one."""
     seed: int = 0
@@ -103,15 +104,20 @@ class ServeFlags(TwinConfig, EnvConfig):
     heading = "The server"
 
     env: OneEnv = Field(default=...)
-    """The environment to serve: a name from `twingym list`, a Gymnasium id as module:Name-v0, or an
-    OpenEnv address."""
+    """The environment to serve: a name from `twingym list`, a Gymnasium id as module:Name-v0,
+    tools:module:factory, mcp:FILE.json or an OpenEnv address."""
+    protocol: Literal["openenv", "mcp"] = "openenv"
+    """Speak this protocol. An MCP server uses standard input and output, unless you give --host or
+    --port."""
+    task: Annotated[str | None, Flag("ID")] = None
+    """Over MCP, each session plays the task with this id. By default it is the first."""
     host: Annotated[str, Flag("ADDRESS")] = "127.0.0.1"
     """Listen at this address. There is no password, so whoever can reach it can play, and spend a
     twin's calls."""
     port: int = 8000
     """Listen on this port. With 0, a free one is picked."""
     sessions: int = 64
-    """Allow this many episodes at once, one for each WebSocket."""
+    """Allow this many episodes at once, one for each WebSocket or MCP session."""
     judge: Role = None
     """With --simulator, the model that gives the twin's reward."""
     cache: Folder = None

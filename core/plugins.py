@@ -19,6 +19,7 @@ PLUGINS = {
     "ray pool": "twingym.integrations.ray.pool:Pool",
     "ray cells": "twingym.integrations.ray.cells",
     "remote environment": "twingym.integrations.openenv.remote:RemoteEnv",
+    "mcp source": "twingym.integrations.mcp.source",
 }
 
 

@@ -9,8 +9,10 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ...core.files import json_or_text
 from ...core.replies.call_forms import MOST_CALLS, Call, api_name, as_call
 from ...core.replies.calls import read_calls
+from ..refusals import is_error_reply
 
 Schema = Mapping[str, Any]  # a tool's `name`, `description` and `parameters`
 
@@ -31,6 +33,15 @@ class Exchange(NamedTuple):
     arguments: Mapping[str, Any]
     reply: str = ""
     failed: bool = False
+
+
+def as_reply(text: str, failed: bool = False) -> Reply:
+    """Return a tool's result as a reply, whose text alone shows whether it is an error.
+
+    Many tools return their errors, as `Error: ...` or `{"error": ...}`, and raise nothing.
+    """
+    says_so = is_error_reply(text)
+    return Reply(f"Error: {text}" if failed and not says_so else text, failed or says_so)
 
 
 def write_action(name: str, arguments: Mapping[str, Any]) -> str:
@@ -72,9 +83,9 @@ def only_call(action: str, tools: Iterable[Schema] = ()) -> Call | None:
     return calls[0] if len(calls) == 1 and not calls[0].problem else None
 
 
-def verb(action: str) -> str:
+def verb(action: str, tools: Iterable[Schema] = ()) -> str:
     """Return the tool that an action calls, or else `MESSAGE`, `BROKEN` or `SEVERAL`."""
-    calls = calls_in(action)
+    calls = calls_in(action, tools)
     if any(call.problem for call in calls):
         return BROKEN
     names = {call.name for call in calls}
@@ -108,6 +119,15 @@ def split_replies(observation: str, count: int) -> list[str] | None:
     replies = inner.split("</tool_response>\n<tool_response>")
     is_joined = len(replies) == count
     return [each.removeprefix("\n").removesuffix("\n") for each in replies] if is_joined else None
+
+
+def tools_in(opening: str) -> list[Schema]:
+    """Return the schemas that an opening begins with, as `describe_tools` lists them."""
+    if not opening.startswith("<tools>\n"):
+        return []
+    lines = opening.partition("\n</tools>")[0].split("\n")[1:]
+    listed = [json_or_text(line) for line in lines]
+    return [tool for tool in listed if isinstance(tool, dict) and "name" in tool]
 
 
 def call_templates(tools: Iterable[Schema]) -> tuple[str, ...]:

@@ -27,12 +27,14 @@ class Toolbox(NamedTuple):
         writes: The names of the tools that may change something.
         known: Values to begin with, as prose or as data such as `{"user_id": "ada_1"}`.
         recorded: Calls that are known to make sense here, in order, such as a task's reference.
+        told: Prose that may hold more values, such as the task's instruction.
     """
 
     tools: Sequence[Schema]
     writes: Collection[str] = ()
     known: Any = ""
     recorded: Sequence[Exchange] = ()
+    told: str = ""
 
 
 def next_call(box: Toolbox, history: Sequence[Exchange], rng: random.Random) -> str:
@@ -170,7 +172,7 @@ def _closest(
 
 def _shown(box: Toolbox, history: Sequence[Exchange]) -> list[Sequence[Found]]:
     known = values_in_text(box.known) if isinstance(box.known, str) else values_in(box.known)
-    return [tuple(known), *(shown_by(each) for each in history)]
+    return [(*known, *values_in_text(box.told)), *(shown_by(each) for each in history)]
 
 
 def _parameters(box: Toolbox, name: str) -> Mapping[str, Any]:

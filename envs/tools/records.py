@@ -4,6 +4,7 @@ This only looks values up. It never works out what the call would answer.
 """
 
 import json
+import random
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -24,10 +25,12 @@ class Records:
 
     def __init__(self, state: Mapping[str, Any]) -> None:
         self._records: dict[str, Any] = {}
+        self._tables: dict[str, list[str]] = {}
         self._by_id: dict[str, list[str]] = {}
         self._by_value: dict[str, list[str]] = {}
         for path, key, record in _records_in(state, ""):
             self._records[path] = record
+            self._tables.setdefault(_table(path), []).append(path)
             own = record.get("id") if isinstance(record, Mapping) else None
             for name in {str(each) for each in (key, own, *_inner_ids(record)) if each is not None}:
                 self._by_id.setdefault(name, []).append(path)
@@ -58,6 +61,16 @@ class Records:
             if _table(path) != _table(first)
         ]
         return self._fitting([*paths, *referred])
+
+    def sample(self, rng: random.Random) -> dict[str, Any]:
+        """Return a few records of each table, for exploring to begin with."""
+        drawn = {}
+        for table, paths in self._tables.items():
+            picks = {path: self._records[path] for path in rng.choices(paths, k=2)}
+            rows = {path.rpartition("/")[2]: record for path, record in picks.items()}
+            is_keyed = all(self._by_id.get(key) for key in rows)
+            drawn[table] = picks.get(table, rows if is_keyed else list(rows.values()))
+        return drawn
 
     def _fitting(self, paths: list[str]) -> dict[str, Any]:
         shown, room = {}, MOST_CHARACTERS

@@ -1,0 +1,43 @@
+"""How the command line names tool environments: `tools:module:factory` and `mcp:FILE.json`."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+from ...core.errors import refuse_unknown
+
+TOOLS, MCP = "tools:", "mcp:"
+
+
+def is_mcp(env: Any) -> bool:
+    """Return whether `env` names an MCP configuration."""
+    return _is_named(env, MCP)
+
+
+def maker_for(env: Any) -> Callable[..., Any] | None:
+    """Return the function that makes the tool environment so named, or None for any other."""
+    if is_mcp(env):
+        from .mcp import make_mcp_env as make
+
+        opened: Callable[..., Any] = functools.partial(make, env.removeprefix(MCP))
+    elif _is_named(env, TOOLS):
+        from .python import make_tool_env as make
+        from .python import open_named
+
+        opened = functools.partial(open_named, env.removeprefix(TOOLS))
+    else:
+        return None
+
+    # The signature is that of `make`, since a twin gets those of native's settings that it takes.
+    @functools.wraps(make)
+    def checked(**settings: Any) -> Any:
+        refuse_unknown("setting", settings, make.__kwdefaults__ or {})
+        return opened(**settings)
+
+    return checked
+
+
+def _is_named(env: Any, prefix: str) -> bool:
+    """`tools:Shop-v0` is a Gymnasium id that the user's own tools.py registers."""
+    return isinstance(env, str) and env.startswith(prefix) and not re.search(r"-v\d+$", env)
