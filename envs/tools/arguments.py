@@ -12,6 +12,8 @@ _QUOTED = re.compile(r"""(?<!\w)['"`]([^'"`\n]{1,60})['"`](?!\w)""")
 _TYPE_NAMES = {"dict": "object", "float": "number", "tuple": "array", "list": "array"}  # BFCL's
 _PYTHON_TYPES = {"string": str, "integer": int, "number": int | float, "boolean": bool}
 _ANOTHER = frozenset({"new", "target", "destination", "dest", "to", "other"})
+_CREATES = frozenset({"create", "add", "new", "make", "register", "insert"})
+_TRUST = (0.3, 0.5, 0.9, 0.96)  # the chance of using a shown value, by its likeness
 _FORMATS = {"date": "2024-05-20", "date-time": "2024-05-20T12:00:00", "email": "ada@example.com"}
 _NAMES = ("alpha", "bravo", "delta", "kilo", "lima", "oscar")
 _DEEPEST = 6
@@ -42,6 +44,11 @@ def type_of(schema: Mapping[str, Any]) -> str:
     kind = next((each for each in kind if each != "null"), "") if isinstance(kind, list) else kind
     kind = _TYPE_NAMES.get(kind, kind)
     return kind if kind in (*_PYTHON_TYPES, "array", "object") else "string"
+
+
+def quoted_in(schema: Mapping[str, Any]) -> list[str]:
+    """Return the values that a description quotes, which are examples or the only choices."""
+    return _QUOTED.findall(str(schema.get("description", "")))
 
 
 class Filler:
@@ -89,9 +96,9 @@ class Filler:
             return [self.value(item, name, depth + 1, within) for _ in range(count)]
         if kind == "object":
             return self._shown_record(schema) or self.record(schema, name, depth)
-        found = self._shown_value(kind, name, within)
-        if found is None or rng.random() < 0.05:
-            self.guesses += found is None and "id" in name
+        found = self._shown_value(kind, name, within, bool(quoted_in(schema)))
+        if found is None:
+            self.guesses += "id" in name
             found = _made_up(schema, kind, name, rng)
         self._chosen.append(found)
         return found
@@ -109,7 +116,8 @@ class Filler:
         record = self._draw(fitting, is_another=False)
         return {key: copy.deepcopy(value) for key, value in record.items() if key in allowed}
 
-    def _shown_value(self, kind: str, name: Words, within: Words) -> Any:
+    def _shown_value(self, kind: str, name: Words, within: Words, has_examples: bool) -> Any:
+        """Draw a value that was shown under a like name, or None to have one made up."""
         wanted = name - _ANOTHER or name
         fitting = [
             (score + (score == 3 and bool(within & each.parent)) / 2, at, each.value)
@@ -117,28 +125,28 @@ class Filler:
             for each in found
             if isinstance(each.value, _PYTHON_TYPES[kind])
             and isinstance(each.value, bool) == (kind == "boolean")
-            and (score := likeness(wanted, each))
+            and ((score := likeness(wanted, each)) or kind == "string")
         ]
+        best = int(max((score for score, _, _ in fitting), default=0))
+        fitting = [each for each in fitting if each[0] >= best]
         fresh = [each for each in fitting if each[2] not in self._chosen]
         fitting = fresh if kind == "string" and (fresh or wanted != name) else fitting
-        if not fitting:
+        trust = _TRUST[best] * (0.2 if has_examples and best < 2 else 1)
+        if "id" not in name and (wanted != name or ("name" in name and within & _CREATES)):
+            trust /= 2  # a new name is as likely to be one that does not exist yet
+        if not fitting or self._rng.random() > trust:
             return None
-        best = max(int(score) for score, _, _ in fitting)
-        # A new name is as likely to be one that does not exist yet, and a weak match to be wrong.
-        is_doubtful = best < 3 or wanted != name
-        if "id" not in name and self._rng.random() < (0.5 if is_doubtful else 0.1):
-            return None
-        return self._draw([each for each in fitting if each[0] >= best], wanted != name)
+        return self._draw(fitting, wanted != name)
 
     def _draw(self, fitting: Sequence[tuple[float, int, Any]], is_another: bool) -> Any:
         """Choose a reply, by how late it is and what it shares with this call; then its value."""
         by_reply: dict[int, list[tuple[float, Any]]] = {}
         for score, at, value in fitting:
             by_reply.setdefault(at, []).append((score, value))
-        weights = []
+        weights, chosen = [], [value for value in self._chosen if isinstance(value, str)]
         for at, values in by_reply.items():
-            held = [each.value for each in self._shown[at] if isinstance(each.value, str)]
-            shares = [value in held for value in self._chosen if isinstance(value, str)]
+            held = {each.value for each in self._shown[at] if isinstance(each.value, str)}
+            shares = [value in held for value in chosen]
             # A replacement is listed beside what it replaces, and not in the record being changed.
             tie = shares[-1] and not all(shares) if is_another and shares else any(shares[:1])
             lateness = 1 + 4 * 0.7 ** (len(self._shown) - 1 - at)
@@ -152,7 +160,7 @@ def _made_up(schema: Mapping[str, Any], kind: str, name: Words, rng: random.Rand
     offered = [*(examples if isinstance(examples, list) else ()), schema.get("default")]
     offered = [each for each in offered if isinstance(each, _PYTHON_TYPES[kind])]
     if kind == "string":
-        offered += _QUOTED.findall(str(schema.get("description", "")))
+        offered += quoted_in(schema)
     if offered and rng.random() < 0.9:
         return rng.choice(offered)
     if kind == "boolean":

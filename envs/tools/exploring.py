@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..contract import Probe
-from .arguments import Filler, resolved, type_of
+from .arguments import Filler, quoted_in, resolved, type_of
 from .calls import Exchange, Schema, only_call, write_action
 from .values import Found, likeness, scalars, shown_by, values_in, values_in_text, words
 
@@ -136,10 +136,10 @@ def read_back(box: Toolbox, action: str, history: Sequence[Exchange] = ()) -> st
         root, arguments, fits = tool["parameters"], {}, []
         for key in root.get("required", ()):
             schema = resolved(root.get("properties", {}).get(key), root)
-            value = _closest(key, schema, root, own)
-            fits.append(value is not None)
-            value = _closest(key, schema, root, earlier) if value is None else value
-            arguments[key] = next(iter(schema.get("enum", ())), None) if value is None else value
+            value, former = (_closest(key, schema, root, each) for each in (own, earlier))
+            choices = schema.get("enum") or ([] if "id" in words(key) else quoted_in(schema))
+            fits += [value is not None] if value is not None or not choices else []
+            arguments[key] = next((v for v in (value, former, *choices) if v is not None), None)
         if None not in arguments.values():
             name = words(tool["name"])
             overlap = len(name & words(call.name)) + len(name & about)

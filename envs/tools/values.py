@@ -102,7 +102,7 @@ def likeness(wanted: Words, found: Found) -> int:
         return 3
     if core == key or (not key and core <= found.parent and found.key <= wanted):
         return 3 if found.key else 2
-    if key and (core < key or key < core) and ("id" in wanted) == ("id" in found.key):
+    if key and core < key and ("id" in wanted) == ("id" in found.key):
         return 2
     return 1 if core & key or (not key and core & found.parent) else 0
 
