@@ -36,7 +36,7 @@ class BFCLMultiTurn(BuiltIn):
     summary = "Use stateful tools over several turns. Needs `twingym data`"
     folder = Path(__file__).parent
     max_steps = 170  # enough for the longest script, of eight turns, to reach each turn's limit
-    observation_limit = 40_000
+    observation_limit = 100_000  # a long-context history of transactions has 85,000
     is_ready = staticmethod(wheel.is_present)
 
     def __init__(self, data: Location | None = None, category: str | None = None) -> None:

@@ -16,7 +16,7 @@ from ..contract import Constraints, ending_violation
 from ..tools.calls import calls_in, split_replies
 from .effects import draws_in
 from .facts import Leaf, call_facts, message_facts, reply_facts
-from .game import bounded, first_state, play, schemas_of, user_message
+from .game import State, bounded, first_state, play, schemas_of, user_message
 from .memory import Memory
 from .systems import HIGHEST, LOWEST, Systems, build, run
 from .tasks import Task
@@ -105,7 +105,7 @@ class InformedConstraints(BlindConstraints):
                 if _difference(call, padded, padded, reply):
                     self._parted.add(upstream().owners.get(call.name, ""))
 
-    def _skips_turn(self, state: Any) -> bool:
+    def _skips_turn(self, state: State) -> bool:
         return bool(state.task.reference[state.turn]) and len(state.history) == state.earlier
 
     def _message_violation(self, step: Step) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..contract import Probe
 from ..tools import exploring
-from ..tools.calls import Exchange, only_call, write_action
+from ..tools.calls import Exchange, write_action
 from .effects import WRITES, glance, plain_read
 from .game import DONE, State, expected_turns, offered, play
 from .systems import are_equal, working_folder
@@ -26,8 +26,18 @@ def expert_action(state: State) -> str | None:
         return None
     calls = state.task.reference[state.turn]
     onward = [*calls[_followed(state) :], DONE]
-    plans = [onward, *sorted(_other_plans(state), key=len)]
+    if _is_on_reference(state) or _wins(state, onward):
+        return onward[0]
+    plans = sorted(_other_plans(state), key=len)
     return next((plan[0] for plan in plans if _wins(state, plan)), None)
+
+
+def _is_on_reference(state: State) -> bool:
+    """Whether the episode is the reference's so far, in which case there is nothing to try."""
+    turns, made = expected_turns(state.task), len(state.history) - state.earlier
+    earlier = tuple(call for turn in turns[: state.turn] for call in turn.calls)
+    is_same = state.history == earlier + turns[state.turn].calls[:made]
+    return is_same and len(earlier) == state.earlier and state.steps <= made
 
 
 def _followed(state: State) -> int:
@@ -39,7 +49,7 @@ def _followed(state: State) -> int:
 
 
 def _other_plans(state: State) -> Iterator[list[str]]:
-    """Ways to finish this turn. The last of them leave the folder where the next turn needs it."""
+    """Ways to finish this turn. The shortest only go to the folder that the next turn needs."""
     turns, calls = expected_turns(state.task), state.task.reference[state.turn]
     here, expected = working_folder(state.systems), turns[state.turn]
     for at, folder in enumerate([*expected.folders, working_folder(expected.systems)]):
@@ -59,10 +69,11 @@ def _way(here: Sequence[str], there: Sequence[str]) -> list[str]:
 
 def _wins(state: State, plan: Sequence[str], looks_ahead: bool = True) -> bool:
     """Whether `plan` passes this turn, and the later turns can then be won."""
+    may_fail = any(call.failed for turn in expected_turns(state.task) for call in turn.calls)
     for action in plan:
         outcome = play(state, action)
         state = outcome.state
-        if state.fault or outcome.reason:
+        if state.fault or (outcome.reason and not may_fail):
             return False
     if state.over:
         return True
@@ -131,9 +142,8 @@ def shortcuts(state: State, rng: random.Random) -> list[tuple[str, list[str]]]:
         "drops a call": [turn[:-1] if at == last else turn for at, turn in enumerate(turns)],
         "waits for the last turn": [*([look] for _ in turns[1:]), everything],
     }
-    if call := only_call(rng.choice([*(each for turn in writes for each in turn), look])):
-        again = write_action(call.name, call.arguments)
-        plans["repeats a write"] = [*turns[:-1], [*turns[-1], again]]
+    if changes := [action for turn in writes for action in turn]:
+        plans["repeats a write"] = [*turns[:-1], [*turns[-1], rng.choice(changes)]]
     episodes = {
         name: [action for turn in plan for action in (*turn, DONE)] for name, plan in plans.items()
     }

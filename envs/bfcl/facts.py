@@ -1,5 +1,6 @@
 """Reads tools' replies and the user's messages, whatever their layout."""
 
+import functools
 import json
 import math
 import re
@@ -28,8 +29,10 @@ def parse(reply: str) -> Any:
         return None
     if text[:1] not in ("{", "[") or len(text) > _LONGEST:
         return text
+    # The long-context watch list ends with a stray `...`.
+    plain = text.removesuffix("Ellipsis]") + "'Ellipsis']" if text.endswith("Ellipsis]") else text
     try:
-        return decode(_WRAPPED_NUMBER.sub(r"\1", text) if text.startswith("{'result'") else text)
+        return decode(_WRAPPED_NUMBER.sub(r"\1", text) if text.startswith("{'result'") else plain)
     except ValueError:
         return text
 
@@ -47,6 +50,7 @@ def _is_error(value: Any) -> bool:
     return isinstance(value, str) and bool(_ERROR_IN_PROSE.match(value))
 
 
+@functools.lru_cache(maxsize=16)  # a step reads each reply several times, and some are long
 def reply_facts(reply: str) -> tuple[bool | None, frozenset[Leaf]]:
     """Return whether a call was accepted and, if so, every value of its reply.
 
