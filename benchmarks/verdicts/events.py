@@ -1,0 +1,63 @@
+"""Events for `Rate`. Each plays one episode, going only by what the environment shows."""
+
+import random
+import re
+
+from kit import Env
+from witnesses import Seen, act
+
+
+def _look_into(env: Env, place: str) -> str:
+    """Return the things that a place in a household is said to hold."""
+    text = act(env, f"go to {place}").text
+    if "is closed" in text:
+        text = act(env, f"open {place}").text
+    return text.partition("you see")[2]
+
+
+def _places(opening: Seen) -> list[str]:
+    return re.findall(r"\ba (\w+ \d+)", opening.text)
+
+
+def contents_change_between_visits(env: Env, opening: Seen, rng: random.Random) -> bool:
+    """ALFWorld, IQA: a place holds other things at a second visit."""
+    place, elsewhere = rng.sample(_places(opening), 2)
+    first = _look_into(env, place)
+    act(env, f"go to {elsewhere}")
+    act(env, f"go to {place}")
+    second = act(env, f"examine {place}").text.partition("you see")[2]
+    return bool(first and second) and first != second
+
+
+def wanted_thing_in_three_places(env: Env, opening: Seen, rng: random.Random) -> bool:
+    """ALFWorld, IQA: one of three random places holds a thing that the task names."""
+    wanted = set(re.findall(r"\w+", opening.text.partition("Your task is to:")[2]))
+    seen = " ".join(_look_into(env, place) for place in rng.sample(_places(opening), 3))
+    return bool(wanted & set(re.findall(r"(\w+) \d+", seen)))
+
+
+def six_common_words_win(env: Env, opening: Seen, rng: random.Random) -> bool:
+    """Wordle: six fixed guesses win."""
+    guesses = ("crane", "moist", "build", "party", "whole", "light")
+    return any(act(env, " ".join(guess)).success for guess in guesses)
+
+
+def first_guess_has_a_green(env: Env, opening: Seen, rng: random.Random) -> bool:
+    """Wordle: a common opener gets a green tile."""
+    return "g" in act(env, "c r a n e").text
+
+
+def wall_follower_arrives(env: Env, opening: Seen, rng: random.Random) -> bool:
+    """Maze: keeping one hand on the wall reaches the goal in time."""
+    sides = {"up": "above", "right": "right", "down": "below", "left": "left"}
+    moves, seen, facing = list(sides), opening, 0
+    while not seen.over:
+        turns = [(facing + turn) % 4 for turn in (1, 0, 3, 2)]
+        facing = next((each for each in turns if sides[moves[each]] not in seen.text), facing)
+        seen = act(env, f"move {moves[facing]}")
+    return seen.success
+
+
+def a_random_number_wins(env: Env, opening: Seen, rng: random.Random) -> bool:
+    """ToolMath: an answer that was drawn at random is paid."""
+    return act(env, f"\\boxed{{{rng.randrange(10_000)}}}").success
