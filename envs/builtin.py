@@ -1,4 +1,4 @@
-"""What the ten built-in benchmarks have in common."""
+"""What the built-in benchmarks have in common."""
 
 import functools
 import os
@@ -29,7 +29,7 @@ class BuiltIn(ABC):
     """
 
     summary: str  # one line, for `twingym list`
-    folder: Path  # holds skills.toml and wordings.json
+    folder: Path  # holds skills.toml, and wordings.json unless `extra_parts` names another
     refusal: str | None = None
     _settings: tuple[Any, ...]  # the arguments that make the same benchmark again
 
@@ -38,7 +38,7 @@ class BuiltIn(ABC):
 
     @functools.cached_property
     def parts(self) -> Parts:
-        extra = self.extra_parts()
+        extra, own_wordings = self.extra_parts(), self.folder.glob("wordings.json")
         return Parts(
             replace(
                 extra.briefing,
@@ -49,7 +49,7 @@ class BuiltIn(ABC):
             replace(extra.actions, expert_action=self.expert_action, probes=self.probes),
             replace(extra.reader, facts=self.facts, constraints=self.constraints, verb=self.verb),
             replace(extra.teaching, skills=self.skills, signature=self.signature),
-            Faults(self.fault_injector, (*extra.faults.wordings, self.folder / "wordings.json")),
+            Faults(self.fault_injector, (*extra.faults.wordings, *own_wordings)),
             extra.engine,
         )
 

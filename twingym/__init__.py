@@ -15,6 +15,8 @@ _BENCHMARKS = {
     "IQA": "twingym.envs.iqa.benchmark:IQA",
     "Maze": "twingym.envs.maze.benchmark:Maze",
     "SearchQA": "twingym.envs.searchqa.benchmark:SearchQA",
+    "TauAirline": "twingym.envs.tauairline.benchmark:TauAirline",
+    "TauRetail": "twingym.envs.tauretail.benchmark:TauRetail",
     "TextCraft": "twingym.envs.textcraft.benchmark:TextCraft",
     "ToolCall": "twingym.envs.toolcall.benchmark:ToolCall",
     "ToolMath": "twingym.envs.toolmath.benchmark:ToolMath",

@@ -20,7 +20,7 @@ from support import rows_of
 from support.marks import slow, thorough
 from support.models import Scripted, echo
 from twingym.core import InputError
-from twingym.envs.policies import ScriptedPolicy, available_sources, probes_at
+from twingym.envs.policies import GENERIC_FAMILIES, ScriptedPolicy, available_sources, probes_at
 from twingym.envs.rollout import following, rollout
 from twingym.fidelity import check
 from twingym.fidelity.comparators.chain import ComparatorChain
@@ -29,7 +29,8 @@ from twingym.fidelity.comparators.labels import AGREEMENTS, FAULTS
 NAMES = sorted(spec.name for spec in gym.registry.values() if spec.namespace == "twingym")
 
 # Where a benchmark's own rules set it apart.
-ENDS_ON_PLAIN_TEXT = {"ToolCall", "ToolMath"}  # a reply without a tool call is the final answer
+HAS_A_USER = {"TauAirline", "TauRetail"}  # any text but a call is said to them, and never refused
+ENDS_ON_PLAIN_TEXT = {"ToolCall", "ToolMath", *HAS_A_USER}  # a reply without a call is the last
 ONE_TURN = {"ToolCall"}
 TAKES_FIRST_COMMAND = {"SearchQA", "TextCraft"}
 READ_ALIKE = {"ALFWorld", "IQA"}  # going to, opening and examining one receptacle
@@ -69,13 +70,10 @@ def spread(tasks, count):
     return random.Random(0).sample(tasks, count)
 
 
-def test_all_ten_benchmarks_are_registered():
-    assert (
-        sorted(
-            "ALFWorld IQA WebShop SearchQA TextCraft Wordle Maze BabyAI ToolMath ToolCall".split()
-        )
-        == NAMES
-    )
+def test_every_benchmark_is_registered():
+    games = "ALFWorld IQA WebShop SearchQA TextCraft Wordle Maze BabyAI".split()
+    with_tools = "ToolMath ToolCall TauAirline TauRetail".split()
+    assert sorted(games + with_tools) == NAMES
 
 
 def test_a_benchmark_supplies_the_whole_contract(name):
@@ -291,6 +289,8 @@ def test_native_refuses_each_probe_and_accepts_its_neighbour(name, bare):
             here = env.snapshot()
             for probe in probes_at(env, admissible, rng):
                 if probe.family == "two commands" and bare in TAKES_FIRST_COMMAND:
+                    continue
+                if probe.family in GENERIC_FAMILIES and bare in HAS_A_USER:
                     continue
                 for text, refused in ((probe.action, True), (probe.neighbour, False)):
                     if text:

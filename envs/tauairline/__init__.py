@@ -1,0 +1,1 @@
+"""TauAirline: customer service for an airline, by tau2-bench's rules."""
