@@ -89,9 +89,26 @@ def _read(observation: str) -> tuple[dict[str, Any], bool]:
             understood &= known and _read_walls(sentence, slots)
         elif arrives and not pairs and not words & _NONE:
             slots["arrived"] = True
-        elif (words & _SIDES.keys() and not words & _MOVING) or (not pairs and words & _NONE):
+        elif words & _SIDES.keys():
+            understood &= _is_report(sentence)
+        elif not pairs and words & _NONE:
             understood = False
+    if free := slots.pop("open", None):
+        # Every open side says what the walls say. Some of them may point the way.
+        closed = frozenset(_SIDES.values()) - free
+        understood &= slots.get("walls") == closed or ("walls" not in slots and understood)
+        slots.setdefault("walls", closed if understood else None)
     return {slot: value for slot, value in slots.items() if value is not None}, understood
+
+
+def _is_report(sentence: list[str]) -> bool:
+    """Return whether each direction is that of the move just made, as in "You move left"."""
+    triples = zip(["", "", *sentence], ["", *sentence], sentence, strict=False)
+    return all(
+        verb == "moved" or (verb == "move" and subject == "you")
+        for subject, verb, word in triples
+        if word in _SIDES
+    )
 
 
 def _cues(line: str, pairs: list[re.Match[str]]) -> list[set[str]]:
@@ -111,6 +128,9 @@ def _read_walls(sentence: list[str], slots: dict[str, Any]) -> bool:
     # In "You move left", the direction is not a wall's.
     neighbours = itertools.pairwise(["", *sentence])
     sides = {_SIDES[word] for last, word in neighbours if word in _SIDES and last not in _MOVING}
+    if sides and words & _OPEN and not words & (_NONE | _WALL):
+        slots["open"] = slots.get("open", frozenset()) | sides
+        return True
     if bool(sides) == bool(words & (_NONE | _OPEN)):
         return False  # walls on no named side, or sides of which some are open
     slots["walls"] = slots.get("walls", frozenset()) | sides

@@ -3,13 +3,15 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...core.records import Episode, Step
 from ...envs.parts import Benchmark, Reader
+from .additions import Commands
 from .facts import FactComparator
-from .labels import Comparator, Comparison, StepPair
+from .labels import AGREEMENTS, Comparator, Comparison, StepPair
 from .structure import StructureComparator
+from .wrappers import peel
 
 
 class ExactComparator:
@@ -18,7 +20,7 @@ class ExactComparator:
     def compare(self, pair: StepPair) -> Comparison | None:
         if pair.native.observation.strip() != pair.twin.observation.strip():
             return None
-        return Comparison("exact", not pair.native.reason)
+        return Comparison("exact", not pair.native.reason, stage="exact")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class ComparatorChain:
     refusal: str | None = None
     extra: tuple[Comparator, ...] = ()
     model: Comparator | None = None  # the only one that costs calls
+    commands: Commands = field(default_factory=Commands)
 
     @classmethod
     def of(cls, benchmark: Benchmark) -> "ComparatorChain":
@@ -37,7 +40,8 @@ class ComparatorChain:
 
     def learn(self, episodes: Sequence[Episode]) -> "ComparatorChain":
         """Return a chain that knows how native words its replies in these episodes."""
-        return self
+        actions = {step.action for episode in episodes for step in episode.steps}
+        return replace(self, commands=Commands().including(actions))
 
     @property
     def level(self) -> str:
@@ -48,29 +52,66 @@ class ComparatorChain:
 
     @functools.cached_property
     def _facts(self) -> FactComparator | None:
-        facts = self.reader.facts
-        return FactComparator(facts, self.limit, self.reader.ends_silently) if facts else None
+        if not (facts := self.reader.facts):
+            return None
+        return FactComparator(facts, self.limit, self.reader.ends_silently, self.commands)
 
     @functools.cached_property
-    def _comparators(self) -> list[Comparator]:
-        order = (ExactComparator(), self._facts, StructureComparator(), *self.extra, self.model)
-        return [comparator for comparator in order if comparator]
+    def _stages(self) -> list[tuple[str, Comparator]]:
+        order = [
+            ("facts", self._facts),
+            ("structure", StructureComparator()),
+            *(("extra", comparator) for comparator in self.extra),
+            ("model", self.model),
+        ]
+        return [(name, comparator) for name, comparator in order if comparator]
 
     def compare(self, native: Step, twin: Step, previous: str, twin_previous: str) -> Comparison:
         """Label a step. `previous` and `twin_previous` are what each side showed last."""
-        pair, text = StepPair(native, twin, previous, twin_previous), Comparison("unparsed")
-        for comparator in self._comparators:
-            if found := comparator.compare(pair):
-                text = found
-                break
+        text = self._compare_text(StepPair(native, twin, previous, twin_previous))
         outcome = _outcome_fault(native, twin)
         if not outcome or text.label == "malformed":
             return text
-        return text._replace(label=outcome, accepted=twin.success or text.accepted)
+        accepted = twin.success or text.accepted
+        return text._replace(label=outcome, accepted=accepted, stage="outcome", provable=False)
+
+    def _compare_text(self, pair: StepPair) -> Comparison:
+        if found := ExactComparator().compare(pair):
+            return found
+        native, raw = pair.native, pair.twin.observation
+        text = peel(raw, native.observation, native.action)
+        if pair.twin_previous != pair.previous:
+            pair = pair._replace(twin_previous=peel(pair.twin_previous, pair.previous))
+        if text is raw:
+            return self._ask_stages(pair)
+        if text == native.observation.strip():
+            return Comparison("paraphrase", not native.reason, stage="wrappers", peeled=True)
+        found = self._ask_stages(pair.saying(text))
+        if self._facts and found.label not in AGREEMENTS:
+            whole = self._facts.compare(pair)  # what looked like a label may have been a fact
+            if whole and whole.label in AGREEMENTS:
+                return whole._replace(stage="facts")
+        return found._replace(peeled=True)
+
+    def _ask_stages(self, pair: StepPair) -> Comparison:
+        undecided = Comparison("unparsed")
+        for name, comparator in self._stages:
+            found = comparator.compare(pair)
+            if found and found.label != "unparsed":
+                accepted = undecided.accepted if found.accepted is None else found.accepted
+                return found._replace(accepted=accepted, stage=found.stage or name)
+            undecided = found or undecided
+        return undecided
+
+    def peel(self, twin: Step, native: Step | None = None) -> Step:
+        """Return the twin's step without the wrappers, such as a code fence, that native lacks."""
+        text = peel(twin.observation, native.observation if native else "", twin.action)
+        return twin if text is twin.observation else replace(twin, observation=text)
 
     def is_malformed(self, twin: Step, previous: str) -> bool:
         """Return whether a reply is unreadable, for a step that has no native reply beside it."""
-        return self._facts is not None and self._facts.is_malformed(twin, previous)
+        facts = self._facts
+        return bool(facts and all(facts.is_malformed(s, previous) for s in (twin, self.peel(twin))))
 
     def verb(self, action: str) -> str:
         """Return an action's kind, for breakdowns."""

@@ -1,21 +1,25 @@
 """Compares replies by the facts that an environment's own parser finds in them."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...core.records import Step
 from ...envs.contract import SECRET, Facts
+from .additions import Commands, advice_in, asides_in
 from .labels import FAULTS, Comparison, StepPair
-from .structure import compare_plainly
+from .words import said_in, words_of
+
+_MOST_ACTIONS = 60  # of those on offer, which are read for their words
 
 
 @dataclass(frozen=True)
 class FactComparator:
-    """Its label is final: what the parser cannot read is `unparsed`, and goes to no other."""
+    """What the parser cannot read is `unparsed`, and the chain hands that on."""
 
     facts: Callable[[str, str, str], Facts]
     limit: int
     ends_silently: bool
+    commands: Commands = field(default_factory=Commands)
 
     def is_malformed(self, twin: Step, previous: str) -> bool:
         """Return whether a reply is too long, or says nothing that the parser knows."""
@@ -27,21 +31,63 @@ class FactComparator:
     def _is_silent_end(self, twin: Step) -> bool:
         return self.ends_silently and twin.terminated and not twin.observation.strip()
 
-    def compare(self, pair: StepPair) -> Comparison:
+    def compare(self, pair: StepPair) -> Comparison | None:
+        found = self._read(pair)
+        if found is None or len(pair.twin.observation) > self._limit_for(pair.native):
+            return found
+        if pair.twin.observation == pair.twin_previous:
+            return found  # it repeats what it was shown, so it adds nothing
+        native = pair.native
+        repeats = (
+            bool(native.observation.strip()) and native.observation.strip() in pair.twin.observation
+        )
+        if repeats and found.label == "omitted":
+            found = Comparison("unparsed", found.accepted)  # what follows has confused the parser
+        taken = () if native.reason else (native.action,)
+        commands = self.commands.including((*taken, *native.admissible[:_MOST_ACTIONS]))
+        for advice in advice_in(pair, commands):
+            rest = self._read(pair.saying(advice.rest))
+            if rest and self._is_complete(pair, advice.rest, rest.label == "paraphrase"):
+                return Comparison("invented", rest.accepted, advice.news, provable=True)
+        is_read = found.label not in ("unparsed", "malformed")
+        if not is_read or (repeats and found.label == "paraphrase"):
+            for aside in asides_in(pair, Commands() if is_read else commands):
+                rest = self._read(pair.saying(aside.rest))
+                if rest and rest.label == "paraphrase":
+                    return Comparison("invented", rest.accepted, aside.news)
+        return found
+
+    def _limit_for(self, native: Step) -> int:
+        return max(self.limit, 2 * len(native.observation))
+
+    def _is_complete(self, pair: StepPair, rest: str, agrees: bool) -> bool:
+        """Return whether the rest of a reply is a whole one, though perhaps of another world."""
+        action, previous = pair.twin.action, pair.twin_previous
+        whole, part = (self.facts(text, action, previous) for text in (pair.twin.observation, rest))
+        if whole.understood and whole.implied.keys() - part.implied.keys():
+            return False  # what sounded like advice was a fact, such as the task
+        if agrees or part.accepted is None or "vague" in part.slots:
+            return agrees
+        return part.slots == whole.slots or (part.understood and not whole.understood)
+
+    def _read(self, pair: StepPair) -> Comparison | None:
         native, twin, previous, twin_previous = pair
+        if twin.observation.strip() == native.observation.strip():
+            return Comparison("paraphrase", not native.reason)
         if self._is_silent_end(twin):
             return Comparison("accepted_invalid" if native.reason else "omitted", True)
-        limit = max(self.limit, 2 * len(native.observation))
-        if not twin.observation.strip() or len(twin.observation) > limit:
+        if not twin.observation.strip() or len(twin.observation) > self._limit_for(native):
             return Comparison("malformed")
         wanted = self.facts(native.observation, native.action, previous)
         given = self.facts(twin.observation, twin.action, twin_previous)
         if wanted.empty:
-            label, differing = compare_plainly(native.observation, twin.observation)
-            return Comparison(label, None, differing)
+            return None
         if given.empty:
             return Comparison("malformed")
-        found = list(_differences(wanted, given))
+        found = [
+            ("omitted" if label == "unparsed" and _is_lost(value, pair) else label, value)
+            for label, value in _differences(wanted, given)
+        ]
         labels = {label for label, _ in found}
         if None not in (wanted.accepted, given.accepted) and wanted.accepted != given.accepted:
             labels.add("accepted_invalid" if given.accepted else "rejected_valid")
@@ -77,14 +123,37 @@ def _differences(native: Facts, twin: Facts) -> Iterator[tuple[str, Hashable]]:
         elif said < true:
             yield omitted, true - said
         elif said > true:
-            yield "invented" if native.understood else "unparsed", said - true
+            yield ("invented", said - true) if native.understood else ("unparsed", None)
         else:
             yield "wrong_value", true ^ said
 
 
-def _texts(value: object) -> Iterator[str]:
+def _is_lost(value: object, pair: StepPair) -> bool:
+    """Return whether a value is missing from the twin's reply, in words that cannot be read too.
+
+    Only a numbered name or a number can be: no other words could stand for those.
+    """
+    native, twin = said_in(pair.native.observation), said_in(pair.twin.observation)
+    asked = said_in(pair.native.action)
+    for leaf in _leaves(value):
+        words = words_of(str(leaf))
+        if not any(map(str.isdigit, words)) or "".join(words) not in native.joined:
+            continue
+        if "".join(words) in asked.joined:
+            continue
+        name = "".join(word for word in words if not word.isdigit())
+        if name not in twin.joined if name else twin.numbers <= asked.numbers and words != ["1"]:
+            return True
+    return False
+
+
+def _leaves(value: object) -> Iterator[object]:
     if isinstance(value, tuple | frozenset):
         for inner in value:
-            yield from _texts(inner)
-    elif isinstance(value, str) and value != SECRET:
+            yield from _leaves(inner)
+    elif value != SECRET:
         yield value
+
+
+def _texts(value: object) -> Iterator[str]:
+    return (leaf for leaf in _leaves(value) if isinstance(leaf, str))

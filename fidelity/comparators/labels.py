@@ -1,5 +1,6 @@
 """The labels that a pair of steps can get, and what a comparator is."""
 
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from ...core.records import Step
@@ -31,6 +32,7 @@ class Comparison(NamedTuple):
     gain: float = 0.0  # how much better for the agent the twin's reply is
     stage: str = ""  # the comparator that decided
     provable: bool = False  # a fault whatever the hidden state is, so also in a blind twin
+    peeled: bool = False  # a wrapper, such as a code fence, was taken off the twin's reply
 
 
 class StepPair(NamedTuple):
@@ -40,6 +42,10 @@ class StepPair(NamedTuple):
     twin: Step
     previous: str
     twin_previous: str
+
+    def saying(self, text: str) -> "StepPair":
+        """Return the pair with another text as the twin's reply."""
+        return self._replace(twin=replace(self.twin, observation=text))
 
 
 class Comparator(Protocol):

@@ -1,13 +1,12 @@
 """Comparing observations without a fact parser: normalised text, and JSON by structure."""
 
 import json
-import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
 from ...core.files import loads
 from .labels import Comparison, StepPair, from_text
+from .words import normalise
 
 
 class StructureComparator:
@@ -28,12 +27,6 @@ def compare_plainly(native: str, twin: str) -> tuple[str, tuple[str, ...]]:
     if normalise(native) == normalise(twin):
         return "paraphrase", ()
     return "malformed" if wanted and isinstance(wanted[0], dict | list) else "unparsed", ()
-
-
-def normalise(text: str) -> str:
-    """Ignores case, spacing, the style of quotes and a closing full stop."""
-    text = unicodedata.normalize("NFKC", text).casefold()
-    return " ".join(re.sub('[\u2018\u2019\u201c\u201d"]', "'", text).split()).rstrip(".!")
 
 
 def _as_json(text: str) -> tuple[Any] | None:
