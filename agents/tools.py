@@ -7,6 +7,7 @@ from ..core.hashing import derive_seed
 from ..core.records import Start, Step
 from ..core.replies.calls import OPEN, read_calls
 from ..envs.tool_lists import describe_tools, without_tools
+from ..envs.tools.offers import listed_tools
 from ..models.caller import Caller
 from ..models.protocol import Message, said_by_model
 from .react import left_out, omission
@@ -33,7 +34,11 @@ class ToolAgent:
 
     def __call__(self, start: Start, steps: Sequence[Step]) -> str:
         briefing, seed = self.briefing, derive_seed(self.seed, len(steps))
-        tools = briefing.tools if self.uses_api else ()
+        # An observation may open with further tools, which the API must then offer too.
+        added = [tool for step in steps for tool in listed_tools(step.observation)]
+        known = {tool["name"] for tool in briefing.tools}
+        new = {tool["name"]: tool for tool in added if tool["name"] not in known}
+        tools = (*briefing.tools, *new.values()) if self.uses_api else ()
         answer = self.caller.call(self._messages(start, steps), seed, has_turn, tools=tools)
         said = without_imagined(answer.reply.text)
         calls = read_calls(said, briefing.tools)

@@ -19,7 +19,7 @@ from typing import Any
 import gymnasium as gym
 
 from twingym.core.stats.estimates import Count, estimate
-from twingym.envs.registry import benchmark_names
+from twingym.envs.registry import ready_benchmarks
 from twingym.fidelity import CheckResult, check
 from twingym.fidelity.gates import Rule
 from twingym.simulators.reference import LABELS, PLANTED, ReferenceTwin
@@ -65,6 +65,9 @@ def false_faults(name: str) -> None:
 
 def paraphrases(name: str) -> None:
     held_out = json.loads(Path(__file__).with_name("held_out_wordings.json").read_text("utf-8"))
+    if name not in held_out:
+        print("  held-out wordings: there are none")
+        return
     wordings = held_out["ALFWorld"] | held_out[name] if name == "IQA" else held_out[name]
     _, rows = run(name, reference(name, "paraphrase", wordings=wordings), **FORCED)
     reworded = [row for row in rows if row["label"] != "exact"]
@@ -195,7 +198,7 @@ SECTIONS = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmarks", nargs="*", default=benchmark_names())
+    parser.add_argument("benchmarks", nargs="*", default=ready_benchmarks())
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--quick", action="store_true", help="a fifth of the tasks, for a look")
     arguments = parser.parse_args()

@@ -12,7 +12,7 @@ from typing import Any
 
 from planted_model import planted_model
 
-from twingym.envs.registry import benchmark_names
+from twingym.envs.registry import ready_benchmarks
 from twingym.fidelity import check
 
 SEEDS, TARGET = 10, 0.2
@@ -25,7 +25,7 @@ def report_of(name: str, seed: int, **settings: Any) -> dict[str, Any]:
 
 if __name__ == "__main__":
     missed = []
-    for name in sys.argv[1:] or benchmark_names():
+    for name in sys.argv[1:] or ready_benchmarks():
         fixed = report_of(name, 0, tasks=100, probes=0, exploit_budget=0)["usage"]["calls"]
         early = [report_of(name, seed) for seed in range(SEEDS)]
         shares = [report["usage"]["calls"] / fixed for report in early]

@@ -23,7 +23,7 @@ import httpx2
 import transformers
 from planted_model import planted_model
 
-from twingym.envs.registry import benchmark_names
+from twingym.envs.registry import ready_benchmarks
 from twingym.fidelity import check
 from twingym.models import Request
 from twingym.train.tiny.untrained import save_untrained
@@ -77,7 +77,7 @@ if __name__ == "__main__":
         save_untrained(Path(folder), tokenizer, 32, 1, 0, max_position_embeddings=32768)
         convert = Path(__file__).parents[1] / "examples" / "to_gguf.py"
         subprocess.run([sys.executable, convert, folder, weights], check=True, capture_output=True)
-        for name in sys.argv[1:] or benchmark_names():
+        for name in sys.argv[1:] or ready_benchmarks():
             with llama_server(weights) as server:
                 counts = measure(name, tokenizer, server)
             cached = counts["cached"] / (counts["cached"] + counts["read"])

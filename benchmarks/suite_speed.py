@@ -18,7 +18,7 @@ import gymnasium as gym
 from twingym.envs.contract import Outcome
 from twingym.envs.native import NativeEnv
 from twingym.envs.policies import ScriptedPolicy
-from twingym.envs.registry import benchmark_names
+from twingym.envs.registry import ready_benchmarks
 from twingym.envs.rollout import rollout
 
 TASKS = 200
@@ -71,7 +71,7 @@ def in_a_new_process(function: Any, *arguments: Any) -> Any:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmarks", nargs="*", default=benchmark_names())
+    parser.add_argument("benchmarks", nargs="*", default=ready_benchmarks())
     gym.register("Idle-v0", lambda: NativeEnv(Idle()))
     idle_step = timed("Idle-v0", [("task", ("",) * 100)] * 1000)[2]
     print(f"An idle environment makes {1 / idle_step:,.0f} steps a second.")

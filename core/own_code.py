@@ -136,6 +136,9 @@ def _imports(tree: ast.AST, package: str) -> Iterator[str]:
 
 def _is_own(origin: str) -> bool:
     path = Path(origin).resolve()
+    # A .pth file or PYTHONPATH may bring in another environment's packages.
+    if {"site-packages", "dist-packages"} & set(path.parts):
+        return False
     return path.suffix == ".py" and not any(map(path.is_relative_to, _installed_folders()))
 
 

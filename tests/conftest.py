@@ -30,6 +30,15 @@ def isolated(monkeypatch, tmp_path, tmp_path_factory):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def downloaded(request, isolated):
+    """A test that has BFCLMultiTurn among its parameters finds that benchmark's wheel."""
+    if "BFCLMultiTurn" in request.node.name:
+        from support.bfcl import put_wheel_in_cache
+
+        put_wheel_in_cache()
+
+
 @pytest.fixture(scope="session")
 def data():
     if not DATA.is_dir():
