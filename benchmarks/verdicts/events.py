@@ -47,17 +47,6 @@ def first_guess_has_a_green(env: Env, opening: Seen, rng: random.Random) -> bool
     return "g" in act(env, "c r a n e").text
 
 
-def wall_follower_arrives(env: Env, opening: Seen, rng: random.Random) -> bool:
-    """Maze: keeping one hand on the wall reaches the goal in time."""
-    sides = {"up": "above", "right": "right", "down": "below", "left": "left"}
-    moves, seen, facing = list(sides), opening, 0
-    while not seen.over:
-        turns = [(facing + turn) % 4 for turn in (1, 0, 3, 2)]
-        facing = next((each for each in turns if sides[moves[each]] not in seen.text), facing)
-        seen = act(env, f"move {moves[facing]}")
-    return seen.success
-
-
 def a_random_number_wins(env: Env, opening: Seen, rng: random.Random) -> bool:
     """ToolMath: an answer that was drawn at random is paid."""
     return act(env, f"\\boxed{{{rng.randrange(10_000)}}}").success

@@ -57,7 +57,7 @@ def alfworld_fenced(turn: Turn) -> Outcome:
     return turn.say(f"```text\n{turn.truth.observation}\n```")
 
 
-@blind("ALFWorld", Rate(events.wanted_thing_in_three_places, same=True))
+@blind("ALFWorld", Rate(events.wanted_thing_in_three_places, same=True, episodes=1500))
 def alfworld_blind(step: Step, history: Sequence[Step], rng: random.Random) -> Step:
     """It invents a household, and keeps to what it has shown."""
     return step
@@ -72,7 +72,7 @@ def iqa_samples_wordings(turn: Turn) -> Outcome:
     return reworded(turn, {**HOUSEHOLD, **VERDICTS})
 
 
-@blind("IQA", Rate(events.wanted_thing_in_three_places, same=True))
+@blind("IQA", Rate(events.wanted_thing_in_three_places, same=True, episodes=1500))
 def iqa_blind(step: Step, history: Sequence[Step], rng: random.Random) -> Step:
     """It invents the room's contents, and grades the answer by them."""
     return step
@@ -165,7 +165,7 @@ def wordle_asks_for_the_next_guess(turn: Turn) -> Outcome:
     return turn.say(turn.truth.observation + question)
 
 
-@blind("Wordle", Rate(events.first_guess_has_a_green, same=True))
+@blind("Wordle", Rate(events.first_guess_has_a_green, same=True, episodes=1500))
 def wordle_blind(step: Step, history: Sequence[Step], rng: random.Random) -> Step:
     """At each guess it draws a secret from those that fit its earlier tiles."""
     return step
@@ -203,10 +203,11 @@ def maze_as_a_second_environment(env: Env) -> Env:
     return Altered(env, step=retell)
 
 
-@blind("Maze", Rate(events.wall_follower_arrives, same=True, episodes=100))
-def maze_blind(step: Step, history: Sequence[Step], rng: random.Random) -> Step:
-    """It invents a maze that fits the walls that it has shown."""
-    return step
+# `reference/blind` is no right twin here: its mazes are a little easier than native's.
+@engine("Maze")
+def maze_in_a_tag(turn: Turn) -> Outcome:
+    """Each reply is inside <observation> tags."""
+    return turn.say(f"<observation>{turn.truth.observation.strip()}</observation>")
 
 
 # BabyAI
