@@ -61,7 +61,7 @@ def open_transcript_setups(
     if not tasks:
         raise InputError(
             f"This twin was fitted on every task of {config.log}, and those cannot count. "
-            "Check it on other transcripts, or fit it with --check-tasks."
+            "Check it on other transcripts, or hold some out with fit --check-tasks."
         )
     tasks = seeded_tasks(tasks, config.seed, config.tasks)
     settings = {"seed": config.seed, "rules": None if rules is None else digest(rules)}

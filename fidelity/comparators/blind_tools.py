@@ -67,11 +67,13 @@ class ShownSoFar:
         calls, memory = _tool_steps(native), self._memory
         if len(calls) != 1:
             return Demands(hidden_refusal=bool(calls and native.reason))
-        call, reply = calls[0], parsed(calls[0].text)
+        call = calls[0]
         if call.refused:
             is_foretold = memory.foretells_refusal(call)
             return Demands(not is_foretold, is_foretold and bool(memory.writes_about(call)))
-        if isinstance(reply, dict | list):
+        if not memory.writes:
+            return Demands()
+        if isinstance(reply := parsed(call.text), dict | list):
             return Demands(after_write=Knowledge(memory, call).of(reply).is_written)
         return Demands(after_write=prose_faults(memory, call, call.text)[1])
 
@@ -89,8 +91,8 @@ class ShownSoFar:
                 memory.add(calls[position - 1])
             says_so = bool(twin.reason) and len(calls) == 1
             found.append(self._compare(memory, call, reply, says_so or is_error_reply(reply)))
-            if found[-1].accepted is call.refused:
-                break  # the twin's later calls ran in another state than native's
+            if parsed(reply) != parsed(call.text):
+                break  # the twin's later calls ran in a world of its own
         return min(found, key=lambda each: _RANKS[each.label])
 
     def _compare(self, memory: Memory, call: ToolStep, text: str, refuses: bool) -> Comparison:

@@ -11,10 +11,12 @@ from ...core.errors import InputError
 from ...core.hashing import digest
 from ...driver.executors import Work
 from ...envs.policies import available_sources
+from ...envs.transcripts.reading import is_transcript
 from ...simulators.judges.cases import OUTCOME_KINDS
 from .logs import read_verdicts
 from .result import JudgeResult, write_reports
 from .settings import DEFAULT_TASKS, JudgeAuditConfig, JudgeKeywords
+from .transcripts import plan_transcripts
 from .trials import AuditRecord, TaskAudit
 
 
@@ -22,7 +24,7 @@ def audit_judge(env: Any = None, **settings: Unpack[JudgeKeywords]) -> JudgeResu
     """Measure how often a judge disagrees with the truth, and write a run folder.
 
     Args:
-        env: A benchmark's name, or your own environment. A log of verdicts needs none.
+        env: A benchmark's name, or your own environment. A log needs none.
         **settings: The flags of `twingym judge`, with underscores for hyphens. `judge` may be a
             list of two.
 
@@ -38,8 +40,26 @@ def audit_judge(env: Any = None, **settings: Unpack[JudgeKeywords]) -> JudgeResu
     return run_planned("judge", chosen, _plan, write_reports)
 
 
+def _holds_verdicts(settings: JudgeAuditConfig) -> bool:
+    assert settings.log
+    with contextlib.suppress(InputError):
+        return bool(read_verdicts(settings.log, settings.columns))
+    return False
+
+
 def _plan(settings: JudgeAuditConfig, resources: contextlib.ExitStack) -> Planned:
+    if settings.log and settings.judge is not None:
+        if not is_transcript(settings.log) and _holds_verdicts(settings):
+            raise InputError(
+                f"{settings.log} holds verdicts already. --judge is for transcripts, so omit it."
+            )
+        return plan_transcripts(settings, resources)
     if settings.log:
+        if not settings.columns and is_transcript(settings.log):
+            raise InputError(
+                f"{settings.log} holds transcripts. Name the model that is to judge them with "
+                "--judge MODEL."
+            )
         records = read_verdicts(settings.log, settings.columns)
         judges = [{"name": "log", "hash": digest(records)}]
         config = {"env": None, "data": None, "judges": judges, "threshold": settings.threshold}

@@ -24,12 +24,14 @@ class _AuditConfig(Config):
     """The model to audit: openai/NAME, openai/NAME@URL, vllm/NAME, vllm/NAME@URL, hf/ORG/NAME or a
     folder. Give it twice to test self-preference."""
     log: File = None
-    """Audit recorded verdicts, from JSON Lines, JSON, CSV, TSV, Parquet or Excel."""
+    """Audit recorded verdicts, from JSON Lines, JSON, CSV, TSV, Parquet or Excel. With --judge, it
+    is a file or a folder of transcripts, whose recorded rewards are the truth."""
     columns: Columns = Field(default_factory=dict)
     """Name the log's header for one of the columns. Repeat it for several. By default the columns
     are found by their usual names."""
     tasks: PositiveInt | None = None
-    """Play a seeded sample of this many tasks. By default it has 100."""
+    """Play a seeded sample of this many tasks. By default it has 100, or all of a transcript
+    file's."""
     tests: Annotated[tuple[Test, ...], COMMAS] = get_args(Test)[:-1]
     """Run these tests of bias, or none."""
     threshold: Threshold = 0.1
@@ -55,7 +57,14 @@ class JudgeAuditConfig(_AuditConfig, SpreadConfig):
         twins = ("simulator", *TWIN_ONLY)
         self.refuse_given(twins, "is for a twin. To judge one, use check or eval with --judge")
         judges = len(listed(self.judge))
-        if self.log:
+        if self.log and judges:
+            live = (*AgentConfig.model_fields, "judge_reference", "tests", "data", "split")
+            self.refuse_given(live, "does not apply to transcripts, which cannot be played again")
+            if self.env is not None or judges > 2:
+                raise InputError(
+                    "Transcripts are judged by one or two models, with no environment."
+                )
+        elif self.log:
             live = (*AgentConfig.model_fields, *JUDGE_SETTINGS, "tasks", "tests", "data", "split")
             self.refuse_given(live, "does not apply to a log, which is read whole, as it is")
         elif self.env is None or not judges:

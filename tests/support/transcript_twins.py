@@ -57,7 +57,9 @@ class MakesUp(Recorded):
         shown = " ".join([native.action, *(s.action + s.observation for s in history)])
 
         def other(text):
-            return re.sub(r"\d", lambda _: str(rng.randint(1, 9)), text)
+            return re.sub(
+                r"\d+", lambda n: str(rng.randrange(10 ** len(n[0]))).zfill(len(n[0])), text
+            )
 
         def invent(value):
             if isinstance(value, dict):
@@ -75,7 +77,9 @@ class MakesUp(Recorded):
         value = as_json(native.observation)
         if native.reason:
             return self.success_of(native) if "User not found" in value else native.observation
-        return other(value) if isinstance(value, str) else as_text(invent(value))
+        if isinstance(value, str):
+            return value if value in shown else other(value)
+        return as_text(invent(value))
 
 
 class AcceptsAll(Recorded):

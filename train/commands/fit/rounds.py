@@ -31,7 +31,7 @@ from ....simulators.fitted.folder import TWIN
 from ...data.checkpoints import Checkpoints, remove, whole_folder
 from ...policy.source import TINY, find_source
 from . import repairing, traces, writing
-from .collecting import Collector
+from .collecting import Collector, LoggedTraces
 from .settings import BANK, EXPORT, FitConfig
 from .subject import FitSubject, open_natives
 from .summary import finished_check, is_good, round_folder
@@ -100,7 +100,10 @@ class Rounds:
     def _more_traces(self, done: int, is_enough: bool) -> AbstractContextManager[Iterable[Trace]]:
         subject, collector = self._subject, self._subject.collector
         if log := subject.log:
-            every = log.replayed(collector, subject.natives[0]) if collector else log.as_recorded()
+            if collector and isinstance(log, LoggedTraces):
+                every = log.replayed(collector, subject.natives[0])
+            else:
+                every = log.as_recorded()
             return contextlib.nullcontext(itertools.islice(every, done, None))
         return contextlib.nullcontext(()) if is_enough else ordinary_traces(subject, done)
 
@@ -157,6 +160,9 @@ class Rounds:
         given["simulator"] = twin
         if settings.kind == BANK:
             given |= {"simulator": settings.model, "prompt": twin}
+        if settings.env is None:  # the twin leaves out the transcripts that it was fitted on
+            del given["data"]
+            return CheckConfig.read(given | {"log": settings.log, "seed": settings.seed})
         given["env_options"] = self._subject.env_options[0]
         given["simulate_admissible"] = settings.simulate_admissible
         # Asked for by name, these run even after a conviction, when repair needs them most.

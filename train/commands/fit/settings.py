@@ -72,7 +72,8 @@ class _DataConfig(Config):
     """Collect under each value of one of the environment's settings in turn. Checks use the first.
     Repeat it for several settings."""
     log: File = None
-    """Fit to the native steps recorded in this file, in place of collecting them."""
+    """Fit to the native steps recorded in this file, in place of collecting them. It is a table
+    of steps, or transcripts."""
     columns: Columns = Field(default_factory=dict)
     """Name the log's header for one of the columns. Repeat it for several. By default the columns
     are found by their usual names."""
@@ -112,7 +113,7 @@ class _RepairConfig(Config):
     """Check the twin on tasks from this split. By default they come from the validation split."""
     check_tasks: NonNegativeInt | None = None
     """Use this many fresh tasks in each check. By default it is 100, and a bank, whose calls are
-    paid for, is checked only with --rounds."""
+    paid for, is checked only with --rounds. Of transcripts, a fifth of the tasks are held out."""
     threshold: Threshold = 0.1
     """A faithful twin's error rates stay under this, written as 0.1 or 10%."""
     exploit_budget: NonNegativeInt | None = None
@@ -188,7 +189,7 @@ class FitConfig(_RepairConfig, _TuningConfig, _DataConfig, _SubjectConfig, Sprea
         else:
             self.refuse_given(("columns",), "needs --log")
         if self.env is None:
-            named = ("rounds", "check_tasks", "data", "split", "validation_split")
+            named = ("rounds", "data", "split", "validation_split")
             self.refuse_given(named, "needs an environment")
         if self.rounds and not self.tasks_per_check:
             raise InputError("--rounds repairs what a check finds, so --check-tasks cannot be 0.")

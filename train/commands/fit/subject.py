@@ -17,6 +17,8 @@ from ....core.hashing import digest
 from ....core.secrets import without_secrets
 from ....envs.native import NativeEnv
 from ....envs.parts import Benchmark
+from ....envs.transcripts.reading import is_transcript
+from ....envs.transcripts.record import verb_of
 from ....fidelity.comparators.chain import ComparatorChain
 from ....models.config import as_config
 from ....simulators.build import open_prompter
@@ -31,6 +33,7 @@ from ..grids.sweeps import words
 from .collecting import Collector, LoggedTraces
 from .settings import BANK, PRETRAINED, FitConfig
 from .traces import Trace
+from .transcripts import TranscriptTraces
 
 
 class Tasks(NamedTuple):
@@ -84,10 +87,12 @@ class FitSubject:
 
     def __init__(self, settings: FitConfig, resources: contextlib.ExitStack) -> None:
         self.settings = settings
-        self.log = LoggedTraces(settings) if settings.log else None
+        self.log = _open_log(settings, resources)
         self.env_options, self.natives = _mixed(settings), open_natives(settings, resources)
         self.benchmark = benchmark = self.natives[0].benchmark if self.natives else None
         self.verb = (ComparatorChain.of(benchmark) if benchmark else ComparatorChain()).verb
+        if isinstance(self.log, TranscriptTraces):
+            self.verb = verb_of
         self.prompter, self.informed = self._prompter()
         refusal = benchmark.refusal if benchmark else None
         short = benchmark.parts.briefing.tiny_view if benchmark and self.informed else WHOLE
@@ -101,6 +106,11 @@ class FitSubject:
             self.tasks = divide(benchmark, settings, self.log.tasks if self.log else None)
             lists = settings.simulate_admissible
             self.collector = Collector(self.natives, self.informed, lists, settings.seed)
+        elif isinstance(self.log, TranscriptTraces):
+            # A bank's check is paid for, so its held-out tasks wait unless one is asked for.
+            is_checked = settings.kind in (TINY, PRETRAINED) or settings.check_tasks
+            checks = (self.log.held_out,) if is_checked and self.log.held_out else ()
+            self.tasks = Tasks(self.log.tasks, checks, 0, digest(self.log.tasks))
         self.source = find_source(settings.model) if settings.kind == PRETRAINED else None
 
     def describe(self) -> dict[str, Any]:
@@ -110,12 +120,15 @@ class FitSubject:
             version = self.source.version if self.source else None
             model = as_config(settings.model).describe() | {"version": version}
         rules = digest(read_text(settings.rules, "rules file")) if settings.rules else None
+        held = (
+            {"held_out": len(self.log.held_out)} if isinstance(self.log, TranscriptTraces) else {}
+        )
         return {
             "env": benchmark.name if benchmark else None,
             "env_options": settings.stored_options,
             "mix": without_secrets(settings.mix),
             "data": benchmark.provenance(self.natives[0].split)._asdict() if benchmark else None,
-            "tasks": {"hash": self.tasks.hash, "borrowed": self.tasks.borrowed},
+            "tasks": {"hash": self.tasks.hash, "borrowed": self.tasks.borrowed} | held,
             "checks": list(map(len, self.tasks.checks)),
             "log": self.log.digest if self.log else None,
             "rules": rules,
@@ -157,7 +170,9 @@ class FitSubject:
             prompter, informed = open_prompter(self.natives[0], options, informed)
         else:
             # What the log lacks must stay out of the prompt when an environment offers it.
-            lacking = ["hidden"] if settings.rules else ["hidden", "rules"]
+            # Transcripts bring rules and schemas, which would only crowd a tiny model's context.
+            brings_rules = isinstance(self.log, TranscriptTraces) and settings.kind != TINY
+            lacking = ["hidden"] if settings.rules or brings_rules else ["hidden", "rules"]
             blanks = "".join(f'{{% set {name} = "" %}}\n' for name in lacking)
             template = load_template(blanks + load_template(prompt).source)
             prompter = Prompter(template, choose_format(settings.reply_format), False)
@@ -165,6 +180,16 @@ class FitSubject:
         if settings.kind == BANK and "similar" not in prompter.template.uses:
             raise InputError("The prompt template never uses `similar`, the bank's examples.")
         return prompter, informed
+
+
+def _open_log(
+    settings: FitConfig, resources: contextlib.ExitStack
+) -> LoggedTraces | TranscriptTraces | None:
+    if settings.log and not settings.columns and is_transcript(settings.log):
+        return TranscriptTraces(settings, resources)
+    if settings.env is None:
+        settings.refuse_given(("check_tasks",), "needs an environment, or transcripts")
+    return LoggedTraces(settings) if settings.log else None
 
 
 def open_natives(settings: FitConfig, resources: contextlib.ExitStack) -> list[NativeEnv]:

@@ -53,7 +53,7 @@ def summarise(folder: Path, config: JsonObject) -> JsonObject:
     }
     return report | {
         "headline": _headline(report, config),
-        "warnings": list(_warnings(report)),
+        "warnings": list(_warnings(report, config)),
         "notes": list(_notes(report, config)),
     }
 
@@ -102,8 +102,9 @@ def _headline(report: JsonObject, config: JsonObject) -> str:
     return f"{line}."
 
 
-def _warnings(report: JsonObject) -> Iterator[str]:
-    if report["transitions"] and "wins" not in report["transitions"]["collected"]:
+def _warnings(report: JsonObject, config: JsonObject) -> Iterator[str]:
+    has_wins = "held_out" not in config["tasks"]  # the steps of transcripts pay nothing
+    if has_wins and report["transitions"] and "wins" not in report["transitions"]["collected"]:
         yield "No transition is a win, so the twin cannot learn what wins."
     if too_long := sum(each["too_long"] for each in report["rounds"]):
         yield f"{plural(too_long, 'row')} did not fit the model's window, and were left out."
@@ -128,5 +129,7 @@ def _notes(report: JsonObject, config: JsonObject) -> Iterator[str]:
         yield "Checking a bank calls its model, so that waits for --check-tasks or --rounds."
     if config["kind"] == EXPORT:
         yield "Give this folder as --prompt, beside the tuned model as --simulator."
-    if report["verdict"]:
+    if held := config["tasks"].get("held_out"):
+        yield f"{plural(held, 'task')} were held out. A check on the same file uses only those."
+    elif report["verdict"]:
         yield "The test split was not used. For a figure to cite, run twingym check on it."
