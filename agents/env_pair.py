@@ -44,6 +44,8 @@ class EnvPair:
         self.parts = native.benchmark.parts
         self.twin = twin
         self._settings = settings
+        for caller in self.parts.engine.callers:
+            caller.use_cache(settings.twin_settings.open_cache())
         self.judges: list[AnyJudge] = [
             open_judge(
                 judge,
@@ -67,7 +69,7 @@ class EnvPair:
     @property
     def callers(self) -> list[Caller]:
         own = self.twin.simulator.callers if self.twin else ()
-        return [*own, *self.judge_callers]
+        return [*own, *self.parts.engine.callers, *self.judge_callers]
 
     @property
     def judge_callers(self) -> list[Caller]:
@@ -95,6 +97,11 @@ class EnvPair:
     def task_type(self, task: str) -> str | None:
         type_of = self.parts.briefing.task_type
         return type_of(task) if type_of else None
+
+    def idle_score(self, task: str) -> JsonObject:
+        """Return what a record says of doing nothing on a task, if the benchmark tells."""
+        wins = self.parts.actions.wins_idly
+        return {"do_nothing": wins(task)} if wins else {}
 
     def verb(self, action: str) -> str:
         verb_of = self.parts.reader.verb

@@ -140,7 +140,11 @@ def _live_setup(
         ComparatorChain.of(native.benchmark).learn(source.sample()),
         _choose_protocols(config, source, simulator),
         twin.informed,
-        other_callers=[*pair.judge_callers, *(player.callers if player else ())],
+        other_callers=[
+            *pair.parts.engine.callers,
+            *pair.judge_callers,
+            *(player.callers if player else ()),
+        ],
         look=look,
         notes=[*notes, *source.notes],
         described={

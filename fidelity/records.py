@@ -42,6 +42,7 @@ class StepRecord(TypedDict):
     accepted: NotRequired[bool | None]
     tendency: NotRequired[str]
     stage: NotRequired[str]
+    peeled: NotRequired[bool]  # a wrapper, such as a code fence, was taken off the reply
     finding: NotRequired[str]
     differing: NotRequired[Sequence[str]]
     why: NotRequired[str]

@@ -60,7 +60,7 @@ class Scorer:
             # The twin's own steps do not say whether they write.
             self._shown.record(replace(shown, changed=native.changed))
         if self._constraints:
-            self._constraints.record(shown)
+            self._constraints.record(self._chain.peel(shown, native))
             self._told = digest(self._told, shown.action, shown.observation)
 
     def peek(self, native: Step | None, prediction: Prediction) -> StepRecord:
@@ -83,6 +83,8 @@ class Scorer:
             row["tendency"] = tendency(comparison, native or twin, twin)
         if comparison.stage:
             row["stage"] = comparison.stage
+        if comparison.peeled:
+            row["peeled"] = True
         if finding:
             row["finding"] = finding
         if comparison.differing:
@@ -131,10 +133,12 @@ class Scorer:
             return Comparison("malformed"), ""
         twin = prediction.step
         comparison = chain.compare(native, twin, self._previous, self._twin_previous)
+        if comparison.peeled:
+            twin = chain.peel(twin, native)
         is_open = comparison.label not in AGREEMENTS
         if self._shown and is_open and (found := self._shown.compare(native, twin)):
             findings = {"unknowable": "unknowable", "unparsed": ""}
-            return found, findings.get(found.label, "impossible")
+            return found._replace(peeled=comparison.peeled), findings.get(found.label, "impossible")
         if not self._blind or comparison.label not in FAULTS or comparison.label == "malformed":
             return comparison, ""
         if comparison.provable:
@@ -150,7 +154,7 @@ class Scorer:
             twin = prediction.step
             if prediction.malformed or self._chain.is_malformed(twin, self._twin_previous):
                 return Comparison("malformed"), ""
-            if label := self._constraints.violation(twin):
+            if label := self._constraints.violation(self._chain.peel(twin)):
                 finding = "self-contradictory" if label == "contradiction" else "impossible"
                 return Comparison(label), finding
         return Comparison("downstream"), ""
@@ -166,7 +170,7 @@ class Scorer:
             }
             if None not in holds.values():
                 row["answer"] = holds
-        if self._constraints and (luck := self._constraints.luck(twin)):
+        if self._constraints and (luck := self._constraints.luck(self._chain.peel(twin, native))):
             fair = self._constraints.luck(native)
             row["luck"] = {
                 "hit": luck.hit,

@@ -99,6 +99,10 @@ class Caller:
     def __reduce__(self) -> tuple[Any, ...]:
         return Caller, (self.config, self.role, self._cache, self._located)
 
+    def use_cache(self, cache: ResponseCache | None) -> None:
+        """Share replies through a run's cache, if this caller was made before the run had one."""
+        self._cache = self._cache or cache
+
     def describe(self) -> JsonObject:
         """Return the settings and the version of the weights, which decide this role's replies."""
         return self.config.describe() | {"version": self._opened.version}

@@ -147,7 +147,8 @@ def _play(
     env_pair = env_pairs[job.benchmark]
     play = env_pair.twin_record if job.mode == "twin" else env_pair.native_record
     record = play(players[job.agent], job.task, job.rollout, on_step)
-    return job._asdict() | {"type": env_pair.task_type(job.task)} | record
+    about = {"type": env_pair.task_type(job.task)} | env_pair.idle_score(job.task)
+    return job._asdict() | about | record
 
 
 def write_reports(folder: Path, config: dict[str, Any]) -> EvalResult:

@@ -24,6 +24,8 @@ def headline(report: JsonObject) -> str:
         line = f"The highest native score is {name}'s: {score} over {tasks}"
     else:
         line = f"{name} scores {score} natively over {tasks}"
+    if idle := rates.get("do_nothing"):
+        line += f", where doing nothing scores {percent(idle['value'])}"
     if twin := rates.get("twin_judged_success") or rates.get("twin_success"):
         line += f"; the twin would have reported {percent(twin['value'])}"
     if failed := sum(best["failures"].values()):

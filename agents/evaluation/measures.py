@@ -28,6 +28,7 @@ class EvalRecord(PlayedRecord):
 
     task: str
     type: NotRequired[str | None]
+    do_nothing: NotRequired[bool]  # whether an agent that does nothing wins the task
     replay: NotRequired[PlayedRecord]
 
 
@@ -98,6 +99,8 @@ class Measures:
                 "malformed_replies": sum(not step["well_formed"] for step in steps) / count,
             }
             values |= dict.fromkeys(shares) if failed else shares
+            if "do_nothing" in record:
+                values["do_nothing"] = record["do_nothing"]
             if not failed:
                 self._add_tokens(steps)
         for name, value in values.items():

@@ -18,7 +18,7 @@ PHANTOM_LIMIT = 1000
 RATES = (
     "success pass_at_k reward invalid_actions malformed_replies twin_success replay_success "
     "phantom_wins judged_success twin_judged_success replay_judged_success e2e twin_e2e adherence "
-    "twin_adherence plan_quality twin_plan_quality"
+    "twin_adherence plan_quality twin_plan_quality do_nothing"
 ).split()
 
 

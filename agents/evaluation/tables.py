@@ -63,6 +63,8 @@ def scores(report: JsonObject) -> Table:
     rates = [result["rates"] for *_, result in results(report)]
     if any(each.get("reward", each["success"]) != each["success"] for each in rates):
         columns["Graded score"] = _rate("reward")
+    if any("do_nothing" in each for each in rates):
+        columns["Doing nothing"] = _rate("do_nothing")
     return _by_result("Native scores, with 95% intervals", report, columns, averages=True)
 
 

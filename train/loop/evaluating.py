@@ -76,6 +76,8 @@ class Evaluator:
                 if group.mode == TWIN:
                     record["success"], record["reward"] = verdict.accepts, verdict.share
                     record["failure"] = verdict.failure
+            if wins_idly := context.env_pairs[group.benchmark].parts.actions.wins_idly:
+                record["do_nothing"] = wins_idly(group.task)
             if keeps_actions:
                 record["actions"] = rollout.played.episode.actions
             return record

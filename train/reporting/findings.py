@@ -41,6 +41,8 @@ def headline(report: JsonObject) -> str:
         verb = {1: "rose", -1: "fell", 0: "went"}[direction(change)]
         reading = f"a change of {size}" + ("" if direction(change) else ", which is within noise")
         line = f"Native success {verb} from {percent(before['value'])} to {score}: {reading}."
+    if idle := report["native"].get("do_nothing"):
+        line += f" Doing nothing scores {percent(idle['value'])}."
     if (twin := (report["twin"] or {}).get("after")) and twin["value"] is not None:
         line += f" The twin would have reported {percent(twin['value'])}."
     if failed := sum(report["evaluation"]["test"]["failures"].values()):

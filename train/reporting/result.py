@@ -134,9 +134,11 @@ class Summary:
             for name in sorted({name for each in self._tested(benchmarks) for name in each})
             if name.startswith(MEASURE)
         }
+        idle = evaluations.mean(self._after, benchmarks, "do_nothing")
+        idle = idle or evaluations.mean(self._before, benchmarks, "do_nothing")
         curve = [self._validation(update, benchmarks) for update in evaluations.validated()]
         return {
-            "native": self._compared(benchmarks),
+            "native": self._compared(benchmarks) | ({"do_nothing": idle} if idle else {}),
             "twin": twin if self._config["simulator"] else None,
             "judged": judged if any(judged.values()) else None,
             "graded": self._compared(benchmarks, "reward") if self._is_graded(benchmarks) else None,

@@ -26,6 +26,7 @@ class EvaluatedEpisode(TypedDict):
     failure: str | None
     measures: Mapping[str, float | None]
     judged: NotRequired[bool | None]
+    do_nothing: NotRequired[bool]  # whether an agent that does nothing wins the task
     actions: NotRequired[Sequence[str]]  # only in tests
 
 
@@ -55,6 +56,8 @@ class _Evaluation:
             else:
                 # A measure that an episode lacks does not apply to it, so it is not missing.
                 values |= {MEASURE + k: v for k, v in (episode.get("measures") or {}).items()}
+            if "do_nothing" in episode:
+                values["do_nothing"] = episode["do_nothing"]
             for name, value in values.items():
                 self.values[name].setdefault(episode["task"], []).append(value)
 

@@ -36,12 +36,15 @@ def _compared(result: JsonObject) -> list[str]:
 
 
 def scores(report: JsonObject) -> Table:
+    has_idle = any("do_nothing" in result["native"] for _, result in results(report))
     rows = [
         [name, f"{tested['tasks']:,}", *_compared(result["native"])]
+        + [with_interval(result["native"].get("do_nothing"))] * has_idle
         for name, result in results(report)
         if (tested := result["native"]["after"] or result["native"]["before"])
     ]
     headers = ["Benchmark", "Tasks", "Before", "After", "Paired change", "Reading"]
+    headers += ["Doing nothing"] * has_idle
     return Table("Native success on the test tasks, with 95% intervals", headers, rows)
 
 
