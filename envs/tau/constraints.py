@@ -16,7 +16,7 @@ from ..contract import Constraints, Facts, ending_violation
 from ..tools.calls import Exchange, calls_in, split_replies
 from .briefing import read_hidden_state
 from .database import Draft, Key, canonical
-from .domain import Domain
+from .domain import Domain, id_field
 from .facts import decoded, difference, of_reply, read_facts
 from .game import MOST_ERRORS, call_key, spoken
 from .task import unsaid
@@ -83,17 +83,26 @@ class Ledger:
                 if label and not was_told and true.accepted == said.accepted
                 else label
             )
-        if not said.accepted:
-            return None
-        if "text" not in toolkit.entries[call.name] and decoded(reply) is None:
-            return None
-        for key, record in self._shown(call, reply):
+        value = decoded(reply)
+        return self._of_unknown(call, value) if said.accepted and value is not None else None
+
+    def _of_unknown(self, call: Call, value: Any) -> str | None:
+        """Find what is wrong with an accepted call's reply, whatever the unknown records are."""
+        entry = self._domain.toolkit.entries[call.name]
+        if "text" in entry:
+            return "wrong_value"
+        for key, record in self._shown(call, value):
             if record is None:
-                return "omitted"  # whatever the record is, it has every field of its form
-            is_other = self.known.get(key, record) != record
-            if is_other and call.name not in toolkit.writes:
+                return "omitted"  # every record has all the fields of its form
+            if record.get(id_field(key[0]), key[1]) != key[1]:
+                return "wrong_value"
+            if record.get("status") != entry.get("status", record.get("status")):
+                return "wrong_value"
+            if not entry.get("writes") and _rounded(self.known.get(key, record)) != _rounded(
+                record
+            ):
                 return "contradiction"
-        return None
+        return self._domain.misfit(self.known, Exchange(call.name, call.arguments), value)
 
     def record(self, call: Call, reply: str) -> None:
         """Take a reply as true."""
@@ -108,7 +117,7 @@ class Ledger:
         elif not ran and not said.empty:
             self._answers[call_key(call)] = reply
         if said.accepted and (true is None or difference(true, said)):
-            for key, record in self._shown(call, reply):
+            for key, record in self._shown(call, decoded(reply)):
                 if record is None:
                     self.known.pop(key, None)
                 elif self.known.get(key) != record:
@@ -151,10 +160,10 @@ class Ledger:
             ):
                 del self.known[table, name]
 
-    def _shown(self, call: Call, reply: str) -> Iterator[tuple[Key, JsonObject | None]]:
-        """Yield the records in a reply, with None for one that does not have its table's form."""
+    def _shown(self, call: Call, value: Any) -> Iterator[tuple[Key, JsonObject | None]]:
+        """Yield the records in a decoded reply, with None for one that lacks its table's form."""
         exchange = Exchange(call.name, call.arguments)
-        for key, record in self._domain.shown_by(exchange, decoded(reply)):
+        for key, record in self._domain.shown_by(exchange, value):
             if isinstance(key[1], str):
                 try:
                     yield key, self._domain.forms[key[0]].model_validate(record).model_dump()

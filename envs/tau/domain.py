@@ -14,6 +14,11 @@ from .task import Task
 from .toolkit import Toolkit
 
 
+def id_field(table: str) -> str:
+    """Return the field in which a table's records hold their own key."""
+    return "flight_number" if table == "flights" else f"{table[:-1]}_id"
+
+
 class Domain(ABC):
     """One line of business. A `customer` is the record of the user whom a task is about."""
 
@@ -60,6 +65,12 @@ class Domain(ABC):
     @abstractmethod
     def shown_by(self, call: Exchange, value: Any) -> Iterator[tuple[Key, Any]]:
         """Yield the records that a call's decoded reply claims to show whole."""
+
+    @abstractmethod
+    def misfit(
+        self, known: Mapping[Key, JsonObject | None], call: Exchange, value: Any
+    ) -> str | None:
+        """Return the label of a fault that a decoded reply has whatever the unknown records are."""
 
     def named_in(self, tables: Tables, call: Exchange) -> Iterator[Key]:
         """Yield the records that a call names by several arguments together."""

@@ -12,7 +12,7 @@ from ...core.files import MEGABYTE
 from ...core.hashing import digest
 from ..tools.calls import Exchange
 from .database import Tables
-from .domain import Domain
+from .domain import Domain, id_field
 from .task import Task
 
 MOST_CALLS = 100  # in one task's reference
@@ -22,7 +22,6 @@ DATABASE, TASKS, SPLITS, POLICY = "db.json", "tasks.json", "split_tasks.json", "
 GUIDELINES = "simulation_guidelines.md"
 _TASK = "tau2-bench's tasks, each with `id`, `user_scenario` and `evaluation_criteria`"
 _FIELDS = ("id", "user_scenario", "evaluation_criteria")
-_ID_FIELDS = {"flights": "flight_number"}  # the others are named after their table
 _SCENARIO_PARTS = {
     "reason_for_call": "Why you are in touch",
     "known_info": "What you know",
@@ -100,7 +99,7 @@ def _read_tables(file: DataFile, domain: Domain) -> Tables:
     document = file.document(f"a {domain.name} database, with {', '.join(domain.file_forms)}")
     tables: dict[str, dict] = {}
     for table, form in domain.file_forms.items():
-        tables[table], own_id = {}, _ID_FIELDS.get(table, f"{table[:-1]}_id")
+        tables[table], own_id = {}, id_field(table)
         for name, record in document.get(table, dict).items():
             try:
                 tables[table][name] = form.model_validate(record).model_dump()

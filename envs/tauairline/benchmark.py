@@ -153,6 +153,33 @@ class Airline(Domain):
                 date = offer.get("date") or given.get("date")
                 yield from ((key, offer) for key in _flight_keys(offer.get("flight_number"), date))
 
+    def misfit(
+        self, known: Mapping[Key, JsonObject | None], call: Exchange, value: Any
+    ) -> str | None:
+        if not call.name.startswith("search_"):
+            return None if isinstance(value, dict) else "wrong_value"
+        given, is_direct = call.arguments, call.name == "search_direct_flight"
+        if not isinstance(value, list):
+            return "wrong_value"
+        trips = [[each] for each in value] if is_direct else value
+        for trip in trips:
+            is_whole = isinstance(trip, list) and len(trip) == (1 if is_direct else 2)
+            if not is_whole or not all(isinstance(each, dict) for each in trip):
+                return "wrong_value"
+            if not all("flight_number" in each for each in trip):
+                return "omitted"
+            for end, flight in (("origin", trip[0]), ("destination", trip[-1])):
+                if given[end] not in (None, flight.get(end)):
+                    return "wrong_value"
+        listed = [trip[0]["flight_number"] for trip in trips]
+        for (table, name), flight in known.items() if is_direct else ():
+            if table == "flights" and flight and name not in listed:
+                day = known.get(("departures", departure_id(name, given["date"]))) or {}
+                is_on_route = all(flight[end] == given[end] for end in ("origin", "destination"))
+                if is_on_route and day.get("status") == "available":
+                    return "omitted"
+        return None
+
     def named_in(self, tables: Tables, call: Exchange) -> Iterator[Key]:
         given = call.arguments
         legs = given.get("flights") if isinstance(given.get("flights"), list) else [given]

@@ -1,7 +1,7 @@
 """TauRetail: the shop's part of the benchmark in envs/tau/."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -16,7 +16,7 @@ from ..tau.task import Task
 from ..tau.toolkit import Toolkit
 from ..tools.calls import Exchange
 from .generator import generate
-from .records import Order, Product, User
+from .records import Order, Product, User, Variant
 from .tools import REASONS, RetailTools
 
 _FOLDER = Path(__file__).parent
@@ -94,6 +94,22 @@ class Retail(Domain):
         tables = {"order_id": "orders", "user_id": "users", "product_id": "products"}
         for name in tables.keys() & call.arguments.keys():
             yield (tables[name], call.arguments[name]), value
+
+    def misfit(
+        self, known: Mapping[Key, JsonObject | None], call: Exchange, value: Any
+    ) -> str | None:
+        if call.name not in ("get_item_details", self.overview):
+            return None
+        if not isinstance(value, dict):
+            return "wrong_value"
+        if call.name == "get_item_details":
+            if Variant.model_fields.keys() - value.keys():
+                return "omitted"
+            return "wrong_value" if value["item_id"] != call.arguments.get("item_id") else None
+        if not all(isinstance(each, str | int) for each in value.values()):
+            return "wrong_value"
+        names = {each["name"] for key, each in known.items() if each and key[0] == "products"}
+        return "omitted" if names - value.keys() else None
 
 
 def _with_money(
