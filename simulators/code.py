@@ -5,19 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core.records import Start, Step
-from ..core.secrets import without_secrets
-from ..envs.adapters.gym import GymAdapter
 from ..envs.adapters.live import EnvironmentRaised
 from ..envs.contract import Outcome
 from ..envs.parts import Benchmark
-from ..envs.registry import registered_id
-from .contract import HistorySimulator, Prediction, Traits
+from .contract import HistorySimulator, Prediction, Traits, as_step
+from .gym_twin import GymSimulator
 
-
-def as_step(action: str, outcome: Outcome) -> Step:
-    """What a twin may say of an outcome: not the engine's reasons."""
-    _, observation, admissible, reward, terminated, success, *_ = outcome
-    return Step(action, observation, reward, terminated, success, admissible)
+__all__ = ["CodeSimulator", "GymSimulator", "as_step"]
 
 
 class CodeSimulator(HistorySimulator):
@@ -50,7 +44,8 @@ class CodeSimulator(HistorySimulator):
         self, start: Start, history: Sequence[Step], action: str, seed: int = 0
     ) -> Prediction:
         try:
-            return Prediction(as_step(action, self.advance(start, history, action)[1]))
+            outcome = self.advance(start, history, action)[1]
+            return Prediction(as_step(action, outcome), truncated=outcome.truncated)
         except EnvironmentRaised as error:
             if not history:
                 self.benchmark.start(start.task)  # a twin that cannot even reset is bad input
@@ -69,22 +64,3 @@ class CodeSimulator(HistorySimulator):
         outcome = step(state, action)
         self._latest.path, self._latest.state = (*path, action), outcome.state
         return state, outcome
-
-
-class GymSimulator(CodeSimulator):
-    """Another Gymnasium environment as the twin. It takes those of native's settings that fit."""
-
-    def __init__(self, env: Any, native_settings: dict[str, Any], options: dict[str, Any]) -> None:
-        shared = {key: value for key, value in native_settings.items() if key != "max_steps"}
-        optional = frozenset(shared) - options.keys()
-        env = registered_id(env) or env
-        self._adapter = GymAdapter(env, shared | options, shared=optional, is_twin=True)
-        self._options = options
-        super().__init__(self._adapter.name, self._adapter, can_force=False)
-
-    def describe(self) -> dict[str, Any]:
-        code = self._adapter.provenance(None).hash
-        return {"name": self.name, "hash": code, "options": without_secrets(self._options)}
-
-    def close(self) -> None:
-        self._adapter.close()

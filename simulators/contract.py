@@ -1,10 +1,12 @@
 """What plays a twin: a `Simulator`, or a user's `Predictor`, which is wrapped as one."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from ..core.records import Start, Step
+from ..envs.contract import Outcome
 from ..models.protocol import Message
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ class Prediction:
         malformed: How the reply broke its format. Empty if it did not.
         reply: The simulator's own text, where there is one.
         prompt: The id of its prompt in the run's prompts.jsonl. twingym sets this.
+        truncated: Whether a step limit of the twin's own cut the episode off here.
 
     Example:
         >>> Prediction(Step("open door", "The door is locked.")).step.reward
@@ -32,6 +35,13 @@ class Prediction:
     malformed: str = ""
     reply: str | None = None
     prompt: str | None = None
+    truncated: bool = False
+
+
+def as_step(action: str, outcome: Outcome) -> Step:
+    """Return what a twin may say of an outcome, which leaves out the engine's reasons."""
+    _, observation, admissible, reward, terminated, success, *_ = outcome
+    return Step(action, observation, reward, terminated, success, admissible)
 
 
 @runtime_checkable
@@ -103,6 +113,14 @@ class Simulator(Generic[State]):
         """Return the state in which an episode opens."""
         raise NotImplementedError
 
+    def opening_of(self, state: State) -> str | None:
+        """Return the text with which this episode opened, or None if it shows native's."""
+        return None
+
+    def opening(self, start: Start) -> str | None:
+        """Return the text with which a new episode opens, or None if it shows native's."""
+        return self.opening_of(self.begin(start))
+
     def step(self, state: State, action: str, seed: int) -> tuple[State, Prediction]:
         """Answer an action. A call that fails raises `ModelFailure`."""
         raise NotImplementedError
@@ -123,12 +141,73 @@ class Simulator(Generic[State]):
         """Return a copy that asks again for each seed, where this one would reuse a reply."""
         return self
 
+    def with_reply_limit(self, characters: int) -> "Simulator[State]":
+        """Return a copy whose model is cut off at so many characters, if that is fewer than now."""
+        return self
+
     def unseen(self, tasks: tuple[str, ...]) -> tuple[str, ...]:
         """Return the tasks that it was not fitted on."""
         return tasks
 
     def close(self) -> None:
         """Release what it has opened."""
+
+
+class Layer(Simulator[tuple[Any, Any]]):
+    """A simulator around another. Its state is the other's, and then its own.
+
+    A subclass defines `step`, and the `own_` methods if it has a state.
+    """
+
+    def __init__(self, inner: Simulator[Any]) -> None:
+        self.inner = inner
+        self.name = inner.name
+
+    def own_begin(self, start: Start) -> Any:
+        return None
+
+    def own_force(self, own: Any, native: Step) -> Any:
+        return own
+
+    @property
+    def traits(self) -> Traits:
+        return self.inner.traits
+
+    @property
+    def callers(self) -> Sequence["Caller"]:
+        return self.inner.callers
+
+    def begin(self, start: Start) -> tuple[Any, Any]:
+        return self.inner.begin(start), self.own_begin(start)
+
+    def opening_of(self, state: tuple[Any, Any]) -> str | None:
+        return self.inner.opening_of(state[0])
+
+    def force(self, state: tuple[Any, Any], native: Step) -> tuple[Any, Any]:
+        return self.inner.force(state[0], native), self.own_force(state[1], native)
+
+    def prompt(self, state: tuple[Any, Any], action: str) -> tuple[Message, ...]:
+        return self.inner.prompt(state[0], action)
+
+    def describe(self) -> dict[str, Any]:
+        return self.inner.describe()
+
+    def without_reuse(self) -> "Layer":
+        return self._around(self.inner.without_reuse())
+
+    def with_reply_limit(self, characters: int) -> "Layer":
+        return self._around(self.inner.with_reply_limit(characters))
+
+    def unseen(self, tasks: tuple[str, ...]) -> tuple[str, ...]:
+        return self.inner.unseen(tasks)
+
+    def close(self) -> None:
+        self.inner.close()
+
+    def _around(self, inner: Simulator[Any]) -> "Layer":
+        layer = copy.copy(self)
+        layer.inner = inner
+        return layer
 
 
 class History(NamedTuple):

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any, Unpack
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from ..core.errors import InputError, unknown
+from ..core.errors import InputError, unknown, whole_number
 from ..core.files import read_text
 from ..envs.adapters.gym import GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.registry import benchmark_name, registered_id
 from .code import CodeSimulator
 from .contract import Predictor, PredictorSimulator, Simulator
+from .gym_twin import GymSimulator
+from .in_space import InSpace
 from .options import TwinOptions
 from .reference import PREFIX, open_reference
 from .twin_env import TwinEnv
@@ -111,8 +113,10 @@ def open_native(
             raise InputError(f"{bare} has its own rules. To word them yourself, pass a prompt.")
         return make_registered(**gymnasium.spec(name).kwargs | settings)  # type: ignore[return-value]
     max_steps = settings.pop("max_steps", None)
+    if max_steps is not None:
+        whole_number("max_steps", max_steps, 1)
     text = read_text(rules, "rules file").strip() if rules else None
-    return NativeEnv(GymAdapter(env, settings, text), None, max_steps)
+    return NativeEnv(GymAdapter(env, settings, text, max_steps=max_steps), None, max_steps)
 
 
 def build_twin(native: NativeEnv, simulator: Any, options: TwinOptions) -> TwinEnv:
@@ -123,6 +127,8 @@ def build_twin(native: NativeEnv, simulator: Any, options: TwinOptions) -> TwinE
         simulator = open_reference(simulator, native.benchmark)
     elif isinstance(simulator, Predictor) and not isinstance(simulator, Simulator):
         simulator = PredictorSimulator(simulator)
+    elif isinstance(simulator, GymSimulator):
+        simulator.stand_in_for(native)
     informed = options.knowledge != "blind"
     if not isinstance(simulator, Simulator):
         from .build import open_llm  # here, so that a native environment does not load Jinja
@@ -131,4 +137,7 @@ def build_twin(native: NativeEnv, simulator: Any, options: TwinOptions) -> TwinE
     elif options.mode:
         raise InputError(f"mode={MODE} needs a language model, not {simulator.name}.")
     informed = informed and not simulator.traits.is_blind
+    translation = native.benchmark.parts.engine.translation
+    if translation and not translation.is_text:
+        simulator = InSpace(simulator, translation)
     return TwinEnv(native, simulator, informed, options.simulate_admissible)

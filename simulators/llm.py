@@ -44,6 +44,9 @@ class LLMSimulator(HistorySimulator):
     def without_reuse(self) -> Simulator[History]:
         return replace(self, fresh=True)
 
+    def with_reply_limit(self, characters: int) -> Simulator[History]:
+        return replace(self, observation_limit=min(self.observation_limit, characters))
+
     def unseen(self, tasks: tuple[str, ...]) -> tuple[str, ...]:
         return self.fitted.unseen(tasks) if self.fitted else tasks
 

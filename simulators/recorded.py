@@ -46,6 +46,9 @@ class Recorder(Simulator[Any]):
     def begin(self, start: Start) -> Any:
         return self._simulator.begin(start)
 
+    def opening_of(self, state: Any) -> str | None:
+        return self._simulator.opening_of(state)
+
     def step(self, state: Any, action: str, seed: int) -> tuple[Any, Prediction]:
         if self._on_step:
             self._on_step()

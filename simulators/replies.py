@@ -217,7 +217,7 @@ def _read_json(text: str, action: str) -> Fields | None:
 
 
 def _json_fields(fields: dict[str, Any]) -> Fields:
-    if isinstance(fields["observation"], dict | list):
+    if isinstance(fields["observation"], dict | list | int | float):
         fields["observation"] = json.dumps(fields["observation"])
     return {"done": fields.get("terminated")} | fields
 

@@ -48,7 +48,10 @@ class TwinEnv(TextEnv):
         if not self.lists_admissible:
             start = replace(start, admissible=())
         episode_seed = int(self.np_random.integers(2**31))
-        self._now = TwinSnapshot(start, (), episode_seed, self.simulator.begin(start))
+        state = self.simulator.begin(start)
+        if (opening := self.simulator.opening_of(state)) is not None:
+            start = replace(start, observation=opening)
+        self._now = TwinSnapshot(start, (), episode_seed, state)
         return start.observation, make_info(start.task, start.admissible, False, "", None)
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
@@ -59,7 +62,8 @@ class TwinEnv(TextEnv):
         state, prediction = self.simulator.step(state, action, step_seed)
         step = prediction.step if self.lists_admissible else replace(prediction.step, admissible=())
         self._now = TwinSnapshot(start, (*history, step), seed, state, reference)
-        truncated = len(history) + 1 >= self.max_steps and not step.terminated
+        is_cut = prediction.truncated or len(history) + 1 >= self.max_steps
+        truncated = is_cut and not step.terminated
         info = make_info(start.task, step.admissible, step.success, "", None)
         return step.observation, step.reward, step.terminated, truncated, info
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 from gymnasium import Space
 
 from ...core.replies import values
-from .space_values import from_plain, is_text, to_plain
+from .space_values import describe, from_plain, is_text, to_plain
 
 Value = TypeVar("Value")
 
@@ -56,7 +56,10 @@ class SpaceCodec:
         try:
             data = json.loads(text)  # first, since a Box may hold Infinity
         except (ValueError, RecursionError):
-            data = values.decode(text.strip())
+            try:
+                data = values.decode(text.strip())
+            except ValueError:
+                raise ValueError(f"expected {describe(self.space)}") from None
         return from_plain(self.space, data, self.bounded)
 
 

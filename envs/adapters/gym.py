@@ -3,27 +3,34 @@
 The optional methods that it may have are listed in docs/reference/environments.md.
 """
 
+import functools
 import inspect
 import random
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import gymnasium
 
-from ...core.errors import InputError, TwingymError, unknown
+from ...core.errors import InputError, unknown
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ...core.secrets import bare_address
 from ..contract import Constraints, Facts, Outcome, Probe, Provenance
-from ..parts import Actions, Briefing, Engine, Parts, Reader
-from ..text_env import not_text
+from ..parts import Actions, Benchmark, Briefing, Engine, Parts, Reader
+from ..refusals import is_error_reply
 from .codecs import TEXT, Codec
-from .live import SEED_TASK, Live, action_text, attribute, is_address, make_env
+from .described import documented_rules, translation_for
+from .live import SEED_TASK, Live, attribute, is_address, make_env, value_of, versioned
 from .replay_pool import ReplayPool
+from .space_values import count_numbers
+from .survey import as_used, learn_values
+from .translation import Translation
 
 SEED_TASKS = 1000
 DEFAULT_MAX_STEPS = 30
+OBSERVATION_LIMIT = 20_000  # characters
 
 
 class Position(NamedTuple):
@@ -39,11 +46,10 @@ class Position(NamedTuple):
 class GymAdapter:
     """A benchmark that declares each part for which its environment has the documented method.
 
-    Observations and actions pass through the codecs `observations` and `actions`, so the rest of
-    twingym sees text. Their `decode` turns a twin's text back into a value of native's space.
+    Observations and actions pass through the codecs of its spaces, so the rest of twingym sees
+    text. `observations` and `actions` replace those codecs.
     """
 
-    observation_limit = 20_000
     refusal: str | None = None
 
     def __init__(
@@ -53,27 +59,61 @@ class GymAdapter:
         rules: str | None = None,
         shared: Collection[str] = (),
         is_twin: bool = False,
-        observations: Codec[Any] = TEXT,
-        actions: Codec[Any] = TEXT,
+        observations: Codec[Any] | None = None,
+        actions: Codec[Any] | None = None,
+        max_steps: int | None = None,
     ) -> None:
-        self._arguments = (env, settings, rules, shared, is_twin, observations, actions)
-        self.observations, self.actions = observations, actions
+        self._arguments = (env, settings, rules, shared, is_twin, observations, actions, max_steps)
         self._is_twin = is_twin  # a twin is reset with native's task ids, whatever they are
-        self._first = first = make_env(env, settings, shared)
+        self._make = functools.partial(make_env, env, settings, shared)
+        self._first = first = self._make()
         self._first_lock = threading.Lock()
         self.name = _name_of(env, first)
         limit = attribute(first, "_max_episode_steps") or attribute(first, "max_steps")
         self.max_steps = limit if isinstance(limit, int) else DEFAULT_MAX_STEPS
-        self._task_ids = {str(task): task for task in self._value(first, "tasks") or ()}
-        self._rules = rules or str(self._value(first, "rules") or "")
+        self._task_ids = {str(task): task for task in self._value("tasks") or ()}
         self._can_replay = attribute(first, "can_replay") is not False
-
-        def open_engine() -> Live:
-            made = make_env(env, settings, shared)
-            return Live(made, self.name, self._task_ids, observations, actions, self._can_replay)
-
-        self._pool = ReplayPool(open_engine)
+        self._learn(observations, actions, max_steps)
+        self.observations, self.actions = self.translation.observations, self.translation.actions
+        numbers = count_numbers(getattr(self.observations, "space", None))
+        self.observation_limit = max(OBSERVATION_LIMIT, 30 * numbers)
+        self._rules = rules or str(self._value("rules") or "")
+        if not self.translation.is_text and (told := self._rules or documented_rules(first)):
+            self._rules = f"{told}\n\n{self.translation.explain()}"
+        self._pool = ReplayPool(self.open_engine)
         self.parts = self._declare_parts()
+
+    def _learn(
+        self, observations: Codec[Any] | None, actions: Codec[Any] | None, max_steps: int | None
+    ) -> None:
+        """Settle the translation, by the spaces and then by a few episodes."""
+        own = attribute(self._first, "_max_episode_steps")
+        known = Translation(max_steps=min(max_steps or self.max_steps, own or 10**9))
+        if observations or actions:
+            self.translation = replace(
+                known, observations=observations or TEXT, actions=actions or TEXT
+            )
+            return
+        self.translation = translation_for(self._first, self.name, known)
+        if self._is_twin or self.translation.is_text:
+            return
+        engine = Live(self._first, self.name, self._task_ids, known, self._can_replay)
+        tasks = self.tasks(None if self._task_ids else "train")
+        engine.translation = self.translation = as_used(engine, tasks[0], self.translation)
+        if self._can_replay and not self.translation.is_text:
+            self.translation = learn_values(engine, tasks)
+
+    def open_engine(self, native: Benchmark | None = None) -> Live:
+        """Make another instance. That of a twin counts wins and refusals as `native` does."""
+        translation = self.translation
+        if native:
+            theirs = native.parts.engine.translation or Translation()
+            translation = replace(
+                theirs,
+                observations=theirs.observations if theirs.gives_text else self.observations,
+                actions=theirs.actions if theirs.takes_text else self.actions,
+            )
+        return Live(self._make(), self.name, self._task_ids, translation, self._can_replay)
 
     def _declare_parts(self) -> Parts:
         def if_it_has(name: str, member: Any) -> Any:
@@ -82,6 +122,8 @@ class GymAdapter:
         def method(name: str) -> Any:
             return if_it_has(name, attribute(self._first, name))
 
+        takes_text = self.translation.takes_text
+        samples = not takes_text or method("sample_action")
         return Parts(
             Briefing(
                 self.rules,
@@ -94,20 +136,22 @@ class GymAdapter:
             ),
             Actions(
                 if_it_has("expert_action", self._expert_action),
-                sample_action=if_it_has("sample_action", self._sample_action),
+                sample_action=self._sample_action if samples else None,
                 probes=self.probes,
                 glance=method("glance"),
             ),
             Reader(
                 if_it_has("facts", self._facts),
                 if_it_has("possible", self._constraints),
-                verb=method("verb"),
-                verbs=tuple(self._value(self._first, "verbs") or ()),
+                verb=method("verb") or (None if takes_text else self._verb),
+                verbs=tuple(self._value("verbs") or ()),
             ),
             engine=Engine(
                 is_vetted=False,
                 has_splits=not self._task_ids,
                 can_replay=self._can_replay,
+                takes_text=takes_text,
+                translation=self.translation,
                 close=self.close,
             ),
         )
@@ -165,10 +209,11 @@ class GymAdapter:
     def step(self, state: Position, action: str) -> Outcome:
         actions = (*state.actions, action)
         after = self._pool.replay(state.task, actions)
-        facts = self.parts.reader.facts
+        facts = None if self.translation.refusal(action) else self.parts.reader.facts
         accepted = facts(after.observation, action, "").accepted if facts else None
         if accepted is None:
-            accepted = not state.admissible or action in state.admissible
+            is_listed = not state.admissible or self._spelling(action) in state.admissible
+            accepted = is_listed and (after.success or not is_error_reply(after.observation))
         reason = after.reason
         if not reason and not accepted:
             reason = "refused"
@@ -183,12 +228,9 @@ class GymAdapter:
         neighbour = rng.choice(state.admissible) if state.admissible else None
         if attribute(self._first, "probes"):
             with self._pool.at(state.task, state.actions) as live:
-                own = self._value(live.env, "probes") or {}
-            pairs = own.items() if isinstance(own, Mapping) else (("own", each) for each in own)
-            return [
-                Probe(str(family), action_text(self.actions, action), neighbour)
-                for family, action in pairs
-            ]
+                own = live.value("probes") or {}
+                pairs = own.items() if isinstance(own, Mapping) else (("own", one) for one in own)
+                return [Probe(str(name), live.action_text(one), neighbour) for name, one in pairs]
         stale = sorted(state.offered.difference(state.admissible))
         return [Probe("not admissible here", rng.choice(stale), neighbour)] if stale else []
 
@@ -196,26 +238,27 @@ class GymAdapter:
         self._pool.close()
         self._first.close()
 
-    def _value(self, env: gymnasium.Env[Any, Any], name: str, *arguments: Any) -> Any:
-        value = attribute(env, name)
-        try:
-            return value(*arguments) if callable(value) else value
-        except TwingymError:
-            raise
-        except Exception as error:
-            raise InputError(f"{self.name}.{name} raised {error!r:.200}.") from error
+    def _value(self, name: str, *arguments: Any) -> Any:
+        return value_of(self._first, self.name, name, *arguments)
+
+    def _spelling(self, action: str) -> str:
+        """Return an action as the admissible list would spell it."""
+        if self.translation.takes_text or self.translation.refusal(action):
+            return action
+        return self.actions.encode(self.actions.decode(action))
+
+    def _verb(self, action: str) -> str:
+        """Each listed action is a kind of its own. Those of a large space are all one kind."""
+        action = self._spelling(action)
+        return action if action in self.translation.every_action else "action"
 
     def _hidden_state(self, state: Position) -> str:
         with self._pool.at(state.task, state.actions) as live:
-            return str(self._value(live.env, "hidden_state"))
+            return live.hidden_state()
 
     def _expert_action(self, state: Position) -> str | None:
         with self._pool.at(state.task, state.actions) as live:
-            action = self._value(live.env, "expert_action")
-        try:
-            return None if action is None else self.actions.encode(action)
-        except TypeError:
-            raise not_text(action) from None
+            return live.expert_action()
 
     def _records(self, task: str, action: str) -> Mapping[str, Any]:
         with self._first_lock:
@@ -223,18 +266,18 @@ class GymAdapter:
 
     def _tool_schemas(self, state: Position) -> list[dict[str, Any]]:
         with self._pool.at(state.task, state.actions) as live:
-            return list(self._value(live.env, "tool_schemas"))
+            return list(live.value("tool_schemas"))
 
     def _sample_action(self, state: Position, rng: random.Random) -> str:
         with self._pool.at(state.task, state.actions) as live:
-            return action_text(self.actions, self._value(live.env, "sample_action", rng))
+            return live.sample_action(rng) or ""
 
     def _constraints(self, start: Start) -> Constraints:
         return _UserConstraints(attribute(self._first, "possible"), start)
 
     def _facts(self, observation: str, action: str, previous: str) -> Facts:
         with self._first_lock:
-            found = self._value(self._first, "facts", observation) or {}
+            found = self._value("facts", observation) or {}
         if not isinstance(found, Mapping):
             raise InputError(f"{self.name}.facts must return a dictionary, or None.")
         slots = {str(key): _frozen(value) for key, value in found.items()}
@@ -244,7 +287,7 @@ class GymAdapter:
 
 def _name_of(given: Any, env: gymnasium.Env[Any, Any]) -> str:
     if isinstance(given, str) and not is_address(given):
-        return given
+        return versioned(given)
     spec = env.unwrapped.spec
     return spec.id if spec else type(env.unwrapped).__name__
 

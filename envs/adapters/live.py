@@ -5,22 +5,27 @@ import functools
 import importlib
 import inspect
 import math
+import random
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
+import numpy
 from gymnasium.envs import registration
 
 from ...core.errors import InputError, TwingymError
 from ...core.hashing import derive_seed
 from ...core.plugins import load_plugin
 from ..contract import Outcome
+from ..text_env import not_text
 from .codecs import Codec
+from .translation import Translation
 
 _ADMISSIBLE_KEYS = ("admissible", "admissible_commands", "admissible_actions", "valid_actions")
 _SUCCESS_KEYS = ("success", "is_success", "won")
+_FOLLOWS_MASK = 0.8  # the chance that a sampled action is one that `action_mask` advises
 SEED_TASK = re.compile(r"(?:seed-)?(\d{1,9})")
 
 
@@ -55,7 +60,7 @@ def make_env(
         if callable(env):
             return env(**settings)  # type: ignore[return-value]
         # Gymnasium's checker would warn about any text outside a Text space's few characters.
-        return gymnasium.make(env, disable_env_checker=True, **settings)
+        return gymnasium.make(versioned(env), disable_env_checker=True, **settings)
     except TwingymError:
         raise
     except TypeError as error:
@@ -65,6 +70,14 @@ def make_env(
             f"Cannot make {label}: {error} Name your own environment as module:Name-v0, where "
             "importing the module registers it."
         ) from None
+
+
+def versioned(env: Any) -> Any:
+    """Return an id without a version as that of the latest, about which `gymnasium.make` warns."""
+    if not isinstance(env, str) or re.search(r"-v\d+$", env):
+        return env
+    module, colon, _ = env.rpartition(":")
+    return module + colon + _spec_of(env).id
 
 
 def _takes(env: Any, setting: str) -> bool:
@@ -117,6 +130,25 @@ def action_text(codec: Codec[Any], action: Any) -> str:
         return str(action)
 
 
+def listed_in(info: Mapping[str, Any]) -> list[Any] | None:
+    """Return the actions that `info` lists as admissible, or None if it has no such list."""
+    listed = next((info[key] for key in _ADMISSIBLE_KEYS if info.get(key) is not None), None)
+    if isinstance(listed, set | frozenset):
+        return sorted(listed)  # a set's order changes from one process to the next
+    return None if listed is None else list(listed)
+
+
+def value_of(env: gymnasium.Env[Any, Any], label: str, name: str, *arguments: Any) -> Any:
+    """Return an optional attribute, or what the method of that name returns."""
+    value = attribute(env, name)
+    try:
+        return value(*arguments) if callable(value) else value
+    except TwingymError:
+        raise
+    except Exception as error:
+        raise EnvironmentRaised(f"{label}.{name} raised {error!r:.200}.") from error
+
+
 @dataclass
 class Live:
     """One instance of a user's environment, as an engine that takes and gives text."""
@@ -124,11 +156,15 @@ class Live:
     env: gymnasium.Env[Any, Any]
     name: str
     task_ids: Mapping[str, Any]
-    observations: Codec[Any]
-    actions: Codec[Any]
+    translation: Translation
     can_replay: bool
+    has_stated_success: bool = False
+    _steps: int = 0
+    _admissible: tuple[str, ...] = ()
+    _mask: Any = field(default=None, repr=False)
 
-    def reset(self, task: str) -> Outcome:
+    def open(self, task: str) -> tuple[Any, dict[str, Any]]:
+        """Reset the environment, and return its own answer."""
         seeded = SEED_TASK.fullmatch(task)
         if seeded and not self.task_ids:
             arguments: dict[str, Any] = {"seed": int(seeded[1])}
@@ -141,24 +177,66 @@ class Live:
             observation, info = self.env.reset(**arguments)
         except Exception as error:
             raise self._blame(error, f"reset to {task}") from error
-        return Outcome(None, self._text(observation), self._admissible(info))
+        return observation, info
+
+    def reset(self, task: str) -> Outcome:
+        observation, info = self.open(task)
+        self._steps = 0
+        return Outcome(None, self._text(observation), self._offer(info))
 
     def step(self, action: str) -> Outcome:
+        translation = self.translation
+        if refusal := translation.refusal(action):
+            reward = translation.least_reward  # so that nonsense never beats an honest move
+            return Outcome(None, refusal, self._admissible, reward, reason="not an action")
         try:
-            value = self.actions.decode(action)
+            value = translation.actions.decode(action)
             observation, reward, terminated, truncated, info = self.env.step(value)
-            reward = float(reward)
+            reward, terminated = float(reward), bool(terminated)
             if not math.isfinite(reward):
                 raise ValueError(f"the reward is {reward}")
         except Exception as error:
             raise self._blame(error, f"the action {action[:100]!r}") from error
+        self._steps += 1
         stated = [info[key] for key in _SUCCESS_KEYS if key in info]
-        success = bool(stated[0]) if stated else bool(terminated and reward > 0)
-        text, admissible = self._text(observation), self._admissible(info)
+        self.has_stated_success |= bool(stated)
+        success = bool(stated[0]) if stated else translation.wins(reward, terminated, self._steps)
+        text, admissible = self._text(observation), self._offer(info)
         reason = str(info.get("reason") or "")
         return Outcome(
-            None, text, admissible, reward, bool(terminated), success, reason, None, bool(truncated)
+            None, text, admissible, reward, terminated, success, reason, None, bool(truncated)
         )
+
+    def value(self, name: str, *arguments: Any) -> Any:
+        """Return what one of the environment's optional methods says now."""
+        return value_of(self.env, self.name, name, *arguments)
+
+    def action_text(self, action: Any) -> str:
+        """Return the text of an action that the environment gives."""
+        return action_text(self.translation.actions, action)
+
+    def hidden_state(self) -> str:
+        return str(self.value("hidden_state"))
+
+    def expert_action(self) -> str | None:
+        action = self.value("expert_action")
+        if self.translation.takes_text and action is not None:
+            try:
+                self.translation.actions.encode(action)
+            except TypeError:
+                raise not_text(action) from None
+        return None if action is None else self.action_text(action)
+
+    def sample_action(self, rng: random.Random) -> str | None:
+        """Draw an action: the environment's own sample, a listed one, or one of the space."""
+        if callable(attribute(self.env, "sample_action")):
+            return self.action_text(self.value("sample_action", rng))
+        if self._admissible:
+            # A mask only advises. Masked actions are legal, and a twin must answer them too.
+            pairs = zip(self._admissible, self._mask or (), strict=False)
+            advised = [action for action, is_advised in pairs if is_advised]
+            return rng.choice((rng.random() < _FOLLOWS_MASK and advised) or self._admissible)
+        return None if self.translation.takes_text else self.translation.sample_action(rng)
 
     def close(self) -> None:
         self.env.close()
@@ -170,15 +248,21 @@ class Live:
 
     def _text(self, observation: object) -> str:
         try:
-            return self.observations.encode(observation)
+            return self.translation.observations.encode(observation)
         except TypeError:
             raise EnvironmentRaised(
-                f"{self.name} gave an observation of type {type(observation).__name__}. "
-                "Wrap it so that observations and actions are strings."
+                f"{self.name} gave an observation of type {type(observation).__name__}, which its "
+                "observation_space does not describe. Declare the space that it uses."
             ) from None
 
-    def _admissible(self, info: Mapping[str, Any]) -> tuple[str, ...]:
-        listed = next((info[key] for key in _ADMISSIBLE_KEYS if info.get(key) is not None), ())
-        if isinstance(listed, set | frozenset):
-            listed = sorted(listed)  # a set's order changes from one process to the next
-        return tuple(action_text(self.actions, action) for action in listed)
+    def _offer(self, info: Mapping[str, Any]) -> tuple[str, ...]:
+        """Return the actions that are admissible now."""
+        listed, self._mask = listed_in(info), None
+        if listed is None:
+            self._admissible = self.translation.every_action
+            mask = info.get("action_mask")
+            if isinstance(mask, numpy.ndarray) and mask.shape == (len(self._admissible),):
+                self._mask = mask.tolist()
+        else:
+            self._admissible = tuple(map(self.action_text, listed))
+        return self._admissible

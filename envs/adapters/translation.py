@@ -31,8 +31,12 @@ class Translation:
         return not isinstance(self.actions, SpaceCodec)
 
     @property
+    def gives_text(self) -> bool:
+        return not isinstance(self.observations, SpaceCodec)
+
+    @property
     def is_text(self) -> bool:
-        return self.takes_text and not isinstance(self.observations, SpaceCodec)
+        return self.takes_text and self.gives_text
 
     @cached_property
     def every_action(self) -> tuple[str, ...]:
