@@ -26,6 +26,7 @@ class ScriptedAgent:
         self._name = name
         self._own = native.fresh()
         self._policy = ScriptedPolicy(name, self._own, random.Random(seed))
+        self._samples = native.benchmark.parts.actions.sample_action is not None
         self._steps: list[Step] = []
 
     def __call__(self, start: Start, steps: Sequence[Step]) -> str | None:
@@ -35,7 +36,7 @@ class ScriptedAgent:
         else:
             ended, info = False, self._own.reset(options={"task": start.task})[1]
         admissible = info["admissible"]
-        if ended or (self._name == "random" and not admissible):
+        if ended or (self._name == "random" and not (admissible or self._samples)):
             return None
         if self._name == "random":
             action = self._policy.any_valid(admissible)

@@ -262,7 +262,7 @@ class GymAdapter:
 
     def _records(self, task: str, action: str) -> Mapping[str, Any]:
         with self._first_lock:
-            return self._value(self._first, "records_for", self._task_ids.get(task, task), action)
+            return self._value("records_for", self._task_ids.get(task, task), action)
 
     def _tool_schemas(self, state: Position) -> list[dict[str, Any]]:
         with self._pool.at(state.task, state.actions) as live:

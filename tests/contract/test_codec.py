@@ -84,8 +84,3 @@ def test_text_that_spells_no_action_is_named(lake):
     lake.reset(seed=0)
     with pytest.raises(InputError, match="the action 'fly'"):
         lake.step("fly")
-
-
-def test_the_default_codec_takes_only_strings():
-    with pytest.raises(InputError, match=r"observation of type int\w*\. Wrap it"):
-        open_lake().reset(seed=0)

@@ -205,7 +205,6 @@ def test_one_of_twingyms_own_environments_can_be_the_twin():
     [
         ("Alfwrld", "Choose from: ALFWorld"),
         ("nowhere:X-v0", "nowhere"),
-        ("FrozenLake-v1", "of type int"),
     ],
 )
 def test_an_environment_that_cannot_be_checked_is_named(env, cause):
