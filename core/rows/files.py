@@ -120,12 +120,12 @@ class TableFile:
             with self.open_text() as text:
                 yield from sheets.delimited_rows(text, self.where, columns)
 
-    def values(self, limit: int) -> Iterator[tuple[str, Any]]:
+    def values(self, form: Form, limit: int) -> Iterator[tuple[str, Any]]:
         """Yield the place and the value of each record of JSON or Parquet, as it is stored.
 
         A line or a list's item may have `limit` characters.
         """
-        if self.form() == "parquet":
+        if form == "parquet":
             with self.open() as file:
                 for count, record in enumerate(sheets.parquet_records(file, self.where), 1):
                     yield f"record {count}", record

@@ -37,7 +37,10 @@ def values(
     file: IO[str], where: str, has_lines: bool, limit: int = RECORD_LIMIT
 ) -> Iterator[_Value]:
     """Yield each line, list item or document of a file. A broken line's value is its error."""
-    opening = list(filter(None, map(str.strip, file.read(MEGABYTE).split("\n", 200))))[:2]
+    head = file.read(MEGABYTE)
+    if has_lines:  # the first line may be longer than that
+        head += file.readline(limit) + file.read(1)
+    opening = list(filter(None, map(str.strip, head.split("\n", 200))))[:2]
     file.seek(0)
     is_lines = bool(opening) and _is_json_lines(opening, has_lines)
     return _lines(file, where, limit) if is_lines else _Values(file, where).each(limit)

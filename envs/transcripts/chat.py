@@ -8,7 +8,7 @@ from ...core.records import JsonObject
 from .record import AGENT, USER, Builder
 from .values import Broken, decoded, inside, number, objects, text_of, tool_name
 
-_RESULT_ROLES = ("tool", "function", "observation", "ipython", "function_response")
+_RESULT_ROLES = ("tool", "function", "observation", "ipython", "function_response", "tool_response")
 _AGENT_ROLES = ("assistant", "model", "ai", "gpt")
 _TAGS = re.compile(r"<(/?)(think|tool_call|tool_response)>")
 
@@ -56,7 +56,7 @@ def add_messages(episode: Builder, messages: Iterable[JsonObject]) -> None:
             add_messages(episode, objects(message["tool_messages"], "tool_messages"))
         elif role in _RESULT_ROLES:
             _add_result(episode, message)
-        elif role == "function_call":
+        elif role in ("function_call", "tool_call"):
             _add_calls(episode, _listed(content))
         elif role in (*_AGENT_ROLES, "user", "human"):
             _add_turn(episode, AGENT if role in _AGENT_ROLES else USER, message)

@@ -115,8 +115,6 @@ def _files(path: Path) -> list[Path]:
 
 
 def _is_recognised(path: Path) -> bool:
-    if _table(path).form() == "delimited" and _table(path).suffix not in JSON_SUFFIXES:
-        return False
     for _, value in _values(path):
         record = _unwrapped(value)
         if not isinstance(record, dict):
@@ -135,7 +133,7 @@ def _values(path: Path) -> Iterator[tuple[str, Any]]:
         return inspect_logs.archived_samples(path)
     if form == "delimited" and table.suffix not in JSON_SUFFIXES:
         raise InputError(f"{path} is not JSON, so it holds no transcripts.")
-    return table.values(RECORD_LIMIT)
+    return table.values(form, RECORD_LIMIT)
 
 
 def _unwrapped(value: Any) -> Any:

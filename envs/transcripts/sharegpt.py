@@ -38,11 +38,7 @@ def _read_agentgym(record: JsonObject, turns: list[JsonObject]) -> Builder:
     episode = labelled("AgentGym", record | {"task_id": record.get("item_id")})
     episode.is_request = False
     texts = [text_of(turn.get("value")) for turn in turns]
-    played = [
-        at
-        for at, turn in enumerate(turns)
-        if turn["from"] == "gpt" and turn.get("loss", bool(_ACTION.search(texts[at])))
-    ]
+    played = [at for at, turn in enumerate(turns) if _is_action(turn, texts[at])]
     if not played:
         return episode
     if not played[0]:
@@ -58,6 +54,12 @@ def _read_agentgym(record: JsonObject, turns: list[JsonObject]) -> Builder:
         else:
             episode.answer(text)
     return episode
+
+
+def _is_action(turn: JsonObject, text: str) -> bool:
+    """The agent's first turn only acknowledges the rules, and has no `loss`."""
+    loss = turn.get("loss")
+    return turn["from"] == "gpt" and bool(_ACTION.search(text) if loss is None else loss)
 
 
 def _command(text: str) -> str:

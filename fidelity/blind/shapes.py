@@ -24,6 +24,7 @@ class _Seen:
     always: set[str] | None = None  # the keys that every object here had
     ever: set[str] = field(default_factory=set)
     objects: set[int] = field(default_factory=set)
+    count: int = 0
 
 
 class Shapes:
@@ -41,6 +42,7 @@ class Shapes:
             return
         seen = self._seen[place]
         seen.kinds.add(_kind(value, place))
+        seen.count += 1
         if isinstance(value, dict):
             seen.always = set(value) if seen.always is None else seen.always.intersection(value)
             if len(seen.ever) < _MOST_KEYS:
@@ -54,7 +56,10 @@ class Shapes:
         """Yield each way in which the twin's reply has a shape that native's never has."""
         place = (tool,)
         wanted, given = _kind(native, place), _kind(twin, place)
-        kinds = {wanted, *self._seen.get(place, _Seen()).kinds}
+        seen = self._seen.get(place, _Seen())
+        kinds = {wanted, *seen.kinds}
+        if kinds <= {"nothing", "null"} and seen.count < _ENOUGH:
+            return  # it has not been seen to find anything
         if given in kinds or (given in ("identifier", "word") and "text" in kinds):
             yield from self._inner_faults(place, native, twin)
         elif not _may_stand_for(given, kinds):
@@ -97,8 +102,6 @@ class Shapes:
 def _may_stand_for(given: str, kinds: set[str]) -> bool:
     """Whether a whole reply of this kind could be one of a tool whose replies had those."""
     plain = {"word", "text", "number", "identifier", "boolean"}
-    if "null" in (given, *kinds):
-        return True
     if kinds & {"word", "text"}:
         return given in plain
     return "identifier" in kinds and given in ("word", "number")

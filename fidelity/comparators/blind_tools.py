@@ -158,7 +158,7 @@ def _may_refuse(text: str, value: object) -> bool:
 def _is_other_prose(native: object, twin: object) -> bool:
     """Whether two texts differ in their wording, and not only in values that are made up."""
     if not (isinstance(native, str) and isinstance(twin, str)):
-        return False
+        return native in ("", None) or isinstance(native, str) != isinstance(twin, str)
     if len(native.split()) == 1 == len(twin.split()):
         return False
     return normalise(_VARIABLE.sub("0", native)) != normalise(_VARIABLE.sub("0", twin))

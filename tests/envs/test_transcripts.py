@@ -153,6 +153,12 @@ def test_a_folder_is_read_without_its_other_files(tmp_path):
     ]
 
 
+def test_a_first_line_of_megabytes_is_one_episode(tmp_path):
+    long = [{"role": "user", "content": "x" * 2_000_000}]
+    assert [len(e.steps) for e in read(tmp_path, long, samples.bare_messages())] == [0, 3]
+
+
+@pytest.mark.slow
 def test_parquet_is_read(tmp_path):
     pandas = pytest.importorskip("pandas")
     pandas.DataFrame([samples.sharegpt()]).to_parquet(tmp_path / "train.parquet")

@@ -53,6 +53,8 @@ CASES = {
     "prose for JSON": ([], READ, "Here is your order.", "malformed"),
     "nothing for JSON": ([], READ, "", "malformed"),
     "a sentence for an id": ([], step("find", "u_1", n="A"), "The id of A is u_2", "malformed"),
+    "null for a record": ([], step("get", {"size": 1}), "null", "malformed"),
+    "a find where native had none": ([], step("grep", "", word="a"), "a.txt: a cat", "unparsed"),
     "made-up id": ([], step("find", "u_1", n="A"), "u_2", "unknowable"),
     "made-up table": (
         [],
