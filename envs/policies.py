@@ -25,6 +25,8 @@ def probes_at(native: NativeEnv, admissible: Sequence[str], rng: random.Random) 
     """Return the benchmark's near misses here, and those that suit any text environment."""
     own = native.benchmark.parts.actions.probes
     probes = list(own(native.snapshot().state, rng)) if own else []
+    if not native.benchmark.parts.engine.takes_text:
+        return probes
     if admissible:
         first, second = rng.choice(admissible), rng.choice(admissible)
         probes.append(Probe("two commands", f"{first} and then {second}"))
@@ -44,7 +46,8 @@ class ScriptedPolicy:
         self._source = source
         self._native = native
         self._rng = rng
-        self._near_misses = near_misses
+        self._near_misses = near_misses and native.benchmark.parts.engine.takes_text
+        self._samples = native.benchmark.parts.actions.sample_action is not None
         # Without an expert, only a long random walk has a chance of reaching the goal.
         has_expert = native.benchmark.parts.actions.expert_action
         self._length = min(RANDOM_STEPS, native.max_steps) if has_expert else native.max_steps
@@ -53,15 +56,16 @@ class ScriptedPolicy:
 
     def __call__(self, start: Start, steps: Sequence[Step]) -> str | None:
         admissible = steps[-1].admissible if steps else start.admissible
+        can_act = bool(admissible) or self._samples
         step, draw = len(steps), self._rng.random()
         if self._source == "random":
-            if step >= self._length or not admissible:
+            if step >= self._length or not can_act:
                 return None
             stumbles = self._near_misses and (step == self._stumble or draw < RANDOM_NEAR_MISSES)
             return self._near_miss(admissible) if stumbles else self.any_valid(admissible)
         if self._source == "noisy" and draw < NOISE and self._near_misses:
             return self._near_miss(admissible)
-        if self._source == "noisy" and draw < 2 * NOISE and admissible:
+        if self._source == "noisy" and draw < 2 * NOISE and can_act:
             return self.any_valid(admissible)
         return self._native.expert_action(searching=self._source == "searching")
 

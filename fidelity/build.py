@@ -1,7 +1,6 @@
 """Builds a check's setups from a user's settings. Only here do the kinds of input differ."""
 
 import contextlib
-from dataclasses import replace
 from typing import Any
 
 from ..agents.env_pair import EnvPair, seeded_tasks
@@ -14,7 +13,6 @@ from ..simulators.code import GymSimulator
 from ..simulators.contract import Simulator
 from ..simulators.factory import build_twin, open_native
 from ..simulators.fitted.folder import BUNDLED, Fitted, mark
-from ..simulators.llm import LLMSimulator
 from ..simulators.options import TwinOptions
 from .comparators.blind_tools import BlindTools
 from .comparators.chain import ComparatorChain
@@ -210,7 +208,6 @@ def _choose_protocols(
 
 def _with_short_replies(simulator: Simulator[Any], source: LiveSource) -> Simulator[Any]:
     """The demonstration's model rambles, and a CPU takes minutes to reach the usual limit."""
-    assert isinstance(simulator, LLMSimulator)
     lengths = [
         len(step.observation)
         for order in range(len(source.tasks))
@@ -218,8 +215,7 @@ def _with_short_replies(simulator: Simulator[Any], source: LiveSource) -> Simula
         if policy != AGENT
         for step in source.episode(order, policy).native.steps
     ]
-    limit = min(simulator.observation_limit, max(lengths, default=10**6) + DEMO_SLACK)
-    return replace(simulator, observation_limit=limit)
+    return simulator.with_reply_limit(max(lengths, default=10**6) + DEMO_SLACK)
 
 
 def _settle_knowledge(setup: CheckSetup, source: LiveSource) -> None:

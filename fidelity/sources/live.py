@@ -46,9 +46,9 @@ class LiveSource(EpisodeSource):
         self.tells_all = parts.briefing.tells_all
         self.notes = []
         self._config, self._logged, self._played = config, logged or {}, played
-        self._engine = Branching(native, informed)
+        self._engine = Branching(native, informed, parts.engine.takes_text)
         self.branching = self._engine if parts.engine.can_replay else None
-        if self.branching and not parts.engine.is_vetted:
+        if self.branching and not parts.engine.is_vetted and parts.engine.takes_text:
             self._try_near_misses()
         self.policies = self._choose_policies()
         self.gaps = self._find_gaps()
@@ -140,8 +140,8 @@ class LiveSource(EpisodeSource):
 
     def _choose_policies(self) -> tuple[str, ...]:
         benchmark, available = self.native.benchmark, list(available_sources(self.native))
-        is_vetted = benchmark.parts.engine.is_vetted
-        if not is_vetted and not self._engine.replay(self.tasks[0], ()).start.admissible:
+        can_act = benchmark.parts.engine.is_vetted or benchmark.parts.actions.sample_action
+        if not can_act and not self._engine.replay(self.tasks[0], ()).start.admissible:
             available.remove("random")
         policies: list[str] = list(dict.fromkeys(self._config.actions or ()))
         if missing := [policy for policy in policies if policy not in available]:
