@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from ..core.config import Config, File, Flag, Folder, StrPath, listed
 from ..core.errors import InputError
 from ..core.secrets import without_secrets
 from ..core.validation import validated
 from ..driver.executors import THREADS, ray_address
+from ..envs.adapters.gym import FRESH
 from ..envs.registry import registered_id
 from ..simulators.config import AnySimulator, JudgeConfig, SimulationKeywords, TwinConfig
 from ..simulators.factory import JUDGE_SETTINGS, OURS_ONLY, TWIN_SETTINGS, TwinOptions
@@ -62,6 +63,22 @@ class EnvConfig(Config):
         }
 
 
+class ReplayedEnvConfig(EnvConfig):
+    """An environment whose episodes are replayed, so that fresh values need stand-ins."""
+
+    heading = EnvConfig.heading
+
+    fresh: Annotated[tuple[str, ...], BeforeValidator(listed), Flag("FIELD", repeats=True)] = ()
+    """Treat this field of your own environment's replies as new in each run, like the ids and times
+    that twingym finds by itself. It also takes uuid, hash, time or none. Repeat it for several."""
+
+    @property
+    def native_settings(self) -> dict[str, Any]:
+        # A log's replies hold the real values, so those that are set beside them must too.
+        names = [name.strip() for each in self.fresh for name in each.split(",")]
+        return super().native_settings | ({} if getattr(self, "log", None) else {FRESH: names})
+
+
 class RunConfig(Config):
     """How large a run is, where it is kept, and what it may spend."""
 
@@ -86,7 +103,7 @@ class RunConfig(Config):
     """Show progress on standard error."""
 
 
-class CommandConfig(RunConfig, JudgeConfig, TwinConfig, EnvConfig, AgentConfig):
+class CommandConfig(RunConfig, JudgeConfig, TwinConfig, ReplayedEnvConfig, AgentConfig):
     """The settings of a command that plays episodes. Each command adds its own, and its rules."""
 
     @classmethod
@@ -145,6 +162,7 @@ class CommandKeywords(AgentKeywords, SimulationKeywords, total=False):
     split: str | None
     env_options: Mapping[str, Any]
     rules: StrPath | None
+    fresh: str | Sequence[str]
     simulator: AnySimulator | Sequence[AnySimulator] | None
     tasks: int | None
     seed: int

@@ -10,11 +10,12 @@ from gymnasium.envs.registration import load_env_creator
 
 from ..core.errors import InputError, unknown, whole_number
 from ..core.files import read_text
-from ..envs.adapters.gym import GymAdapter
+from ..envs.adapters.gym import FRESH, NOTHING, GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.registry import benchmark_name, registered_id
 from .code import CodeSimulator
 from .contract import Predictor, PredictorSimulator, Simulator
+from .fresh_ids import WithStandIns
 from .gym_twin import GymSimulator
 from .in_space import InSpace
 from .options import TwinOptions
@@ -107,7 +108,10 @@ def open_native(
 ) -> NativeEnv:
     """Open a benchmark or a user's environment. A setting of None counts as left out."""
     settings = {name: value for name, value in settings.items() if value is not None}
+    fresh = settings.pop(FRESH, (NOTHING,))
     if name := registered_id(env):
+        if set(fresh) - {NOTHING}:
+            raise InputError(f"{benchmark_name(name)} has no fresh values, so it takes no --fresh.")
         if rules:
             bare = benchmark_name(name)
             raise InputError(f"{bare} has its own rules. To word them yourself, pass a prompt.")
@@ -116,12 +120,16 @@ def open_native(
     if max_steps is not None:
         whole_number("max_steps", max_steps, 1)
     text = read_text(rules, "rules file").strip() if rules else None
-    return NativeEnv(GymAdapter(env, settings, text, max_steps=max_steps), None, max_steps)
+    return NativeEnv(
+        GymAdapter(env, settings, text, max_steps=max_steps, fresh=fresh), None, max_steps
+    )
 
 
 def build_twin(native: NativeEnv, simulator: Any, options: TwinOptions) -> TwinEnv:
     """Make a twin of `native` from whatever a user may give as `simulator`."""
+    makes_own_ids = not isinstance(simulator, GymSimulator)  # whose engines rename their own
     if isinstance(simulator, str) and simulator.lower() == "native":
+        makes_own_ids = False
         simulator = CodeSimulator("native", native.benchmark)
     elif isinstance(simulator, str) and simulator.startswith(PREFIX):
         simulator = open_reference(simulator, native.benchmark)
@@ -140,4 +148,6 @@ def build_twin(native: NativeEnv, simulator: Any, options: TwinOptions) -> TwinE
     translation = native.benchmark.parts.engine.translation
     if translation and not translation.is_text:
         simulator = InSpace(simulator, translation)
+    if translation and translation.fresh and makes_own_ids:
+        simulator = WithStandIns(simulator, translation.fresh)
     return TwinEnv(native, simulator, informed, options.simulate_admissible)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..core.records import Start, Step
 from ..core.secrets import without_secrets
-from ..envs.adapters.gym import GymAdapter
+from ..envs.adapters.gym import FRESH, GymAdapter
 from ..envs.adapters.live import EnvironmentRaised, Live
 from ..envs.adapters.survey import walk, walks
 from ..envs.native import NativeEnv
@@ -51,7 +51,8 @@ class GymSimulator(Simulator[Episode]):
 
     def __init__(self, env: Any, native_settings: dict[str, Any], options: dict[str, Any]) -> None:
         ours = registered_id(env)
-        shared = {k: value for k, value in native_settings.items() if ours or k != "max_steps"}
+        left_out = (FRESH,) if ours else (FRESH, "max_steps")
+        shared = {key: value for key, value in native_settings.items() if key not in left_out}
         optional = frozenset(shared) - options.keys()
         self._adapter = GymAdapter(ours or env, shared | options, shared=optional, is_twin=True)
         self._options = options

@@ -7,7 +7,7 @@ import functools
 import inspect
 import random
 import threading
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ from ..parts import Actions, Benchmark, Briefing, Engine, Parts, Reader
 from ..refusals import is_error_reply
 from .codecs import TEXT, Codec
 from .described import documented_rules, translation_for
+from .fresh import FreshValues
+from .fresh_learning import learn_fresh, without_survey
 from .live import SEED_TASK, Live, attribute, is_address, make_env, value_of, versioned
 from .replay_pool import ReplayPool
 from .space_values import count_numbers
@@ -30,6 +32,8 @@ from .translation import Translation
 
 SEED_TASKS = 1000
 DEFAULT_MAX_STEPS = 30
+FRESH = "twingym.fresh"  # among an environment's settings, the names of its fresh fields
+NOTHING = "none"  # as the name of a fresh field
 OBSERVATION_LIMIT = 20_000  # characters
 
 
@@ -47,7 +51,8 @@ class GymAdapter:
     """A benchmark that declares each part for which its environment has the documented method.
 
     Observations and actions pass through the codecs of its spaces, so the rest of twingym sees
-    text. `observations` and `actions` replace those codecs.
+    text. `observations` and `actions` replace those codecs. Unless `fresh` holds `none`, ids and
+    times that are new in each run get stand-ins, as do the fields that it names.
     """
 
     refusal: str | None = None
@@ -62,8 +67,10 @@ class GymAdapter:
         observations: Codec[Any] | None = None,
         actions: Codec[Any] | None = None,
         max_steps: int | None = None,
+        fresh: Sequence[str] = (NOTHING,),
     ) -> None:
-        self._arguments = (env, settings, rules, shared, is_twin, observations, actions, max_steps)
+        codecs = observations, actions
+        self._arguments = (env, settings, rules, shared, is_twin, *codecs, max_steps, fresh)
         self._is_twin = is_twin  # a twin is reset with native's task ids, whatever they are
         self._make = functools.partial(make_env, env, settings, shared)
         self._first = first = self._make()
@@ -80,6 +87,7 @@ class GymAdapter:
         self._rules = rules or str(self._value("rules") or "")
         if not self.translation.is_text and (told := self._rules or documented_rules(first)):
             self._rules = f"{told}\n\n{self.translation.explain()}"
+        self.translation = replace(self.translation, fresh=self._find_fresh(fresh))
         self._pool = ReplayPool(self.open_engine)
         self.parts = self._declare_parts()
 
@@ -97,23 +105,42 @@ class GymAdapter:
         self.translation = translation_for(self._first, self.name, known)
         if self._is_twin or self.translation.is_text:
             return
-        engine = Live(self._first, self.name, self._task_ids, known, self._can_replay)
-        tasks = self.tasks(None if self._task_ids else "train")
+        engine, tasks = self._survey()
         engine.translation = self.translation = as_used(engine, tasks[0], self.translation)
         if self._can_replay and not self.translation.is_text:
             self.translation = learn_values(engine, tasks)
 
+    def _survey(self) -> tuple[Live, tuple[str, ...]]:
+        """Return an engine to learn from, and its tasks."""
+        engine = Live(self._first, self.name, self._task_ids, self.translation, self._can_replay)
+        return engine, self.tasks(None if self._task_ids else "train")
+
+    def _find_fresh(self, given: Sequence[str]) -> FreshValues:
+        own = () if NOTHING in given else self._value("fresh") or ()
+        names = [
+            *given,
+            *([own] if isinstance(own, str) else own if isinstance(own, Iterable) else ()),
+        ]
+        named = tuple(sorted(set(map(str, names))))
+        if NOTHING in named:
+            return FreshValues()
+        if not self._can_replay:
+            return without_survey(named)
+        return learn_fresh(*self._survey(), self._rules, named)
+
     def open_engine(self, native: Benchmark | None = None) -> Live:
         """Make another instance. That of a twin counts wins and refusals as `native` does."""
-        translation = self.translation
+        translation, told = self.translation, functools.partial(_told, self._rules, None)
         if native:
+            told = functools.partial(_told, "", native)
             theirs = native.parts.engine.translation or Translation()
             translation = replace(
                 theirs,
                 observations=theirs.observations if theirs.gives_text else self.observations,
                 actions=theirs.actions if theirs.takes_text else self.actions,
             )
-        return Live(self._make(), self.name, self._task_ids, translation, self._can_replay)
+        made, ids = self._make(), self._task_ids
+        return Live(made, self.name, ids, translation, self._can_replay, told, bool(native))
 
     def _declare_parts(self) -> Parts:
         def if_it_has(name: str, member: Any) -> Any:
@@ -151,6 +178,7 @@ class GymAdapter:
                 has_splits=not self._task_ids,
                 can_replay=self._can_replay,
                 takes_text=takes_text,
+                fresh=self.translation.fresh.names,
                 translation=self.translation,
                 close=self.close,
             ),
@@ -192,6 +220,7 @@ class GymAdapter:
                     sources.append(inspect.getsource(module))
                 except (OSError, TypeError):
                     sources.append(kind.__qualname__)
+        sources += self.translation.fresh.named
         source = "its own tasks" if self._task_ids else "one task for each reset seed"
         return Provenance(
             split or "all", source, False, digest(self.tasks(split), self._rules, sources)
@@ -283,6 +312,17 @@ class GymAdapter:
         slots = {str(key): _frozen(value) for key, value in found.items()}
         accepted, understood = slots.pop("accepted", None), slots.pop("understood", True)
         return Facts(None if accepted is None else bool(accepted), slots, {}, bool(understood))
+
+
+def _told(rules: str, native: Benchmark | None, task: str) -> str:
+    """Return the text whose ids keep their names: the rules, and for a twin what native keeps."""
+    if native is None:
+        return rules
+    briefing, translation = native.parts.briefing, native.parts.engine.translation
+    rules = briefing.rules(None) if briefing.rules else ""
+    if not briefing.hidden_state or (translation and translation.fresh.has_live_ids):
+        return rules
+    return f"{rules}\n{briefing.hidden_state(native.start(task).state)}"
 
 
 def _name_of(given: Any, env: gymnasium.Env[Any, Any]) -> str:

@@ -7,7 +7,7 @@ import inspect
 import math
 import random
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,7 @@ from ...core.plugins import load_plugin
 from ..contract import Outcome
 from ..text_env import not_text
 from .codecs import Codec
+from .fresh import Renaming
 from .translation import Translation
 
 _ADMISSIBLE_KEYS = ("admissible", "admissible_commands", "admissible_actions", "valid_actions")
@@ -158,7 +159,10 @@ class Live:
     task_ids: Mapping[str, Any]
     translation: Translation
     can_replay: bool
+    told: Callable[[str], str] | None = None  # for a task, the text whose ids a twin knows
+    is_twin: bool = False
     has_stated_success: bool = False
+    _renaming: Renaming | None = None
     _steps: int = 0
     _admissible: tuple[str, ...] = ()
     _mask: Any = field(default=None, repr=False)
@@ -181,8 +185,17 @@ class Live:
 
     def reset(self, task: str) -> Outcome:
         observation, info = self.open(task)
-        self._steps = 0
-        return Outcome(None, self._text(observation), self._offer(info))
+        self._steps, self._renaming, fresh = 0, None, self.translation.fresh
+        if fresh:
+            renaming = Renaming(fresh)
+            renaming.tell(self.told(task) if self.told else "")
+            if not (fresh.has_live_ids or self.is_twin):
+                renaming.tell(self.hidden_state())
+            self._renaming = renaming
+        opening = Outcome(None, self._text(observation), self._offer(info))
+        if fresh.has_live_ids:
+            self.hidden_state()  # its ids get their stand-ins now, whether or not a twin is told
+        return opening
 
     def step(self, action: str) -> Outcome:
         translation = self.translation
@@ -190,7 +203,9 @@ class Live:
             reward = translation.least_reward  # so that nonsense never beats an honest move
             return Outcome(None, refusal, self._admissible, reward, reason="not an action")
         try:
-            value = translation.actions.decode(action)
+            value = translation.actions.decode(
+                self._renaming.sent(action) if self._renaming else action
+            )
             observation, reward, terminated, truncated, info = self.env.step(value)
             reward, terminated = float(reward), bool(terminated)
             if not math.isfinite(reward):
@@ -213,10 +228,15 @@ class Live:
 
     def action_text(self, action: Any) -> str:
         """Return the text of an action that the environment gives."""
-        return action_text(self.translation.actions, action)
+        text = action_text(self.translation.actions, action)
+        # A copy, since asking what to do must not use up a stand-in.
+        return self._renaming.copy().listed((text,))[0] if self._renaming else text
 
     def hidden_state(self) -> str:
-        return str(self.value("hidden_state"))
+        """Return what the agent cannot see, or nothing if the environment does not say."""
+        if not callable(attribute(self.env, "hidden_state")):
+            return ""
+        return self._shown(str(self.value("hidden_state")))
 
     def expert_action(self) -> str | None:
         action = self.value("expert_action")
@@ -246,9 +266,12 @@ class Live:
             return type(error)(*error.args)
         return EnvironmentRaised(f"{self.name} raised {error!r:.200} at {when}.")
 
+    def _shown(self, text: str) -> str:
+        return self._renaming.shown(text) if self._renaming else text
+
     def _text(self, observation: object) -> str:
         try:
-            return self.translation.observations.encode(observation)
+            return self._shown(self.translation.observations.encode(observation))
         except TypeError:
             raise EnvironmentRaised(
                 f"{self.name} gave an observation of type {type(observation).__name__}, which its "
@@ -264,5 +287,6 @@ class Live:
             if isinstance(mask, numpy.ndarray) and mask.shape == (len(self._admissible),):
                 self._mask = mask.tolist()
         else:
-            self._admissible = tuple(map(self.action_text, listed))
+            texts = tuple(action_text(self.translation.actions, action) for action in listed)
+            self._admissible = self._renaming.listed(texts) if self._renaming else texts
         return self._admissible

@@ -21,6 +21,7 @@ class Walk(NamedTuple):
     task: str
     actions: tuple[str, ...]
     outcomes: tuple[Outcome, ...]
+    hidden: str  # what an informed twin is told
 
 
 def walk(engine: Live, task: str, length: int, number: int = 0) -> Walk:
@@ -28,8 +29,10 @@ def walk(engine: Live, task: str, length: int, number: int = 0) -> Walk:
     rng = stream("survey", task, number)
     actions: list[str] = []
     outcomes: list[Outcome] = []
+    hidden = ""
     try:
         outcomes.append(engine.reset(task))
+        hidden = engine.hidden_state()
         while len(actions) < length and not (outcomes[-1].terminated or outcomes[-1].truncated):
             action = engine.expert_action() if number % 2 else None
             if action is None and (action := engine.sample_action(rng)) is None:
@@ -38,7 +41,7 @@ def walk(engine: Live, task: str, length: int, number: int = 0) -> Walk:
             actions.append(action)
     except EnvironmentRaised:
         pass  # the command that meets it again will say so, with more to go on
-    return Walk(task, tuple(actions), tuple(outcomes))
+    return Walk(task, tuple(actions), tuple(outcomes), hidden)
 
 
 def walks(

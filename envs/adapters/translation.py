@@ -1,11 +1,12 @@
 """All that twingym needs in order to see somebody else's environment as text."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from .codecs import TEXT, Codec, SpaceCodec, as_json
+from .fresh import FreshValues
 from .space_values import describe, draw, listed
 
 # `stated`: by `info`, or else by ending with a positive reward.
@@ -25,6 +26,7 @@ class Translation:
     step_reward: float = 0.0  # the most that a step pays without ending the episode
     least_reward: float = 0.0  # what an action pays that the environment cannot even be given
     max_steps: int = 0
+    fresh: FreshValues = field(default_factory=FreshValues)
 
     @property
     def takes_text(self) -> bool:
