@@ -6,7 +6,6 @@ between seeds is fresh too, unless the twin is told it.
 """
 
 import datetime
-import os
 import re
 import time
 from collections import defaultdict
@@ -31,7 +30,7 @@ class Pair(NamedTuple):
 
     first: Token
     second: Token
-    walk: int
+    task: str  # of the first
     is_used: bool  # whether an action, sent or listed, holds the first
 
 
@@ -44,19 +43,14 @@ def learn_fresh(
     engine: Live, tasks: Sequence[str], rules: str, named: tuple[str, ...]
 ) -> FreshValues:
     """Play a few episodes, and play them again if anything in them could be fresh."""
-    played = [
-        (each, time.monotonic())
-        for each in walks(engine, tasks, WALKS, LENGTH)
-        if any(_could_be_fresh(token) for text in _texts(each) for token in tokens(text))
-    ]
-    pairs: list[Pair] = []
-    for number, (each, ended) in enumerate(played):
-        if any(_could_tick(token) for text in _texts(each) for token in tokens(text)):
-            time.sleep(max(0.0, ended + TICK - time.monotonic()))
-        pairs += _pairs(engine, each, each.task, number)
+    played = list(walks(engine, tasks, WALKS, LENGTH))
+    played = [each for each in played if any(map(_could_be_fresh, _tokens(each)))]
+    if any(_could_tick(token) for each in played for token in _tokens(each)):
+        time.sleep(TICK)
+    pairs = [pair for each in played for pair in _pairs(engine, each, each.task)]
     live = _sites([pair for pair in pairs if pair.first.text != pair.second.text], is_live=True)
     steady = [pair.first for pair in pairs if pair.first.text == pair.second.text]
-    seeded = _seeded_sites(engine, [each for each, _ in played], steady, tasks, rules)
+    seeded = _seeded_sites(engine, played, steady, tasks, rules)
     learnt = FreshValues((*live, *seeded))
     facts = [token for token in steady if not FreshValues(seeded).site_of(token)]
     return FreshValues(
@@ -69,6 +63,10 @@ def learn_fresh(
 
 def _texts(walk: Walk) -> list[str]:
     return [outcome.observation for outcome in walk.outcomes]
+
+
+def _tokens(walk: Walk) -> Iterator[Token]:
+    return (token for text in _texts(walk) for token in tokens(text))
 
 
 def _could_be_fresh(token: Token) -> bool:
@@ -98,7 +96,7 @@ def _is_duration(token: Token) -> bool:
     return bool(_DURATION_NAME.search(token.label) or re.fullmatch(r"\d+\.\d+m?s", token.text))
 
 
-def _pairs(engine: Live, walk: Walk, task: str, number: int) -> Iterator[Pair]:
+def _pairs(engine: Live, walk: Walk, task: str) -> Iterator[Pair]:
     """Play a walk's actions in `task`, with this run's ids in them, and pair the tokens."""
     said = [*walk.actions, *(action for each in walk.outcomes for action in each.admissible)]
     used = {token.text for action in set(said) for token in tokens(action)}
@@ -113,7 +111,7 @@ def _pairs(engine: Live, walk: Walk, task: str, number: int) -> Iterator[Pair]:
                 if others[token.label]:
                     other = others[token.label].pop(0)
                     renamed.setdefault(token.text, other.text)
-                    yield Pair(token, other, number, token.text in used)
+                    yield Pair(token, other, walk.task, token.text in used)
             if action is None or outcome.terminated or outcome.truncated:
                 return
             if action not in outcome.admissible:
@@ -133,10 +131,10 @@ def _seeded_sites(
     if not suspects or len(tasks) < 2:
         return ()
     pairs: list[Pair] = []
-    for number, walk in enumerate(played):
+    for walk in played:
         told = {token.text for token in tokens(f"{rules} {_texts(walk)[0]} {walk.hidden}")}
         other = tasks[(tasks.index(walk.task) + 1) % len(tasks)]
-        found = _pairs(engine, walk, other, number)
+        found = _pairs(engine, walk, other)
         pairs += [pair for pair in found if pair.first.text in suspects - told]
     # The same actions gave the same value under another seed, so it is a fact of the environment.
     facts = {pair.first.label for pair in pairs if pair.first.text == pair.second.text}
@@ -155,8 +153,10 @@ def _could_be_seeded(token: Token) -> bool:
 def _prefix(first: str, second: str) -> str:
     if re.fullmatch(UUID, first):
         return ""
-    found = _PREFIX.match(os.path.commonprefix([first, second]))
-    return found[0] if found else ""
+    prefix = found[0] if (found := _PREFIX.match(first)) else ""
+    while not second.startswith(prefix):
+        prefix = re.sub(r"[A-Za-z]+[-_]?$", "", prefix)
+    return prefix
 
 
 def _sites(pairs: Sequence[Pair], is_live: bool) -> tuple[Site, ...]:
@@ -179,7 +179,8 @@ def _sites(pairs: Sequence[Pair], is_live: bool) -> tuple[Site, ...]:
             if any(other != key and key[1].startswith(other[1]) and other[1] for other in groups):
                 del ids[key]
     for (label, prefix, _), found in ids.items():
-        if shape := _id_shape(label, prefix, found):
+        shape = _id_shape(label, prefix, found)
+        if shape and not _recurs(found, is_live):
             sites.append(Site(label, shape, any_shape=all(pair.first.is_field for pair in found)))
     return tuple(sites)
 
@@ -194,6 +195,17 @@ def _is_same_clock(first: Token, second: Token) -> bool:
     return abs(one - other) < 600 or bool(STAMP_NAME.search(first.phrase))
 
 
+def _recurs(pairs: Sequence[Pair], is_live: bool) -> bool:
+    """Return whether a value comes up again, as a draw from a list does and an id does not.
+
+    Two live runs are compared as wholes, since commits of one second can have the same hash.
+    """
+    firsts = {pair.first.text for pair in pairs}
+    if is_live:
+        return not firsts.isdisjoint(pair.second.text for pair in pairs)
+    return len({(pair.task, pair.first.text) for pair in pairs}) > len(firsts)
+
+
 def _id_shape(label: str, prefix: str, pairs: Sequence[Pair]) -> Shape | None:
     """Return the shape of the values at one site if they are ids, and None if they are chance."""
     firsts = [pair.first.text.removeprefix(prefix) for pair in pairs]
@@ -201,16 +213,13 @@ def _id_shape(label: str, prefix: str, pairs: Sequence[Pair]) -> Shape | None:
     bodies = firsts + seconds
     if all(re.fullmatch(UUID, body) for body in bodies):
         return Shape("uuid")
-    # An id is new in each episode, while a draw from a list comes up again.
-    if len({(pair.walk, pair.first.text) for pair in pairs}) > len(set(firsts)):
-        return None
     length = max(map(len, bodies))
     if all(body.isdigit() for body in bodies):
         is_named = ID_NAME.search(label) or ID_NAME.search(prefix.rstrip("-_"))
         counts_up = len(set(firsts)) > 2 and min(map(int, seconds)) > max(map(int, firsts))
-        is_id = is_named or any(pair.is_used for pair in pairs)
+        is_counter = counts_up and (is_named or any(pair.is_used for pair in pairs))
         is_long = length >= 5 and min(map(len, bodies)) >= 3
-        return Shape("number", 0, prefix) if is_id and (counts_up or is_long) else None
+        return Shape("number", 0, prefix) if is_counter or (is_named and is_long) else None
     if all(re.fullmatch(HASH, body) for body in bodies):
         return Shape("hash", length, prefix)
     if min(map(len, bodies)) != length or length < 6 or not _look_random(bodies):
