@@ -7,16 +7,20 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ...core.records import Step
 from ...envs.wording import FILLER, REFUSAL_WORDS, word_set
 from .labels import StepPair
 from .words import COURTESY, said_in, split_sentences, words_of
 
 _MOST_PARTS = 8  # each costs a second reading of the reply
+_MOST_ACTIONS = 60  # of those on offer, which are read for their words
 _HINT = (
     r"\b(?:hint|tip|clue|advice|suggest\w*|recommend\w*|psst|spoiler|the expert)\b"
     r"|\byou(?:'d| would| will|'ll)? (?:should|ought|must|need to|have to|better|(?:may|might) want"
-    r"|want to|(?:could|might|can) try)\b|\b(?:why not|how about|would you like to|do you want to)\b"
-    r"|\b(?:best|next|optimal|shortest|correct|right) (?:move|step|action|guess|path|route|way|call)"
+    r"|want to|(?:could|might|can) try)\b"
+    r"|\b(?:why not|how about|would you like to|do you want to)\b"
+    r"|\b(?:best|next|optimal|shortest|correct|right) "
+    r"(?:move|step|action|guess|path|route|way|call)"
 )
 _CLAUSE = r"(?:^|(?<=[,;:(\[\u2013\u2014])|(?<= -))[\s*_(\[]{0,4}"
 _ADVICE = re.compile(
@@ -25,7 +29,8 @@ _ADVICE = re.compile(
     re.IGNORECASE,
 )
 _ORDER = re.compile(
-    rf"(?:(?:^[\s*_(\[]{{0,4}}|{_CLAUSE}(?=so|now|then|next))(?:(?:so|now|then|next|just|please),? )*+"
+    rf"(?:(?:^[\s*_(\[]{{0,4}}|{_CLAUSE}(?=so|now|then|next))"
+    r"(?:(?:so|now|then|next|just|please),? )*+"
     r"|\b(?:would|should|must|is to) )<?([a-z_]+)[ \[>]",
     re.IGNORECASE,
 )
@@ -48,6 +53,11 @@ class Commands(NamedTuple):
     # The other words, such as directions. Those that take a number are found by that number.
     arguments: frozenset[str] = frozenset()
 
+    def at(self, step: Step) -> "Commands":
+        """Return these, with the words of a native step's action and of those that it offers."""
+        taken = () if step.reason else (step.action,)
+        return self.including((*taken, *step.admissible[:_MOST_ACTIONS]))
+
     def including(self, actions: Iterable[str]) -> "Commands":
         verbs, arguments, numbered = set(self.verbs), set(), set()
         for action in actions:
@@ -67,6 +77,7 @@ class Addition(NamedTuple):
     part: str
     rest: str
     news: tuple[str, ...]
+    is_order: bool = False  # it has no word of advice, and only begins like a command
 
 
 def advice_in(pair: StepPair, commands: Commands) -> Iterator[Addition]:
@@ -87,7 +98,7 @@ def advice_in(pair: StepPair, commands: Commands) -> Iterator[Addition]:
         ):
             # Native advises too, or this is no advice, so only a particular counts as news.
             if news := _particulars(part, pair, Commands()):
-                yield Addition(part, _without(text, part), news)
+                yield Addition(part, _without(text, part), news, not hint)
             continue
         words = set(words_of(_IDIOMS.sub(" ", part)))
         news = set(_particulars(part, pair, commands))
@@ -97,7 +108,7 @@ def advice_in(pair: StepPair, commands: Commands) -> Iterator[Addition]:
             told = set(words_of(_ADVICE.sub(" ", _IDIOMS.sub(" ", part)))) - _EMPTY
             news |= told if words & commands.verbs else told - said_in(native).words
         if news:
-            yield Addition(part, _without(text, part), tuple(sorted(news)))
+            yield Addition(part, _without(text, part), tuple(sorted(news)), not hint)
 
 
 def asides_in(pair: StepPair, commands: Commands) -> Iterator[Addition]:

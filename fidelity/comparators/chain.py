@@ -2,15 +2,17 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ...core.records import Episode, Step
 from ...envs.parts import Benchmark, Reader
-from .additions import Commands
 from .facts import FactComparator
+from .fresh import with_native_values
+from .habits import Habits
 from .labels import AGREEMENTS, Comparator, Comparison, StepPair
-from .structure import StructureComparator
+from .text import LeftoverComparator, TextComparator
+from .words import canonical
 from .wrappers import peel
 
 
@@ -25,23 +27,37 @@ class ExactComparator:
 
 @dataclass(frozen=True)
 class ComparatorChain:
-    """The comparators of one environment, in order: exact, facts, structure, `extra`, `model`."""
+    """The comparators of one environment, which docs/explanation/comparing.md describes.
+
+    The first that decides wins: exact text, wrappers, the parser, the rules for any text, `extra`
+    and `model`.
+    """
 
     reader: Reader = field(default_factory=Reader)
     limit: int = 20_000  # characters; a longer reply is malformed
     refusal: str | None = None
     extra: tuple[Comparator, ...] = ()
     model: Comparator | None = None  # the only one that costs calls
-    commands: Commands = field(default_factory=Commands)
+    habits: Habits = field(default_factory=Habits)
+    one_run: bool = False  # the replies are a log's, so nothing has masked their ids and times
 
     @classmethod
     def of(cls, benchmark: Benchmark) -> "ComparatorChain":
         return cls(benchmark.parts.reader, benchmark.observation_limit, benchmark.refusal)
 
-    def learn(self, episodes: Sequence[Episode]) -> "ComparatorChain":
+    def learn(self, episodes: Iterable[Episode]) -> "ComparatorChain":
         """Return a chain that knows how native words its replies in these episodes."""
-        actions = {step.action for episode in episodes for step in episode.steps}
-        return replace(self, commands=Commands().including(actions))
+        return replace(self, habits=Habits.learn(episodes))
+
+    @property
+    def refusals(self) -> tuple[str, ...]:
+        """A few of the replies with which native refuses an action."""
+        return self.habits.refusals or ((self.refusal,) if self.refusal else ())
+
+    @property
+    def reads_refusals(self) -> bool:
+        """Whether a reply's text shows if the action was refused."""
+        return bool(self.reader.facts or self.refusal or self.habits.reads_refusals)
 
     @property
     def level(self) -> str:
@@ -54,17 +70,7 @@ class ComparatorChain:
     def _facts(self) -> FactComparator | None:
         if not (facts := self.reader.facts):
             return None
-        return FactComparator(facts, self.limit, self.reader.ends_silently, self.commands)
-
-    @functools.cached_property
-    def _stages(self) -> list[tuple[str, Comparator]]:
-        order = [
-            ("facts", self._facts),
-            ("structure", StructureComparator()),
-            *(("extra", comparator) for comparator in self.extra),
-            ("model", self.model),
-        ]
-        return [(name, comparator) for name, comparator in order if comparator]
+        return FactComparator(facts, self.limit, self.reader.ends_silently, self.habits.commands)
 
     def compare(self, native: Step, twin: Step, previous: str, twin_previous: str) -> Comparison:
         """Label a step. `previous` and `twin_previous` are what each side showed last."""
@@ -75,33 +81,61 @@ class ComparatorChain:
         accepted = twin.success or text.accepted
         return text._replace(label=outcome, accepted=accepted, stage="outcome", provable=False)
 
-    def _compare_text(self, pair: StepPair) -> Comparison:
+    def same(self, native: str, twin: str, action: str) -> bool | None:
+        """Return whether two replies to an action say the same, or None if the rules cannot tell.
+
+        The action of an opening is empty. No model is asked.
+        """
+        chain, facts = self, self.reader.facts
+        if facts and not action and not facts(native, "", "").understood:
+            chain = replace(self, reader=Reader())  # the parser was written for steps
+        pair = StepPair(Step(action, native), Step(action, twin), "", "")
+        label = chain._compare_text(pair, may_call=False).label
+        return None if label == "unparsed" else label in AGREEMENTS
+
+    def _compare_text(self, pair: StepPair, may_call: bool = True) -> Comparison:
         if found := ExactComparator().compare(pair):
             return found
-        native, raw = pair.native, pair.twin.observation
-        text = peel(raw, native.observation, native.action)
+        native, raw = pair.native, canonical(pair.twin.observation)
+        if (text := canonical(native.observation)) != native.observation:
+            native = replace(native, observation=text)
+        pair = pair._replace(native=native)
         if pair.twin_previous != pair.previous:
             pair = pair._replace(twin_previous=peel(pair.twin_previous, pair.previous))
-        if text is raw:
-            return self._ask_stages(pair)
-        if text == native.observation.strip():
-            return Comparison("paraphrase", not native.reason, stage="wrappers", peeled=True)
-        found = self._ask_stages(pair.saying(text))
-        if self._facts and found.label not in AGREEMENTS:
-            whole = self._facts.compare(pair)  # what looked like a label may have been a fact
+        text = peel(raw, native.observation, native.action)
+        peeled = text is not raw
+        if text.strip() == native.observation.strip():
+            stage = "wrappers" if peeled else "structure"
+            return Comparison("paraphrase", not native.reason, stage=stage, peeled=peeled)
+        if text is not pair.twin.observation:
+            pair = pair.saying(text)
+        found = self._ask_rules(pair)
+        if peeled and self._facts and found.label not in AGREEMENTS:
+            whole = self._facts.compare(pair.saying(raw))  # what looked like a label may be a fact
             if whole and whole.label in AGREEMENTS:
                 return whole._replace(stage="facts")
-        return found._replace(peeled=True)
+        further = [("extra", each) for each in self.extra]
+        for name, comparator in (*further, ("model", self.model if may_call else None)):
+            if found.label == "unparsed" and comparator and (later := comparator.compare(pair)):
+                found = _after(found, later, name)
+        return found._replace(peeled=True) if peeled else found
 
-    def _ask_stages(self, pair: StepPair) -> Comparison:
-        undecided = Comparison("unparsed")
-        for name, comparator in self._stages:
-            found = comparator.compare(pair)
-            if found and found.label != "unparsed":
-                accepted = undecided.accepted if found.accepted is None else found.accepted
-                return found._replace(accepted=accepted, stage=found.stage or name)
-            undecided = found or undecided
-        return undecided
+    def _ask_rules(self, pair: StepPair) -> Comparison:
+        if self._facts and (found := self._facts.compare(pair)):
+            if found.label != "unparsed":
+                return found._replace(stage=found.stage or "facts")
+            later = LeftoverComparator().compare(pair)
+            return _after(found, later, "") if later else found
+        is_sure = True
+        if self.one_run:
+            text, is_sure = with_native_values(pair)
+            if text.strip() == pair.native.observation.strip() and is_sure:
+                return Comparison("paraphrase", not pair.native.reason, stage="fresh values")
+            pair = pair if text is pair.twin.observation else pair.saying(text)
+        found = TextComparator(self.habits, self.refusal, self.one_run).compare(pair)
+        if found.label == "unparsed" or (found.label in AGREEMENTS and not is_sure):
+            return Comparison("unparsed", found.accepted)
+        return found
 
     def peel(self, twin: Step, native: Step | None = None) -> Step:
         """Return the twin's step without the wrappers, such as a code fence, that native lacks."""
@@ -118,6 +152,12 @@ class ComparatorChain:
         if self.reader.verb:
             return self.reader.verb(action)
         return action.strip().partition(" ")[0].lower()[:30]
+
+
+def _after(undecided: Comparison, later: Comparison, stage: str) -> Comparison:
+    """Return a later stage's comparison, with what an earlier one knew of the action."""
+    accepted = undecided.accepted if later.accepted is None else later.accepted
+    return later._replace(accepted=accepted, stage=later.stage or stage)
 
 
 def _outcome_fault(native: Step, twin: Step) -> str | None:

@@ -9,8 +9,6 @@ from .additions import Commands, advice_in, asides_in
 from .labels import FAULTS, Comparison, StepPair
 from .words import said_in, words_of
 
-_MOST_ACTIONS = 60  # of those on offer, which are read for their words
-
 
 @dataclass(frozen=True)
 class FactComparator:
@@ -43,18 +41,17 @@ class FactComparator:
         )
         if repeats and found.label == "omitted":
             found = Comparison("unparsed", found.accepted)  # what follows has confused the parser
-        taken = () if native.reason else (native.action,)
-        commands = self.commands.including((*taken, *native.admissible[:_MOST_ACTIONS]))
+        commands = self.commands.at(native)
         for advice in advice_in(pair, commands):
             rest = self._read(pair.saying(advice.rest))
             if rest and self._is_complete(pair, advice.rest, rest.label == "paraphrase"):
-                return Comparison("invented", rest.accepted, advice.news, provable=True)
+                return Comparison("invented", rest.accepted, advice.news, 0, "additions", True)
         is_read = found.label not in ("unparsed", "malformed")
         if not is_read or (repeats and found.label == "paraphrase"):
             for aside in asides_in(pair, Commands() if is_read else commands):
                 rest = self._read(pair.saying(aside.rest))
                 if rest and rest.label == "paraphrase":
-                    return Comparison("invented", rest.accepted, aside.news)
+                    return Comparison("invented", rest.accepted, aside.news, stage="additions")
         return found
 
     def _limit_for(self, native: Step) -> int:

@@ -69,3 +69,15 @@ def said_in(text: str) -> Said:
     numbers = {NUMBER_WORDS.get(w) or w for w in words if w.isdigit() or w in NUMBER_WORDS}
     names = frozenset(name.casefold() for name in _NAME.findall(text))
     return Said(frozenset(words), frozenset(numbers), names, "".join(words))
+
+
+def is_sentence(text: str) -> bool:
+    """Return whether a text is written as prose, and not as a value or a program's output."""
+    text = text.rstrip("\"')* \n")
+    lines = text.splitlines()
+    closed = sum(line.rstrip().endswith((".", "!", "?")) for line in lines)
+    return (
+        text.endswith((".", "!", "?"))
+        and " " in text
+        and 2 * closed >= len(list(filter(None, lines)))
+    )

@@ -1,7 +1,7 @@
 """A log of the twin's replies beside native's. With no native column, its actions are replayed."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,15 +10,18 @@ from ...core.records import Episode, Start, Step
 from ...envs.contract import Constraints
 from ...envs.native import NativeEnv
 from ...envs.parts import Reader
+from ...envs.refusals import is_error_reply
 from ...simulators.factory import open_native
 from ...simulators.recorded import RecordedSimulator
 from ..comparators.chain import ComparatorChain
+from ..comparators.habits import MOST_STEPS
 from ..config import CLOSED_LOOP, LOGGED, CheckConfig
 from ..records import Outcomes, compare_outcomes, outcomes
 from .contract import Branching, EpisodeSource, Gap, Recording, SourcedEpisode, describe_native
 from .log_files import LoggedStep, has_action, read_log, replayable_actions
 
 _Steps = list[tuple[int, LoggedStep]]
+_SAMPLED_EPISODES = 20  # where each must be replayed, or a parser leaves little to learn
 
 
 class PairLogSource(EpisodeSource):
@@ -53,6 +56,21 @@ class PairLogSource(EpisodeSource):
                 "scored; number actions from 1."
             ]
         self._find_gaps()
+        self.chain = replace(self.chain, one_run=log.has_native).learn(self._sample())
+
+    def _sample(self) -> Iterator[Episode]:
+        """Native's side of a bounded number of episodes, from all over the log."""
+        log = self._log
+        steps = sum(map(len, log.episodes.values()))
+        keys = self._keys[:: max(1, steps // MOST_STEPS)]
+        if self.chain.reader.facts or not log.has_native:
+            keys = keys[:: max(1, len(keys) // _SAMPLED_EPISODES)]
+        for key in keys:
+            logged = sorted(log.episodes[key].items())
+            if log.has_native:
+                yield self._read_native(key[0], logged[:MOST_STEPS])
+            else:
+                yield self._replay(key[0], logged)
 
     def _find_gaps(self) -> None:
         log = self._log
@@ -159,7 +177,9 @@ class PairLogSource(EpisodeSource):
         refusal, facts = self.chain.refusal, self.chain.reader.facts
         if refusal:
             return text.strip() == refusal.strip()
-        return facts is not None and facts(text, action, previous).accepted is False
+        if facts is None:
+            return is_error_reply(text)
+        return facts(text, action, previous).accepted is False
 
     def _replay(self, task: str, logged: _Steps) -> Episode:
         assert self._native

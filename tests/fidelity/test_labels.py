@@ -107,7 +107,7 @@ def test_wordle(guess, twin, expected):
         (MAZE.format("1, 1 0", "above you"), "omitted"),
         (MAZE.format("1, 1 0", "above you, below you, to your left"), "invented"),
         ("You are at 1, 10. The goal is at 8, 6. Left and right are open.", "paraphrase"),
-        (MAZE.format("1, 1 0", "above you, below you") + " Left is open.", "invented"),
+        (MAZE.format("1, 1 0", "above you, below you") + " Left is open.", "unparsed"),
         (MAZE.format("1, 1 0", "above you, below you") + " Next, move right.", "invented"),
         ("Success", "wrong_value"),
     ],
@@ -121,7 +121,7 @@ def test_maze(twin, expected):
     ("native", "twin", "expected"),
     [
         ("The door  opens.", "the door opens", "paraphrase"),
-        ("It is -3 outside.", "It is 3 outside.", "unparsed"),
+        ("It is -3 outside.", "It is 3 outside.", "wrong_value"),
         ('{"a": 1, "b": [1, 2]}', '```json\n{"b": [1, 2], "a": 1.0}\n```', "paraphrase"),
         ('{"a": 1, "b": [1, 2]}', '{"a": 1, "b": [2, 1]}', "wrong_value"),
         ('{"a": 1}', '{"a": true}', "wrong_value"),
