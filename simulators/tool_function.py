@@ -17,13 +17,6 @@ from .contract import HistorySimulator, Prediction, Traits
 _EXTRAS = ("history", "start", "seed")
 
 
-def is_tool_function(simulator: Any) -> bool:
-    """Return whether a user's `simulator` is a plain function, or names one as `tools:m:f`."""
-    if isinstance(simulator, str):
-        return simulator.startswith(TOOLS)
-    return callable(simulator) and not any(hasattr(simulator, m) for m in ("generate", "predict"))
-
-
 class ToolFunction(HistorySimulator):
     """Calls `function(name, arguments)`, or `function(call)` with a dictionary of the two.
 

@@ -77,7 +77,7 @@ class Filler:
         return {
             key: self.value(inner, words(key), depth + 1, name)
             for key, inner in schema.get("properties", {}).items()
-            if depth < _DEEPEST and (key in required or self._rng.random() < 0.25)
+            if depth < _DEEPEST and (key in required or self._rng.random() < 0.3)
         }
 
     def value(self, schema: Any, name: Words, depth: int = 0, within: Words = frozenset()) -> Any:

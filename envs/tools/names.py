@@ -15,6 +15,13 @@ def is_mcp(env: Any) -> bool:
     return _is_named(env, MCP)
 
 
+def is_tool_function(simulator: Any) -> bool:
+    """Return whether a user's `simulator` is a plain function, or names one as `tools:m:f`."""
+    if isinstance(simulator, str):
+        return simulator.startswith(TOOLS)
+    return callable(simulator) and not any(hasattr(simulator, m) for m in ("generate", "predict"))
+
+
 def maker_for(env: Any) -> Callable[..., Any] | None:
     """Return the function that makes the tool environment so named, or None for any other."""
     if is_mcp(env):

@@ -15,6 +15,7 @@ LONGEST_REPLY = 200_000  # characters; the rest is not searched
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _LABELLED = re.compile(r"^[ \t]*([A-Za-z][\w ]{0,30}?)[ \t]*[:=][ \t]*(\S.*)$", re.MULTILINE)
 _TOKEN = re.compile(r"[#/]?\w(?:[\w@./+-]*\w)?")
+_DIGIT = re.compile(r"\d")
 _LIKE_AN_ID = re.compile(r"[\d_@/]|\w\.\w")
 
 Words = frozenset[str]
@@ -71,11 +72,12 @@ def values_in(data: Any, parent: Words = frozenset(), key: Words = frozenset()) 
             yield Found(data, key, parent)
             is_table = all(isinstance(inner, Mapping) for inner in data.values())
             for name, inner in data.items():
-                if is_table or not str(name).replace(" ", "_").isidentifier():
+                name_text = str(name).replace(" ", "_")
+                is_field = name_text.isidentifier() and not (is_table and _DIGIT.search(name_text))
+                if is_table or not is_field:
                     yield Found(name, key | {"id"} if key else key, parent)
-                    pending.append((inner, key, parent))
-                else:
-                    pending.append((inner, words(str(name)), key or parent))
+                inside = (words(name_text), key or parent) if is_field else (key, parent)
+                pending.append((inner, *inside))
         elif isinstance(data, list | tuple):
             pending += [(inner, key, parent) for inner in data]
         elif data is not None and 0 < len(str(data)) <= LONGEST_VALUE:
@@ -97,14 +99,19 @@ def _in_prose(text: str, parent: Words) -> Iterator[Found]:
 
 def likeness(wanted: Words, found: Found) -> int:
     """Say how well a value's names fit an argument's, from 0 (not at all) to 3 (the same)."""
-    core, key = wanted - {"id", "name"} or wanted, found.key - {"id", "name"}
-    if wanted == found.key or (wanted > found.key and wanted == found.key | found.parent):
+    return _likeness(wanted, found.key, found.parent)
+
+
+@functools.lru_cache(maxsize=65536)
+def _likeness(wanted: Words, own: Words, parent: Words) -> int:
+    core, key = wanted - {"id", "name"} or wanted, own - {"id", "name"}
+    if wanted == own or (wanted > own and wanted == own | parent):
         return 3
-    if core == key or (not key and core <= found.parent and found.key <= wanted):
-        return 3 if found.key else 2
-    if key and core < key and ("id" in wanted) == ("id" in found.key):
+    if core == key or (not key and core <= parent and own <= wanted):
+        return 3 if own else 2
+    if key and core < key and ("id" in wanted) == ("id" in own):
         return 2
-    return 1 if core & key or (not key and core & found.parent) else 0
+    return 1 if core & key or (not key and core & parent) else 0
 
 
 def scalars(values: Iterable[Any]) -> Sequence[Any]:
