@@ -10,6 +10,7 @@ from ...core.datafiles import Record
 from ...core.errors import InputError, unknown
 from ...core.hashing import digest
 from ...core.records import Start, Step
+from ...core.replies.call_forms import Call
 from ..builtin import BuiltIn, Location, absolute
 from ..contract import Constraints, Facts, Outcome, Probe, Provenance, Signature
 from ..parts import Actions, Briefing, Parts, Reader
@@ -99,10 +100,12 @@ class BFCLMultiTurn(BuiltIn):
 
     def action_for(self, turn: str) -> str:
         """Turn a model's calls, in any syntax, into an action."""
+        self._load()
         return calls.action_for(turn, upstream().schemas.values())
 
     def glance(self, action: str) -> str:
         """A read that would show whether `action` changed anything."""
+        self._load()
         return glance(action)
 
     def rules(self, state: State) -> str:
@@ -154,9 +157,9 @@ class BFCLMultiTurn(BuiltIn):
     def fault_injector(self) -> BFCLFaults:
         return BFCLFaults(self._task)
 
-    def _calls(self, action: str) -> list[Any]:
+    def _calls(self, action: str) -> Sequence[Call]:
         self._load()
-        return game.bounded(calls.calls_in(action, upstream().schemas.values()))
+        return game.read_action(action)
 
     @functools.cached_property
     def _files(self) -> wheel.Files:

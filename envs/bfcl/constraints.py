@@ -13,10 +13,10 @@ from typing import Any
 from ...core.records import Step
 from ...core.replies.call_forms import Call
 from ..contract import Constraints, ending_violation
-from ..tools.calls import calls_in, split_replies
+from ..tools.calls import split_replies
 from .effects import draws_in
 from .facts import Leaf, call_facts, message_facts, reply_facts
-from .game import State, bounded, first_state, play, schemas_of, user_message
+from .game import State, first_state, play, read_action, schemas_of, user_message
 from .memory import Memory
 from .systems import HIGHEST, LOWEST, Systems, build, run
 from .tasks import Task
@@ -38,23 +38,22 @@ class BlindConstraints(Constraints):
     def violation(self, step: Step) -> str | None:
         if self._over:
             return None
-        calls = self._calls(step)
+        calls = read_action(step.action)
         if not calls:
             return self._message_violation(step)
         replies = split_replies(step.observation, len(calls))
-        return ending_violation(step, False) or (replies and self._reply_violation(calls, replies))
+        if replies is None:
+            return "malformed"
+        return ending_violation(step, False) or self._reply_violation(calls, replies)
 
     def record(self, step: Step) -> None:
-        calls = self._calls(step)
+        calls = read_action(step.action)
         replies = split_replies(step.observation, len(calls)) or [""] * len(calls)
         for call, reply in zip(calls, replies, strict=False):
             if not call.problem:
                 self._memory.note(call.name, call.arguments, reply)
                 self._has_called = True
         self._over |= step.terminated
-
-    def _calls(self, step: Step) -> list[Call]:
-        return bounded(calls_in(step.action, self._tools.values()))
 
     def _message_violation(self, step: Step) -> str | None:
         return ending_violation(step, None if self._has_called else False, step.terminated)
@@ -65,7 +64,7 @@ class BlindConstraints(Constraints):
                 return "accepted_invalid"
         # A later call of the same step may follow a write, which the memory has not seen yet.
         first = calls[0]
-        is_conflict = not first.problem and self._memory.contradicts(*first[1:3], replies[0])
+        is_conflict = self._fits_schema(first) and self._memory.contradicts(*first[1:3], replies[0])
         return "contradiction" if is_conflict else None
 
     def _fits_schema(self, call: Call) -> bool:
@@ -88,7 +87,7 @@ class InformedConstraints(BlindConstraints):
 
     def record(self, step: Step) -> None:
         super().record(step)
-        state, calls = self._native, self._calls(step)
+        state, calls = self._native, read_action(step.action)
         outcome = play(state, step.action)
         self._native = outcome.state
         if state.over:

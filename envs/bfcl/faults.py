@@ -8,7 +8,7 @@ from typing import Any
 
 from ...core.records import Start, Step
 from ..contract import Mood, Outcome
-from ..tools.calls import calls_in, only_call, split_replies
+from ..tools.calls import only_call, split_replies
 from .effects import WRITES, draws_in
 from .facts import is_refusal, parse
 from .game import MISSING_REPLY, State, first_state, make_calls, play, read_action, turn_fault
@@ -28,7 +28,7 @@ class BFCLFaults:
     def reword(self, step: Step, wordings: Mapping[str, Any], rng: random.Random) -> str:
         """Give an error in other words, and data in another layout. Requests stay as they are."""
         text, value = step.observation, parse(step.observation)
-        if len(calls_in(step.action)) != 1:
+        if len(read_action(step.action)) != 1:
             return text
         if is_refusal(text):
             cause = value.get("error") if isinstance(value, dict) else text.removeprefix(FAILED)
@@ -40,7 +40,7 @@ class BFCLFaults:
         return rng.choice(wordings["result"]).format(data=data)
 
     def distort(self, label: str, state: State, action: str, rng: random.Random) -> str | None:
-        outcome, count = play(state, action), len(read_action(state.task, action))
+        outcome, count = play(state, action), len(read_action(action))
         if state.over or count > 1:
             return None
         if not count:
@@ -59,7 +59,7 @@ class BFCLFaults:
         """Keep the true scenario and script, but draw each new id and reading afresh."""
         state, memory = first_state(self._find_task(start.task)), Memory()
         for step in history:
-            calls = read_action(state.task, step.action)
+            calls = read_action(step.action)
             replies = split_replies(step.observation, len(calls))
             if state.over or not calls or not replies:
                 state = play(state, step.action).state

@@ -10,6 +10,7 @@ from ...core.replies.call_forms import Call
 from ..contract import Outcome
 from ..tool_lists import describe_tools
 from ..tools.calls import Exchange, Schema, call_templates, calls_in, join_replies
+from ..wording import cached_if_short
 from .facts import is_refusal
 from .systems import FAILED, Systems, are_equal, build, run, working_folder
 from .tasks import Task
@@ -111,15 +112,12 @@ def allowed_steps(task: Task, turn: int) -> int:
     return TURN_STEPS if calls <= TURN_STEPS else 2 * calls
 
 
-def read_action(task: Task, action: str) -> list[Call]:
-    """Return the calls in an action, or none if it is a message."""
-    return bounded(calls_in(action, schemas_of(task.classes, frozenset())))
-
-
-def bounded(calls: list[Call]) -> list[Call]:
-    """Return the calls, or one broken call in their place if they are too many for a step."""
-    problem = f"A step may hold at most {STEP_CALLS} calls."
-    return calls if len(calls) <= STEP_CALLS else [Call("", "", {}, problem)]
+@cached_if_short
+def read_action(action: str) -> tuple[Call, ...]:
+    """Return the calls in an action, or none if it is a message. Too many are one broken call."""
+    calls = calls_in(action, upstream().schemas.values())
+    too_many = Call("", "", {}, f"A step may hold at most {STEP_CALLS} calls.")
+    return tuple(calls) if len(calls) <= STEP_CALLS else (too_many,)
 
 
 def turn_fault(state: State) -> str:
@@ -139,7 +137,7 @@ def play(state: State, action: str, check: Callable[[State], str] = turn_fault) 
     """Run an action's calls or, if it has none, end the turn."""
     if state.over:
         return Outcome(state, f"{FAILED}{LEFT}", terminated=True, reason="the episode is over")
-    calls = read_action(state.task, action)
+    calls = read_action(action)
     return make_calls(state, calls) if calls else _end_turn(state, check)
 
 

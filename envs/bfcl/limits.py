@@ -24,22 +24,21 @@ class PastLimit(Exception):
     """A call is refused, and changes nothing, because of what it would cost."""
 
 
-def checked_arguments(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a copy of the arguments as plain JSON values, or raise `PastLimit`."""
+def checked_arguments(name: str, arguments: Mapping[str, Any]) -> str:
+    """Return the arguments as JSON text, or raise `PastLimit`."""
     try:
         text = json.dumps(dict(arguments), ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError):
         raise PastLimit("The arguments must be JSON values, with finite numbers.") from None
     if len(text) > ARGUMENT_CHARACTERS:
         raise PastLimit(f"The arguments pass the limit of {ARGUMENT_CHARACTERS} characters.")
-    copied = json.loads(text)
-    if (key := _COUNTS_OF_DIGITS.get(name)) and _size(copied.get(key)) > PRECISION:
+    if (key := _COUNTS_OF_DIGITS.get(name)) and _size(arguments.get(key)) > PRECISION:
         raise PastLimit(f"{key} passes the limit of {PRECISION}.")
     if name == "logarithm" and len(text) > LOGARITHM_CHARACTERS:
         raise PastLimit(f"The arguments pass the limit of {LOGARITHM_CHARACTERS} characters.")
-    if name == "power" and _is_huge_power(copied.get("base"), copied.get("exponent")):
+    if name == "power" and _is_huge_power(arguments.get("base"), arguments.get("exponent")):
         raise PastLimit(f"The result passes the limit of {POWER_DIGITS} digits.")
-    return copied
+    return text
 
 
 def _size(value: Any) -> float:

@@ -5,6 +5,7 @@ changing the tables and default arguments that upstream's instances share.
 """
 
 import decimal
+import functools
 import json
 import pickle
 import random
@@ -22,6 +23,7 @@ LOWEST, HIGHEST = "lowest", "highest"  # stand for the ends of a draw's range
 
 Systems = tuple[tuple[str, bytes], ...]  # each class's name, and its instance
 
+_CACHED_BYTES = 64_000
 # Two tools write to their module's globals before they reply.
 _RUNNING = threading.Lock()
 # Two messages list a set, whose order differs from one process to the next.
@@ -56,17 +58,29 @@ def run(
     owner, frozen = upstream().owners.get(name, ""), dict(systems)
     if owner not in frozen:
         return Ran(systems, f"{FAILED}name {name!r} is not defined")
-    instance = thaw(frozen[owner])
     try:
-        arguments = checked_arguments(name, arguments)
-        if name == "find":
-            check_tree(instance, len(str(arguments.get("path", ""))))
-        reply = _call(instance, name, arguments, draws)
-        after = _freeze(owner, instance)
+        text = checked_arguments(name, arguments)
+        is_small = len(frozen[owner]) + len(text) <= _CACHED_BYTES
+        apply = _cached_apply if is_small else _apply
+        after, reply, changed = apply(frozen[owner], name, text, tuple(draws))
     except PastLimit as error:
         return Ran(systems, f"{FAILED}{error}")
-    changed = after != frozen[owner] and _position(instance) != _position(thaw(frozen[owner]))
     return Ran(tuple((frozen | {owner: after}).items()), reply, changed)
+
+
+def _apply(frozen: bytes, name: str, text: str, draws: Sequence[Any]) -> tuple[bytes, str, bool]:
+    """Return the instance after a call, the reply, and whether anything changed."""
+    instance, arguments = thaw(frozen), json.loads(text)
+    if name == "find":
+        check_tree(instance, len(str(arguments.get("path", ""))))
+    reply = _call(instance, name, arguments, draws)
+    after = _freeze(upstream().owners[name], instance)
+    changed = after != frozen and _position(instance) != _position(thaw(frozen))
+    return after, reply, changed
+
+
+# The expert and the checker play the same calls from the same states many times.
+_cached_apply = functools.lru_cache(maxsize=512)(_apply)
 
 
 def thaw(frozen: bytes) -> Any:

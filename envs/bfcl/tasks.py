@@ -113,6 +113,8 @@ def read_tasks(data: Path) -> tuple[dict[str, Task], dict[str, str], str]:
 
 
 def _is_wanted(name: PurePosixPath) -> bool:
+    if not name.name:  # an archive's entry for its own folder
+        return False
     official = _OFFICIAL_FILE.fullmatch(name.name.partition(".")[0])
     is_other = {"unused_datasets", "multi_turn_func_doc"} & set(name.parts)
     return is_table(name) and not is_other and (not official or "multi_turn" in official[1])
@@ -161,7 +163,7 @@ def _withheld(question: Record, classes: Iterable[str], turns: int) -> tuple[tup
 
 
 def _has(classes: Iterable[str], tool: object) -> bool:
-    return isinstance(tool, str) and upstream().owners.get(tool) in classes
+    return isinstance(tool, str) and upstream().owners.get(tool, "") in classes
 
 
 def _action(text: object, classes: Iterable[str], answer: Record) -> str:

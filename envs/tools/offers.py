@@ -18,5 +18,7 @@ def _schema(line: str) -> dict[str, Any] | None:
         value = loads(line) if line.startswith("{") else None
     except (ValueError, RecursionError):
         return None
-    is_named = isinstance(value, dict) and isinstance(value.get("name"), str)
-    return value if is_named and isinstance(value.get("parameters"), dict) else None
+    match value:
+        case {"name": str(), "parameters": dict()}:
+            return dict(value)
+    return None

@@ -1,4 +1,4 @@
-"""The wheel that BFCLMultiTurn needs. pip fetches it once, and it is kept for later runs."""
+"""Playing BFCLMultiTurn in tests. pip fetches its wheel once, which is kept for later runs."""
 
 import functools
 import subprocess
@@ -7,9 +7,11 @@ import tempfile
 from pathlib import Path
 
 import filelock
+import gymnasium as gym
 
 from twingym.core.own_work import cache_folder
 from twingym.envs.bfcl.wheel import WHEEL
+from twingym.envs.tools.calls import write_action
 
 from . import ROOT, needs
 
@@ -38,3 +40,23 @@ def put_wheel_in_cache():
     path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():
         path.symlink_to(wheel())
+
+
+@functools.cache
+def _shared():
+    return gym.make("twingym/BFCLMultiTurn-v0", data=wheel()).unwrapped
+
+
+def open_env():
+    """Return a native environment. Tests share the benchmark behind it."""
+    return _shared().fresh()
+
+
+def call(tool, /, **arguments):
+    return write_action(tool, arguments)
+
+
+def play(env, task, *actions):
+    """Start a task, and return what `step` gives for each action."""
+    env.reset(options={"task": task})
+    return [env.step(action) for action in actions]
