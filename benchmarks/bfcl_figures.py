@@ -34,8 +34,9 @@ def scores(env: NativeEnv) -> None:
         wins["expert"] += rollout(env, ScriptedPolicy("expert", env, rng), task).success
         wins["only talking"] += rollout(env, following([DONE] * len(turns)), task).success
         if "miss" in task:
-            early = [turn or after for turn, after in zip(turns, [*turns[1:], ()], strict=True)]
-            actions = [action for turn in early for action in (*turn, DONE)]
+            idle = turns.index(())
+            turns[idle] = turns[idle + 1]
+            actions = [action for turn in turns for action in (*turn, DONE)]
             wins["calling early, of 400"] += rollout(env, following(actions), task).success
     print(f"Wins of {len(env.tasks)}: {dict(wins)}")
 
@@ -59,6 +60,13 @@ def is_known_call(action: str) -> bool:
     return len(calls) == 1 and not calls[0].problem and calls[0].name in upstream().schemas
 
 
+def forget_upstreams_modules(classes: list[str]) -> None:
+    """Two of upstream's classes keep state in their modules, from one episode to the next."""
+    if {"TravelAPI", "TwitterAPI"} & set(classes):
+        for name in [name for name in sys.modules if ".func_source_code." in name]:
+            del sys.modules[name]
+
+
 def against_upstream(wheel: Path, episodes: list[Episode]) -> None:
     sys.path.insert(0, str(wheel))
     from bfcl_eval.eval_checker.multi_turn_eval import multi_turn_checker as theirs
@@ -68,6 +76,7 @@ def against_upstream(wheel: Path, episodes: list[Episode]) -> None:
         task, turns = episode.start.task, [[]]
         entry, answer = (record.fields for record in records[task])
         scenario = entry["initial_config"], entry["involved_classes"], "live", task, "long" in task
+        forget_upstreams_modules(entry["involved_classes"])
         for step in episode.steps:
             if step.action == DONE:
                 turns.append([])
@@ -80,9 +89,12 @@ def against_upstream(wheel: Path, episodes: list[Episode]) -> None:
             counts["same replies"] += reply == step.observation
             tools.add(call["name"])
             if reply != step.observation:
-                print(f"  {task} {call['name']}: {step.observation:.90} | {reply:.90}")
+                print(f"  {task} {call['name']}: {step.observation[-90:]} | {reply[-90:]}")
+        forget_upstreams_modules(entry["involved_classes"])
         valid = theirs.multi_turn_checker(turns, answer["ground_truth"], entry, "", "m")["valid"]
         counts.update({"verdicts": 1, "same verdicts": valid == episode.success, "wins": valid})
+        if valid != episode.success:
+            print(f"  {task}: upstream's verdict is {valid}")
     print(f"Against upstream, over {len(tools)} tools: {dict(counts)}")
 
 

@@ -38,7 +38,6 @@ class BFCLMultiTurn(BuiltIn):
     folder = Path(__file__).parent
     max_steps = 170  # enough for the longest script, of eight turns, to reach each turn's limit
     observation_limit = 100_000  # a long-context history of transactions has 85,000
-    is_ready = staticmethod(wheel.is_present)
 
     def __init__(self, data: Location | None = None, category: str | None = None) -> None:
         if data is not None and not str(data).strip():
@@ -63,6 +62,10 @@ class BFCLMultiTurn(BuiltIn):
                 grouped.setdefault(split, []).append(task)
         self._splits = Splits(grouped, self._source)
         self._settings = (self._data and str(self._data), category)
+
+    @staticmethod
+    def is_ready() -> bool:
+        return wheel.is_present()
 
     def extra_parts(self) -> Parts:
         return Parts(
