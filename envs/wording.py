@@ -40,7 +40,8 @@ HEDGES = word_set("can could should would may might will if please maybe perhaps
 NEGATIONS = frozenset({"not", "no", "never"})
 FAILURES = word_set(
     "unable impossible invalid illegal fail fails failed failure unknown unrecognized "
-    "unrecognised rejected refused ignored ineffective unsuccessful unavailable futile"
+    "unrecognised rejected refused ignored ineffective unsuccessful unavailable futile "
+    "ignores fruitless vain nowhere"
 )
 REFUSAL_WORDS = (
     NEGATIONS

@@ -5,10 +5,12 @@ reply from counting as agreement, without making it a fault.
 """
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from ..contract import SECRET, Facts
 from ..wording import HEDGES, NEGATIONS, SAMENESS, VAGUE, cached_if_short, is_plain_refusal
 from . import lexicon as lex
+from .backstop import deed, denies_event, mentions
 from .clauses import OBJECT_EVENTS, split_clauses
 from .game import kind_of
 from .lexicon import Token, names_in, words_in
@@ -67,16 +69,25 @@ class _Reading:
         self.slots: dict[str, Hashable] = {}
         self.implied: dict[str, Hashable] = {}
         self.conditions: set[str] = set()
+        self.denied = False  # it says in so many words that the action did not happen
+        self.mentioned: set[str] = set()
+        self.deeds: set[str] = set()
 
     def read(self, sentence: list[Token]) -> None:
         words = words_in(sentence)
         strange = words - lex.VOCABULARY
         named = {token.text for token in sentence if token.kind != "word" and " " in token.text}
         self.understood &= not strange
+        if done := deed(sentence, self.intent):
+            self.deeds.add(done)
+        self.mentioned |= mentions(sentence, self.intent)
         denies = words & (NEGATIONS | SAMENESS | {"nothing"}) and "i" not in words
         self.on_topic |= bool(named or denies)
         cannot = {"can", "not"} <= words and not words & {*lex.SEEING, *lex.PLAIN, "i"}
-        if cannot or is_plain_refusal(words, _BESIDE_A_REFUSAL):
+        is_denial = "i" not in words and denies_event(sentence, self.intent)
+        self.denied |= is_denial
+        is_still = not named and words & SAMENESS and words & {"all", "everything"}
+        if is_denial or cannot or is_still or is_plain_refusal(words, _BESIDE_A_REFUSAL):
             self.refused = True
             explains = words & (lex.EXPLAINING | lex.CARRYING | lex.SEEING | _SHUT)
             self.understood &= not explains and named <= {self.intent.item, self.intent.target}
@@ -85,6 +96,8 @@ class _Reading:
         else:
             verb = self.intent.verb
             unsure = strange or not named or verb in map(lex.EVENTS.get, words)
+            # As in "Tucked away in the drawer is a key", which describes.
+            unsure = unsure or (verb in ("go", "open", "examine") and "you" not in words)
             for event, tokens in split_clauses(sentence, verb):
                 if event is None:
                     self._describe(tokens)
@@ -211,10 +224,16 @@ class _Reading:
 
     def facts(self) -> Facts:
         (verb, _, target), slots = self.intent, self.slots
-        if self.refused and not self.events:
-            return Facts(False, understood=self.understood and not slots)
+        self.implied["mentions"] = frozenset(self.mentioned)
+        if self.denied or (self.refused and not self.events):
+            whole = self.understood and not slots and not self.events
+            return Facts(False, {}, {"mentions": self.implied["mentions"]}, whole)
+        if len(self.deeds) == 1 and not self.events:
+            self.implied["event"] = self.deeds.pop()
         if self.refused or not (self.events or slots):
-            return VAGUE if self.on_topic or self.refused else Facts(understood=False)
+            if not (self.on_topic or self.refused):
+                return Facts(understood=False)
+            return replace(VAGUE, implied=self.implied)
 
         shows_receptacle = "contents" in slots or "closed" in slots
         # ReAct-style harnesses cut the arrival sentence, so a view alone means arrival.

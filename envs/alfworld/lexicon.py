@@ -134,7 +134,11 @@ _REWRITES = {
     "you have got": "you have",
     "have not got": "have not",
 }
-_REWRITE = re.compile(rf"\b(?:{'|'.join(_REWRITES)})\b")
+# "It is not open" describes, while "It does not open" refuses.
+_AUXILIARIES = "".join(f"(?<!{word} )" for word in "do does did will would can could".split())
+_REWRITE = re.compile(
+    rf"\b(?:{'|'.join(_REWRITES)})\b".replace("not open", f"{_AUXILIARIES}not open")
+)
 
 
 _NAME_BEGINNINGS = frozenset(

@@ -18,7 +18,7 @@ _FAMILIES = (
     "north/northern/above south/southern/below east/eastern west/western",
     "higher/greater/larger/bigger lower/smaller",
     "high low",
-    "hot/warm/heated cold/chilled/frozen",
+    "hot/warm/heat/heated cold/cool/cooled/chilled/frozen",
     "full empty",
     "alive dead",
     "true false",
@@ -47,8 +47,8 @@ _MAY_DENY = _DENIES | word_set(
     "unchanged same stuck false problem trouble short few insufficient already vain refuses free"
 )
 _NO_DENIAL = re.compile(
-    r"(?i)\b(?:no (?:problems?|worries|trouble|errors?|issues?|time|doubt)|not (?:only|long)|"
-    r"why not|or not|if not|(?:do not|don't) (?:worry|forget|hesitate)|t-|no,)"
+    r"(?i)\b(?:no (?:problems?|worries|trouble|errors?|issues?|time|doubt|longer)|not (?:only|long)|"
+    r"(?:not|can.t|cannot) see in(?:to|side)|why not|or not|if not|(?:do not|don't) (?:worry|forget|hesitate)|t-|no,)"
 )
 _NUMBER = re.compile(
     r"(?:(?<![\w.)-])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,40})(?:\.\d{1,40}|:[0-5]\d\b)?"
@@ -58,6 +58,7 @@ _LIST_MARKER = re.compile(r"^ *\d{1,2}[.)] ", re.MULTILINE)
 _NAME = re.compile(r"(?<=[\w,:] )[A-Z][^\W\d_]+")
 _SCALED = re.compile(r"(?i)\d ?(?:k|m|bn|hundred|thousand|million|billion)\b|\b(?:half|quarter)\b")
 _FRAME = re.compile(r"[^\W\d_]+|-?\d+(?:\.\d+)?")
+_WRITING = re.compile(r"[a-z]{3}|\d[.:]\d")
 _LONGEST = 4000  # characters that are searched for a clash
 
 
@@ -126,11 +127,10 @@ def clash(native: str, twin: str, is_prose: bool, by_number: bool = True) -> tup
     new = {name for name in theirs.names if name[:5] not in said[0].joined}
     if by_number and lost and new and not _abbreviates(native, twin, lost, new):
         return (*sorted(lost), *sorted(new))
-    opposed = _opposites(said[0].words, said[1].words)
     if ours.denies == theirs.denies:
-        return opposed
+        return _opposites(said[0].words, said[1].words)
     other = theirs if ours.denies else ours
-    if opposed or other.may_deny:
+    if other.may_deny or _opposites(said[0].words, said[1].words, is_strict=False):
         return ()  # "not open" is "closed"
     return tuple(sorted((said[0].words ^ said[1].words) & _DENIES - {"t"})) or ("not",)
 
@@ -157,14 +157,19 @@ def _abbreviates(native: str, twin: str, lost: set[str], new: set[str]) -> bool:
     return False
 
 
-def _opposites(native: frozenset[str], twin: frozenset[str]) -> tuple[str, ...]:
-    if not (native - twin) & _IN_A_FAMILY or not (twin - native) & _IN_A_FAMILY:
+def _opposites(
+    native: frozenset[str], twin: frozenset[str], is_strict: bool = True
+) -> tuple[str, ...]:
+    """Two words that exclude each other, one from each side. If strict, neither side has both."""
+    if not (native ^ twin) & _IN_A_FAMILY:
         return ()
     for family in _MEMBERS:
-        lost = [member & native for member in family if member & native and not member & twin]
-        new = [member & twin for member in family if member & twin and not member & native]
+        ours, theirs = ({member for member in family if member & side} for side in (native, twin))
+        lost, new = ours - theirs, theirs - ours
         if lost and new:
-            return min(lost[0]), min(new[0])
+            return min(frozenset().union(*lost) & native), min(frozenset().union(*new) & twin)
+        if ours and theirs and ours != theirs and not is_strict:
+            return ("",)
     return ()
 
 
@@ -182,6 +187,8 @@ class ClashComparator:
             if not native and not _says_something(twin):
                 return None
             return Comparison("invented" if twin else "omitted", stage="lines")
+        if _is_another_picture(native, twin):
+            return Comparison("wrong_value", stage="lines")
         is_prose = is_sentence(native) or (self.is_prose and "\n" not in native)
         if "\n" in native and not is_prose:
             return self._compare_lines(native, twin)
@@ -197,16 +204,13 @@ class ClashComparator:
         # A reworded report has few of native's labels, but all of its values.
         numbers = said_in(native).numbers
         is_reworded = bool(numbers) and numbers == said_in(twin).numbers
-        if 2 * len(ours & theirs) < max(len(ours), len(theirs)) and not is_reworded:
-            if "\n" in twin or 2 * len(ours & theirs) < min(len(ours), len(theirs)):
-                return Comparison("wrong_value", stage="lines")
-        if _is_another_picture(native, twin):
+        size = (max if "\n" in twin else min)(len(ours), len(theirs))
+        if 2 * len(ours & theirs) < size and not is_reworded:
             return Comparison("wrong_value", stage="lines")
-        if not self.one_run and (
-            differing := clash(native, twin, False) or _moved_numbers(native, twin)
-        ):
-            return Comparison("wrong_value", None, differing)
-        return None
+        if self.one_run:
+            return None
+        differing = clash(native, twin, False) or _moved_numbers(native, twin)
+        return Comparison("wrong_value", None, differing) if differing else None
 
 
 def _is_another_value(native: str, twin: str) -> bool:
@@ -250,9 +254,12 @@ def _moved_numbers(native: str, twin: str) -> tuple[str, ...]:
 
 def _is_another_picture(native: str, twin: str) -> bool:
     """Return whether both draw a board of the same size, with other marks on it."""
-    ours, theirs = (["".join(line.split()) for line in t.splitlines()] for t in (native, twin))
+    ours, theirs = ([line.rstrip() for line in text.splitlines()] for text in (native, twin))
     if list(map(len, ours)) != list(map(len, theirs)):
         return False
-    changed = [(a, b) for a, b in zip(ours, theirs, strict=True) if a.lower() != b.lower()]
     widths = Counter(map(len, ours))
-    return any(widths[len(a)] > 1 and not re.search("[a-z]{3}", a + b) for a, b in changed)
+    return any(
+        (widths[len(a)] > 1 or len(ours) == 1) and not _WRITING.search(f"{a} {b}")
+        for a, b in zip(ours, theirs, strict=True)
+        if a.lower() != b.lower() and (len(ours) > 1 or not re.search(r"\d|\w\w", a))
+    )

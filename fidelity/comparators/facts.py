@@ -1,5 +1,6 @@
 """Compares replies by the facts that an environment's own parser finds in them."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
@@ -138,10 +139,25 @@ def _is_lost(value: object, pair: StepPair) -> bool:
             continue
         if "".join(words) in asked.joined:
             continue
-        name = "".join(word for word in words if not word.isdigit())
-        if name not in twin.joined if name else twin.numbers <= asked.numbers and words != ["1"]:
+        name, number = "".join(words[:-1]), words[-1]
+        if not name:
+            if twin.numbers <= asked.numbers and number != "1":  # "a" may stand for 1
+                return True
+        elif not number.isdigit() or len(words) > 3:
+            if name + number not in twin.joined:
+                return True
+        elif not _may_name(name, number, pair.twin.observation):
             return True
     return False
+
+
+def _may_name(kind: str, number: str, text: str) -> bool:
+    """Return whether a text has a numbered thing, or its kind without a number, or in a series."""
+    letters = " ?".join(map(re.escape, kind))
+    in_series = rf"(?: \d+| and)* {number}\b"
+    return bool(
+        re.search(rf"\b{letters}(?:e?s)?\b(?:(?! \d)|{in_series})", " ".join(words_of(text)))
+    )
 
 
 def _leaves(value: object) -> Iterator[object]:

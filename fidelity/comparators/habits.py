@@ -17,6 +17,8 @@ MOST_STEPS = 3000  # that are learnt from, which bounds the time and the memory
 _MOST_CHARACTERS = 600_000
 _EXAMPLES = 5
 _OF_A_REFUSAL = FILLER | REFUSAL_WORDS
+# "You have nothing" and "Nothing is here" describe.
+_UNDESCRIBING = _OF_A_REFUSAL - {"have", "with", "here", "there", "in", "on"}
 
 _Wording = tuple[tuple[str, ...], ...]
 
@@ -94,7 +96,7 @@ class Habits:
         first = set(next(iter(sentences(text[:300])), ()))
         cannot = {"you", "can", "not"} <= first and not first & {"see", "find", "but"}
         asked = said_in(action[:200]).words
-        if cannot or (len(first) < 15 and is_plain_refusal(first - asked, _OF_A_REFUSAL)):
+        if cannot or (len(first) < 15 and is_plain_refusal(first - asked, _UNDESCRIBING)):
             return False
         return None
 
@@ -103,7 +105,7 @@ def is_bare_refusal(text: str) -> bool:
     """Return whether a reply refuses and gives no reason, as "Nothing happens." does."""
     found = [set(sentence) for sentence in sentences(text[:300])]
     is_bare = len(text) < 300 and all(words <= _OF_A_REFUSAL for words in found)
-    return is_bare and any(is_plain_refusal(words, _OF_A_REFUSAL) for words in found)
+    return is_bare and any(is_plain_refusal(words, _UNDESCRIBING) for words in found)
 
 
 def _is_value(text: str) -> bool:

@@ -12,7 +12,7 @@ from ...core.replies.values import end_of_brackets, parse_expression
 from .clashes import clash
 from .labels import Comparison, StepPair
 from .numbers import compare_numbers
-from .words import canonical, normalise, said_in
+from .words import canonical, is_sentence, is_wordy, normalise, said_in
 
 _RANKED = ("wrong_value", "invented", "omitted", "unparsed")
 _BEGINS = re.compile(
@@ -26,7 +26,8 @@ _OF_A_RESULT = re.compile(
 )
 _BEFORE_VALUE = re.compile(
     r"\b(?:is|be|returns?|returned|outputs?|prints?|equals|(?:evaluates|equal) to)\b"
-    r"(?: approximately| the (?:string|list|tuple|value|number|integer))?:?\s*+(?:```\w*\s|[`*]{0,2})"
+    r"(?: approximately| the (?:string|list|tuple|value|number|integer))?"
+    r":?\s*+(?:```\w*\s|[`*]{0,2})"
 )
 _ATOM = re.compile(
     r"""'[^'\n]*'|"[^"\n]*"|-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?(?![\w/-]|\.\d)"""
@@ -44,7 +45,7 @@ class StructureComparator:
         native, twin = pair.native.observation.strip(), pair.twin.observation.strip()
         wanted, given = read_value(native), read_value(twin)
         if wanted is None:
-            is_same = normalise(native) == normalise(twin) or given == (native,)
+            is_same = given == (native,) or _is_same_text(native, twin)
             return Comparison("paraphrase") if is_same else None
         if isinstance(wanted[0], str) and twin == wanted[0]:
             return Comparison("paraphrase")  # it lacks only its quotes
@@ -55,6 +56,19 @@ class StructureComparator:
             found = compare_values(wanted[0], wanted[0] if is_unquoted else stated[0])
             return found._replace(stage="sentence")
         return _compare_with_text(wanted[0], native, twin)
+
+
+def _is_same_text(native: str, twin: str) -> bool:
+    """Case and spacing say nothing in prose, but may in a name, a table or a drawing."""
+    if normalise(native) != normalise(twin):
+        return False
+    if is_sentence(native) or is_sentence(twin):
+        return True
+    if not is_wordy(native):
+        ours, theirs = ([line.rstrip() for line in text.splitlines()] for text in (native, twin))
+        return ours == theirs or ("\n" not in native and native.lower() == twin.lower())
+    ours, theirs = (" ".join(text.split()).rstrip(".!") for text in (native, twin))
+    return ours[1:] == theirs[1:] or (" " in ours and "\n" not in native)
 
 
 def read_value(text: str) -> tuple[Any] | None:
@@ -152,9 +166,9 @@ def _identifying_key(native: Any, twin: Any) -> Any:
     for name in native[0]:
         if _IDENTIFIES.fullmatch(str(name)):
             sides = [[record.get(name) for record in side] for side in (native, twin)]
-            if all(isinstance(value, str | int) for side in sides for value in side):
-                if all(len(set(side)) == len(side) for side in sides):
-                    return name
+            are_plain = all(isinstance(value, str | int) for side in sides for value in side)
+            if are_plain and all(len(set(side)) == len(side) for side in sides):
+                return name
     return None
 
 

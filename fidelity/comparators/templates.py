@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from ...envs.wording import FILLER, NEGATIONS, cached_if_short
 from .labels import Comparison, StepPair
-from .words import COURTESY, NUMBER_WORDS, said_in, split_sentences
+from .words import COURTESY, NUMBER_WORDS, is_wordy, said_in, split_sentences
 
 COVERAGE = 0.8  # of native's distinct replies, which the patterns must cover to be used
 LONGEST = 4000  # characters
 
+_MANY_KINDS = 10
 _TOKEN = re.compile(r"[^\W\d_]+|(?<![\w.])-?\d{1,30}(?:\.\d{1,30})?|\d{1,30}|[^\s\w.,;:!*`'\"()]")
 _THING, _NUMBER = "<thing>", "<number>"
 _JOINS = frozenset({"a", "an", "the", "and"})
@@ -106,31 +107,33 @@ class Templates:
         native, twin = pair.native.observation, pair.twin.observation
         if max(len(native), len(twin)) > LONGEST or not twin.strip():
             return None
-        ours, theirs = read_sentences(native, self.kinds), read_sentences(twin, self.kinds)
+        kinds = self.kinds | kinds_in((native,)) if len(self.kinds) >= _MANY_KINDS else self.kinds
+        ours, theirs = read_sentences(native, kinds), read_sentences(twin, kinds)
         own = {sentence.pattern for sentence in ours}
         if theirs and all(each.pattern in own or each.pattern in self.patterns for each in theirs):
-            return _compare_sentences(ours, theirs, "\n" in native.strip())
-        return self.compare_things(pair, True) or self.compare_words(pair)
+            return _compare_sentences(ours, theirs, "\n" in native.strip() or not is_wordy(native))
+        return self._compare_things(pair) or self._compare_words(pair)
 
-    def compare_things(self, pair: StepPair, counts_losses: bool) -> Comparison | None:
+    def _compare_things(self, pair: StepPair) -> Comparison | None:
         """Fault a reply that adds or loses a thing that the action does not name."""
-        asked = self._things(pair.native.action)[0]
-        ours, our_numbers = self._things(pair.native.observation)
-        theirs, their_numbers = self._things(pair.twin.observation)
-        said = said_in(pair.twin.observation)
+        unseen = kinds_in((pair.native.action, pair.native.observation))
+        asked = self._things(pair.native.action, unseen)[0]
+        ours, our_numbers = self._things(pair.native.observation, unseen)
+        theirs, their_numbers = self._things(pair.twin.observation, unseen)
         numbered = {kind for kind, _ in theirs}
         new = {thing for thing in theirs - ours - asked if thing[1] not in our_numbers}
         lost = {
             (kind, number)
             for kind, number in ours - theirs - asked
-            if number not in their_numbers and (kind in numbered or kind not in said.joined)
+            if number not in their_numbers
+            and (kind in numbered or not _has_kind(kind, pair.twin.observation))
         }
-        if not new and not (lost and counts_losses):
+        if not new and not lost:
             return None
         label = "wrong_value" if new and lost else "invented" if new else "omitted"
         return Comparison(label, None, tuple(sorted(" ".join(thing) for thing in lost | new)))
 
-    def compare_words(self, pair: StepPair) -> Comparison | None:
+    def _compare_words(self, pair: StepPair) -> Comparison | None:
         """Fault a reply that swaps words which native contrasts, such as open and closed."""
         ours, theirs = said_in(pair.native.observation).words, said_in(pair.twin.observation).words
         if (ours ^ theirs) & (NEGATIONS | {"t"}):
@@ -143,7 +146,7 @@ class Templates:
                 return Comparison("wrong_value", None, (*sorted(lost), *sorted(new)))
         return None
 
-    def _things(self, text: str) -> tuple[set[tuple[str, str]], set[str]]:
+    def _things(self, text: str, unseen: Collection[str]) -> tuple[set[tuple[str, str]], set[str]]:
         """The things in any wording, and the numbers that belong to none."""
         things, numbers = set(), set()
         for tokens in _tokens(text):
@@ -153,15 +156,16 @@ class Templates:
                     numbers.add(NUMBER_WORDS.get(token, ""))
                 elif before + last in self.kinds:
                     things.add((before + last, token))
-                elif last in self.kinds or (before in ("a", "an") and self._may_be_kind(last)):
+                elif last in self.kinds or self._may_be_kind(before, last, unseen):
                     things.add((last, token))
                 else:
                     numbers.add(token)
         return things, numbers
 
-    def _may_be_kind(self, word: str) -> bool:
+    def _may_be_kind(self, before: str, word: str, unseen: Collection[str]) -> bool:
         """Where there are many kinds, some have not been seen yet."""
-        return len(self.kinds) >= 10 and word.isalpha() and word not in COURTESY
+        is_named = word in unseen or (before in ("a", "an", "the") and word not in COURTESY)
+        return len(self.kinds) >= _MANY_KINDS and word.isalpha() and is_named
 
 
 def _contrasts(patterns: Collection[tuple[str, ...]]) -> Iterator[frozenset[str]]:
@@ -175,11 +179,11 @@ def _contrasts(patterns: Collection[tuple[str, ...]]) -> Iterator[frozenset[str]
 
 
 def _compare_sentences(
-    ours: list[Sentence], theirs: list[Sentence], has_lines: bool
+    ours: list[Sentence], theirs: list[Sentence], may_draw: bool
 ) -> Comparison | None:
     if ours == theirs:
         # Where marks alone differ, they may be a drawing.
-        return None if has_lines else Comparison("paraphrase")
+        return None if may_draw else Comparison("paraphrase")
     wanted, given = (
         Counter(
             (each.pattern, place, value)
@@ -204,3 +208,8 @@ def _compare_sentences(
     words = [{word for each in side for word in each.pattern} for side in (ours, theirs)]
     differing = set(filter(None, numbers)) or (words[0] ^ words[1]) - FILLER - {_THING, _NUMBER}
     return Comparison(label, None, tuple(sorted(differing)))
+
+
+def _has_kind(kind: str, text: str) -> bool:
+    """Return whether a text names a kind of thing, perhaps in the plural or in two words."""
+    return bool(re.search(rf"\b{' ?'.join(kind)}(?:e?s)?\b", text.casefold()))

@@ -3,12 +3,18 @@
 from dataclasses import dataclass
 
 from ...envs.refusals import is_error_reply
+from ...envs.wording import FILLER, word_set
 from .additions import advice_in, asides_in
 from .clashes import ClashComparator, clash, may_deny
 from .habits import Habits, is_bare_refusal
 from .labels import AGREEMENTS, FAULTS, Comparison, StepPair
 from .structure import StructureComparator, read_value
-from .words import is_sentence, said_in
+from .words import is_sentence, said_in, words_of
+
+_HESITANT = word_set(
+    "try tries tried attempt attempts but yet however must need needs first should would could can "
+    "if already far away beyond stays remains stay remain still requires only"
+)
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class TextComparator:
         found = _named("structure", StructureComparator().compare(pair))
         is_refused = bool(native.reason) or is_error_reply(native.observation)
         if found and found.label in AGREEMENTS:
-            return self._with_advice(pair) or found._replace(accepted=not is_refused)
+            return found._replace(accepted=not is_refused)
         ours = self._accepts(native.observation, native.action)
         theirs = self._accepts(twin.observation, twin.action)
         if is_refused and ours is False:
@@ -34,14 +40,14 @@ class TextComparator:
         found = found or self._compare_prose(pair) or Comparison("unparsed")
         if found.label in AGREEMENTS:
             return found._replace(accepted=not is_refused)
-        if is_refused and theirs is not False:
-            # Native only shows its state again, so a twin accepts the action by changing that.
-            stood_still = native.observation.strip() == pair.previous.strip()
-            if stood_still and found.label == "wrong_value" and theirs:
-                if twin.observation.strip() != pair.twin_previous.strip():
-                    return found._replace(label="accepted_invalid", accepted=True)
-            return found
-        return found._replace(accepted=theirs)
+        if not is_refused or theirs is False:
+            return found._replace(accepted=theirs)
+        # Native only shows its state again, so a twin accepts the action by changing that.
+        stood_still = native.observation.strip() == pair.previous.strip()
+        moved = twin.observation.strip() != pair.twin_previous.strip()
+        if stood_still and moved and theirs and found.label == "wrong_value":
+            return found._replace(label="accepted_invalid", accepted=True)
+        return found
 
     def _accepts(self, text: str, action: str) -> bool | None:
         if self.refusal and text.strip() == self.refusal.strip():
@@ -54,7 +60,10 @@ class TextComparator:
         if value := read_value(text):
             return bool(value[0]) or is_error_reply(pair.twin.observation)
         is_worded = ours or is_sentence(text) or is_error_reply(pair.twin.observation)
-        is_natives = self.habits.templates and self.habits.is_refusing(pair.twin)
+        is_natives = self.habits.templates and (
+            self.habits.is_refusing(pair.twin)
+            or (ours and is_bare_refusal(pair.twin.observation) and self.habits.refusing)
+        )
         return ours is not False and bool(is_worded) and bool(is_natives or not may_deny(text))
 
     def _after_refusal(
@@ -65,15 +74,12 @@ class TextComparator:
             theirs = True
         if theirs and (read_value(twin.strip()) or self.habits.templates or not may_deny(twin)):
             return Comparison("accepted_invalid", True, stage="refusals")
-        if theirs is False and len(self.habits.refusing) <= 1:
-            if is_bare_refusal(native) and is_bare_refusal(twin):
+        if theirs is False:
+            is_only_one = len(self.habits.refusing) <= 1
+            if is_only_one and is_bare_refusal(native) and is_bare_refusal(twin):
                 return Comparison("paraphrase", False, stage="refusals")
-        if (
-            theirs is False
-            and found
-            and (found.label != "wrong_value" or not read_value(twin.strip()))
-        ):
-            found = None  # an error in another shape
+            if found and (found.label != "wrong_value" or not read_value(twin.strip())):
+                found = None  # an error in another shape
         found = found or self._compare_prose(pair) or Comparison("unparsed")
         return found._replace(accepted=False if theirs is False else None)
 
@@ -96,16 +102,11 @@ class TextComparator:
         if not repeats and not (self.habits.templates and not self.habits.is_values):
             return None
         commands = self.habits.commands.at(pair.native)
-        ours = said_in(native)
+        stated = said_in(native).numbers & said_in(twin).numbers
         for advice in advice_in(pair, commands):
             rest = said_in(advice.rest)
-            if (
-                native in advice.rest
-                or (rest.words and ours.numbers & said_in(twin).numbers <= rest.numbers)
-            ) and (repeats or not advice.is_order):
-                return Comparison(
-                    "invented", None, advice.news, stage="additions", provable=repeats
-                )
+            if repeats or (rest.words and stated <= rest.numbers and not advice.is_order):
+                return Comparison("invented", None, advice.news, 0, "additions", repeats)
         if repeats and is_sentence(native):
             for aside in asides_in(pair, commands):
                 return Comparison("invented", None, aside.news, stage="additions")
@@ -123,32 +124,31 @@ class LeftoverComparator:
         if found and found.label not in FAULTS:
             return found
         native, twin = pair.native.observation, pair.twin.observation
-        if is_sentence(native) and not pair.native.reason:
-            if differing := clash(native, twin, is_prose=True, by_number=False):
-                return Comparison("wrong_value", None, differing, stage="clashes")
+        if pair.native.reason:
+            if is_bare_refusal(native) and _reports_doing(pair):
+                return Comparison("accepted_invalid", True, stage="refusals")
+        elif is_sentence(native) and (differing := clash(native, twin, True, by_number=False)):
+            return Comparison("wrong_value", None, differing, stage="clashes")
         return None
 
 
 def _reports_doing(pair: StepPair) -> bool:
-    """Return whether a reply says, with no hint of failure, that the action was done."""
-    text, asked = pair.twin.observation, said_in(pair.twin.action[:200]).words
-    words = said_in(text).words
-    if may_deny(text) or words & {
-        "try",
-        "tried",
-        "attempt",
-        "but",
-        "must",
-        "need",
-        "first",
-        "should",
-    }:
+    """Return whether a reply tells of the action's things, with no hint that it failed."""
+    text, action = pair.twin.observation, pair.twin.action[:200]
+    said = said_in(text)
+    if may_deny(text) or said.words & _HESITANT or "?" in text:
         return False
-    verb = pair.twin.action.strip().partition(" ")[0].lower()
-    does = len(verb) > 2 and any(word.startswith(verb.removesuffix("e")) for word in words)
-    return "successfully" in words or (
-        does and "you" in words and len(asked & words) * 2 > len(asked)
-    )
+    verb, *others = words_of(action) or [""]
+    things = [word for word in others if word not in FILLER]
+    is_named = bool(things) and "".join(things[:2]) in said.joined
+    does = len(verb) > 2 and any(word.startswith(verb.removesuffix("e")) for word in said.words)
+    if said.words & {"closed", "shut", "locked"} and verb not in ("go", "close", "lock"):
+        return False  # perhaps the reason why not
+    if "successfully" in said.words or (does and is_named):
+        return True
+    # Without its verb, only a numbered thing shows that the reply is about the action.
+    is_state = said.words & {"is", "are", "s"} and not said.words & {"now", "you"}
+    return is_named and things[:2][-1].isdigit() and not is_state
 
 
 def _named(stage: str, found: Comparison | None) -> Comparison | None:

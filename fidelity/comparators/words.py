@@ -24,6 +24,8 @@ COURTESY = (FILLER - {"yes"}) | word_set(
 )
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
+_LONG_WORD = re.compile(r"[^\W\d_]{2,}")
+_STOPS = (".", "!", "?")
 _CURLY = str.maketrans("\u2018\u2019\u201c\u201d\u2212", "''\"\"-")
 _SENTENCE_END = re.compile(r"""(?:(?<=[.!?])|(?<=[.!?]["')*]))[ \t]++|\n\s*+""")
 _NAME = re.compile(r"(?<=[a-z,\d] )[A-Z][^\W\d_]+")
@@ -71,13 +73,16 @@ def said_in(text: str) -> Said:
     return Said(frozenset(words), frozenset(numbers), names, "".join(words))
 
 
+def is_wordy(text: str) -> bool:
+    """Return whether a text is mostly words, and not a drawing, in which every mark counts."""
+    text = text[:400]
+    return 3 * sum(map(len, _LONG_WORD.findall(text))) > len(text)
+
+
 def is_sentence(text: str) -> bool:
     """Return whether a text is written as prose, and not as a value or a program's output."""
     text = text.rstrip("\"')* \n")
-    lines = text.splitlines()
-    closed = sum(line.rstrip().endswith((".", "!", "?")) for line in lines)
-    return (
-        text.endswith((".", "!", "?"))
-        and " " in text
-        and 2 * closed >= len(list(filter(None, lines)))
-    )
+    if not text.endswith(_STOPS) or " " not in text or not is_wordy(text):
+        return False
+    lines = [line for line in map(str.rstrip, text.splitlines()) if line]
+    return 2 * sum(line.endswith(_STOPS) for line in lines) >= len(lines)
