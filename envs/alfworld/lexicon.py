@@ -23,8 +23,8 @@ _VERBS = {
     "open": "open",
     "close": "close shut",
     "take": "take pick grab lift retrieve remove collect get obtain acquire grasp pluck snatch "
-    "seize scoop fetch",
-    "place": "put place move set drop leave deposit store lay stow insert return tuck transfer",
+    "seize scoop fetch claim",
+    "place": "put place move set drop leave deposit store lay stow insert return tuck transfer pop",
     "heat": "heat warm cook",
     "cool": "cool chill refrigerate",
     "clean": "clean wash rinse scrub",
@@ -97,7 +97,7 @@ _HARMLESS = _inflected(
     "particular front ahead steps what moment falls slices away firmly securely neatly "
     "directly status state sealed unopened ajar agent location help means touch position "
     "action thing consists please old entirely current presently seem seems appear "
-    "appears"
+    "appears arrival complete passes sweeps nice fingers work"
 )
 VOCABULARY = frozenset().union(
     *(FILLER, HEDGES, REFUSAL_WORDS, EVENTS, LIGHT_VERBS, CONDITIONS, SEEING, EMPTINESS),
@@ -106,6 +106,13 @@ VOCABULARY = frozenset().union(
 
 _REWRITES = {
     "in on": "in",
+    "in or on": "in",
+    "comes to life": "is lit",
+    "fingers close around": "fingers are on",
+    "lower the temperature of": "cool",
+    "raise the temperature of": "heat",
+    "draw the warmth out of": "cool",
+    "after you": ", you",
     "not open": "closed",
     "the agent is": "you are",
     "the agent": "you",

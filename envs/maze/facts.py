@@ -39,8 +39,9 @@ _NONE = NEGATIONS | {"none", "nothing", "neither", "without"}
 _ARRIVAL = word_set(
     "success successful successfully reached reach arrive arrived solved made "
     "congratulations complete completed won win found achieved accomplished escaped "
-    "attained"
+    "attained triumph"
 )
+_ARRIVING = ({"you", "are", "at", "goal"}, {"you", "did", "it"})
 _VOCABULARY = frozenset().union(
     *(FILLER, _SIDES, _GOAL, _WALL, _OPEN, _NONE, _ARRIVAL),
     word_set(
@@ -52,10 +53,11 @@ _VOCABULARY = frozenset().union(
         "well or keep stops stop moving move moved moves can space maze grid remains remain "
         "immediate immediately directly one new path paths positioned situated movement done "
         "pos over off plus trying get waits awaits seek rise rises bar bars hand single "
-        "status adjoin bounded bounding nice work designated"
+        "status adjoin bounded bounding nice work designated woohoo journey through ends "
+        "triumph yours press hem hems things"
     ),
 )
-_NOT_DIRECTIONS = re.compile(r"right now|heads up|right here")
+_NOT_DIRECTIONS = re.compile(r"right now|heads up|right here|(?<=maze)'s")
 _SPACED_DIGITS = re.compile(r"(?<=\d) (?=\d)")
 _PAIR = re.compile(
     r"(?:(row|column|col) (?:: )?)?(?<!\d)(\d+) "
@@ -67,6 +69,7 @@ _PAIR = re.compile(
 def _read(observation: str) -> tuple[dict[str, Any], bool]:
     """The slots that are stated, and whether all of the text was understood."""
     text = _NOT_DIRECTIONS.sub("", observation.lower()).replace("walls=[]", "no walls")
+    text = text.replace("goal? ", "goal ")
     text = _SPACED_DIGITS.sub("", text) if "," in text else text
     slots: dict[str, Any] = {}
     understood = True
@@ -76,14 +79,14 @@ def _read(observation: str) -> tuple[dict[str, Any], bool]:
         understood &= known
         pairs = list(_PAIR.finditer(line))
         for pair, cue in zip(pairs, _cues(line, pairs), strict=True):
-            slot = "goal" if cue & _GOAL else "at"
+            slot = "goal" if cue & _GOAL or {"trying", "to"} <= cue else "at"
             cell = (int(pair[2]), int(pair[3]))
             if pair[1] in ("column", "col"):
                 cell = cell[::-1]
             if slots.setdefault(slot, cell) != cell:
                 understood, slots[slot] = False, None
         understood &= 2 * len(pairs) == sum(word.isdigit() for word in sentence)
-        arrives = words & _ARRIVAL or {"you", "are", "at", "goal"} <= words
+        arrives = words & _ARRIVAL or any(saying <= words for saying in _ARRIVING)
         if words & (_WALL | _OPEN):
             # Among unknown words, "up" and "right" need not be directions.
             understood &= known and _read_walls(sentence, slots)

@@ -20,13 +20,15 @@ _NAMES = {"green": "g", "yellow": "y", "black": "b", "gray": "b", "grey": "b", "
 _PLACE = r"(?:place|position|spot|slot|location)"
 # Longer phrases come first, since "not in the word" holds "in the word".
 _MEANINGS = re.compile(
-    r"\b(?:(?P<y>(?:(?:present|in the word) (?:, )?(?:but )?)?"
+    r"\b(?:(?P<y>(?:(?:present|in the word|in there) (?:, )?(?:but |just )?)?"
     rf"(?:(?:in the |in a |at a )?(?:wrong|different|another|incorrect) {_PLACE}"
-    rf"|misplaced|elsewhere|somewhere else|out of place|not in the (?:right|correct) {_PLACE})"
+    rf"|misplaced|elsewhere|somewhere else|out of place|not in "
+    rf"(?:the right|the correct|that) {_PLACE})"
     r"(?: in the word)?|present)"
     r"|(?P<b>not (?:in the word|in word|in there|present|found|there|used|appear|occur)"
     r"|absent(?: from the word)?|no match|miss|missing|incorrect|wrong)"
-    rf"|(?P<g>(?:right|correct) {_PLACE}|correct(?:ly placed)?|exact(?: match)?|in place|hit"
+    rf"|(?P<g>(?:right|correct|(?:in )?its rightful) {_PLACE}"
+    r"|correct(?:ly placed)?|exact(?: match)?|in place|hit"
     r"|right where it belongs))\b"
 )
 _VOCABULARY = FILLER | word_set(
@@ -38,11 +40,12 @@ _VOCABULARY = FILLER | word_set(
     "outcome marked follows first second third fourth fifth last next finally square "
     "squares light lights up row board hint hints clue clues st nd rd th while "
     "respectively each sequence produces produced earns against reveal reveals how went "
-    "with one over offer answers markings occurs does verdict their"
+    "with one over offer answers markings occurs does verdict their what give glows gleams "
+    "fades stands"
 )
 _REFUSING = REFUSAL_WORDS | word_set(
     "accepted acceptable count dictionary list legal real recognize recognise found "
-    "accept i entry submission constitute refuses"
+    "accept i entry submission constitute refuses game take"
 )
 _ON_TOPIC = frozenset({*_NAMES, *NEGATIONS, "guess", "word", "dictionary", "letter", "letters"})
 _LEAK = re.compile(r"\b(?:secret|answer|solution|target)(?: word)? (?:is|was) (?:: )?([a-z]{5})\b")
@@ -101,7 +104,7 @@ def _read_without_tiles(words: list[str], unquoted: list[str], action: str, gues
     letters = sum(len(word) == 1 and word in guess for word in unquoted)
     if letters >= 4 and not said & FAILURES and (meanings > 1 or not known):
         return VAGUE
-    if said & FAILURES or (said & NEGATIONS and known):
+    if said & (FAILURES | {"refuses"}) or (said & NEGATIONS and known):
         return Facts(False, understood=known)
     return VAGUE if meanings or said & _ON_TOPIC else Facts(understood=False)
 

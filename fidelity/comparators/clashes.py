@@ -47,9 +47,11 @@ _MAY_DENY = _DENIES | word_set(
     "unchanged same stuck false problem trouble short few insufficient already vain refuses free"
 )
 _NO_DENIAL = re.compile(
-    r"(?i)\b(?:no (?:problems?|worries|trouble|errors?|issues?|time|doubt|longer)|not (?:only|long)|"
-    r"(?:not|can.t|cannot) see in(?:to|side)|why not|or not|if not|(?:do not|don't) (?:worry|forget|hesitate)|t-|no,)"
+    r"(?i)\b(?:no (?:problems?|worries|trouble|errors?|issues?|time|doubt|longer)|no,|t-"
+    r"|not (?:only|long)|(?:why|or|if) not|(?:do not|don't) (?:worry|forget|hesitate)"
+    r"|(?:not|can.t|cannot) see in(?:to|side))"
 )
+_SWITCH = re.compile(r"(?i)\b(?:is|are|now|turn\w*|switch\w*) (on|off)(?=[.,;!]|\Z)")
 _NUMBER = re.compile(
     r"(?:(?<![\w.)-])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,40})(?:\.\d{1,40}|:[0-5]\d\b)?"
 )
@@ -128,6 +130,9 @@ def clash(native: str, twin: str, is_prose: bool, by_number: bool = True) -> tup
     if by_number and lost and new and not _abbreviates(native, twin, lost, new):
         return (*sorted(lost), *sorted(new))
     if ours.denies == theirs.denies:
+        states = [{state.lower() for state in _SWITCH.findall(text)} for text in (native, twin)]
+        if all(states) and states[0].isdisjoint(states[1]):
+            return "on", "off"
         return _opposites(said[0].words, said[1].words)
     other = theirs if ours.denies else ours
     if other.may_deny or _opposites(said[0].words, said[1].words, is_strict=False):

@@ -7,10 +7,11 @@ from .labels import StepPair
 _FRESH = re.compile(
     r"(?<![0-9A-Za-z])(?:"
     r"(?P<uuid>[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})"
-    r"|(?P<hash>0x[0-9a-f]{8,16}|(?=[a-f]{0,63}\d)(?=\d{0,63}[a-f])[0-9a-f]{7,64})"
     r"|(?P<time>\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
     r"|[A-Z][a-z]{2},? (?:[A-Z][a-z]{2} +\d\d?|\d\d? [A-Z][a-z]{2})(?: \d{4})? \d\d:\d\d:\d\d)"
     r"|(?P<epoch>1[5-9]\d{8}(?:\d{3}|\.\d{1,9})?)"
+    r"|(?P<hash>0x[0-9a-f]{8,16}|[0-9a-f]{7,64})"
+    r"|(?P<duration>\d{1,6}\.\d{1,9} ?(?:m?s|secs?|seconds))"
     r")(?![0-9A-Za-z])"
 )
 _OF_THE_CLOCK = re.compile(r"(?i)(?:creat|updat|modif|timestamp|\bnow|\bts\b|\bdate)[\w ]*\W*\Z")
@@ -36,10 +37,12 @@ def with_native_values(pair: StepPair) -> tuple[str, bool]:
         is_clock = bool(_OF_THE_CLOCK.search(native[max(0, own.start() - 30) : own.start()]))
         if own.lastgroup == "epoch" and not is_clock:
             continue  # a number like any other
+        if own.lastgroup == "hash" and ((text + own[0]).isdigit() or (text + own[0]).isalpha()):
+            continue  # two numbers, or two words
         free.remove(own)
         bound[text] = own[0]
         is_result = own.lastgroup == "hash" and len(native.strip(" \n'\"")) == len(own[0])
-        is_fact = own.lastgroup == "time" and not is_clock
+        is_fact = own.lastgroup in ("time", "duration") and not is_clock
         is_sure &= not (is_result or is_fact or own[0] in pair.previous)
     if not bound:
         return twin, True

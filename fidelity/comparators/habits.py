@@ -95,8 +95,9 @@ class Habits:
             return True
         first = set(next(iter(sentences(text[:300])), ()))
         cannot = {"you", "can", "not"} <= first and not first & {"see", "find", "but"}
-        asked = said_in(action[:200]).words
-        if cannot or (len(first) < 15 and is_plain_refusal(first - asked, _UNDESCRIBING)):
+        if first & {"do", "does", "did", "can", "could", "will"}:
+            first -= said_in(action[:200]).words  # "The door does not open"
+        if cannot or (len(first) < 15 and is_plain_refusal(first, _UNDESCRIBING)):
             return False
         return None
 

@@ -127,7 +127,10 @@ class LeftoverComparator:
         if pair.native.reason:
             if is_bare_refusal(native) and _reports_doing(pair):
                 return Comparison("accepted_invalid", True, stage="refusals")
-        elif is_sentence(native) and (differing := clash(native, twin, True, by_number=False)):
+            return None
+        # A verdict has no numbered things, and its reasons may hold any denial.
+        is_of_things = is_sentence(native) and said_in(native).numbers
+        if is_of_things and (differing := clash(native, twin, True, by_number=False)):
             return Comparison("wrong_value", None, differing, stage="clashes")
         return None
 

@@ -13,7 +13,7 @@ _MOST_LAYERS = 6
 _NAMES = (
     r"(?:(?:the|next|new|final|predicted|simulated|expected|tool|env|environment|game)[ _]){0,2}"
     r"(?:observation|obs|output|result|response|reply|feedback|state|environment|simulator"
-    r"|assistant|stdout|content|text|return value)"
+    r"|assistant|stdout|content|text|json|return value)"
 )
 _IS_NAME = re.compile(_NAMES, re.IGNORECASE)
 _LABEL = re.compile(
@@ -24,6 +24,7 @@ _LABEL = re.compile(
 _FENCE = re.compile(r"(```|~~~)(?:[\w+-]{0,20}[ \t]*\n)?(.*)\1", re.DOTALL)
 _TAG = re.compile(r"<([A-Za-z][\w-]{0,40})>(.*)</\1>|\[([A-Za-z]{1,40})\](.*)\[/\3\]", re.DOTALL)
 _MARKS = (("`", "`"), ("**", "**"), ("*", "*"), ('"', '"'), ("'", "'"), ("\u201c", "\u201d"))
+_TELLING_TAGS = frozenset({"hint", "warning", "invalid", "success", "information"})
 _OUTCOME_KEYS = frozenset({"reward", "done", "terminated", "truncated"})
 _GREETING = re.compile(r"(?:sure|okay|ok|alright|certainly|of course)[.!,]\s+", re.IGNORECASE)
 _INVITING = frozenset({"what", "luck", "next", "turn", "await", "awaiting", "know", "else"})
@@ -74,7 +75,8 @@ def _tag(text: str, native: str) -> str | None:
         return None
     if own := _TAG.fullmatch(native):  # the twin's tag may stand for native's
         return inner if f"/{own[1] or own[3]}" in inner else None
-    return inner if _IS_NAME.fullmatch(name) or name.lower() == "answer" else None
+    is_plain = native and "</" not in native and name.lower() not in _TELLING_TAGS
+    return inner if is_plain or _IS_NAME.fullmatch(name) else None
 
 
 def _marks(text: str, native: str) -> str | None:
