@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import whole_number
+from ...core.errors import ModelFailure, whole_number
 from ...core.hashing import digest, stream
 from ...core.records import Start, Step
 from ...models.config import ModelConfig
@@ -31,7 +31,7 @@ from .files import read_data
 from .game import State
 from .people import SPLIT_SIZES, VERSION
 from .task import Solved, solve
-from .user import GREETING, GUIDELINES, ModelUser
+from .user import GREETING, GUIDELINES, SILENCE, ModelUser
 
 KEPT_TASKS = 1024
 
@@ -110,14 +110,20 @@ class Tau(BuiltIn):
         return Provenance(name, source, False, digest(self._data.hash, name, user))
 
     def start(self, task: str) -> Outcome:
-        own = self.solved(task).task
+        own = (self._data and self._data.tasks.get(task)) or self.solved(task).task
         state, opening = State(task, own.to_say), briefing.opening(own.scenario)
         if self._user:
-            opening = self._user(own.scenario, (GREETING,))
+            try:
+                opening = self._user(own.scenario, (GREETING,))
+            except ModelFailure as failure:
+                # Raised at the first step, it costs this episode. Here it would stop a whole run.
+                opening, state = SILENCE, state._replace(failure=(failure.kind, failure.detail))
             state = state._replace(dialogue=(GREETING, opening))
         return Outcome(state, opening, self._toolkit.templates)
 
     def step(self, state: State, action: str) -> Outcome:
+        if state.failure:
+            raise ModelFailure(*state.failure)
         return game.play(self._toolkit, self.solved(state.task), self._user, state, action)
 
     def database(self, state: State) -> Mapping[str, Any]:

@@ -30,6 +30,7 @@ class State(NamedTuple):
     errors: int = 0
     dialogue: tuple[str, ...] = ()  # only with a user model
     over: bool = False
+    failure: tuple[str, str] | None = None  # the kind and detail, if the user model never opened
 
 
 def call_key(call: Call | Exchange) -> str:

@@ -298,6 +298,8 @@ OF_FILES = {
     "SearchQA files": _files(samples.SEARCHQA, _playable("SearchQA")),
     "ToolMath files": _files(samples.TOOLMATH, _playable("ToolMath")),
     "ToolCall files": _files(samples.TOOLCALL, _playable("ToolCall")),
+    "TauRetail files": _files(samples.TAU_RETAIL, _playable("TauRetail")),
+    "TauAirline files": _files(samples.TAU_AIRLINE, _playable("TauAirline")),
     "word lists": _files(samples.WORDLE, _playable("Wordle", split="all")),
     "logs": _files(samples.LOGS, lambda root, path: check(log=path, out=root / "run")),
     "verdict logs": _files(samples.VERDICT_LOGS, lambda _, path: read_verdicts(path, {})),

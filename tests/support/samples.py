@@ -157,6 +157,68 @@ TOOLCALL = [
         ),
     }
 ]
+
+
+def _tau(database, name, arguments):
+    criteria = {"actions": [{"name": name, "arguments": arguments}], "communicate_info": ["12.5"]}
+    scenario = {"persona": None, "instructions": {"reason_for_call": "You are ann_lee_1. Cancel."}}
+    task = {"id": "7", "user_scenario": scenario, "evaluation_criteria": criteria}
+    return {
+        "db.json": json.dumps(database),
+        "tasks.json": json.dumps([task]),
+        "split_tasks.json": '{"test": ["7"]}',
+        "policy.md": "Be kind.\nBe brief.",
+    }
+
+
+_HOME = dict.fromkeys(["address1", "address2", "city", "state", "country", "zip"], "1")
+_ANN = {"first_name": "Ann", "last_name": "Lee"}
+_USER = {"user_id": "ann_lee_1", "name": _ANN, "address": _HOME, "email": "ann@example.com"}
+_MUG = {"item_id": "11", "options": {"color": "red"}, "price": 12.5}
+_PRODUCT = {"name": "Mug", "product_id": "1"}
+_GIFT = {"source": "gift_card", "id": "g1"}
+_ORDER = {
+    "order_id": "#W1",
+    "user_id": "ann_lee_1",
+    "address": _HOME,
+    "items": [_PRODUCT | _MUG],
+    "status": "pending",
+    "fulfillments": [],
+    "payment_history": [{"transaction_type": "payment", "amount": 12.5, "payment_method_id": "g1"}],
+}
+_SHOP = {
+    "products": {"1": _PRODUCT | {"variants": {"11": _MUG | {"available": True}}}},
+    "users": {
+        "ann_lee_1": _USER | {"payment_methods": {"g1": _GIFT | {"balance": 5}}, "orders": ["#W1"]}
+    },
+    "orders": {"#W1": _ORDER},
+}
+TAU_RETAIL = [
+    _tau(_SHOP, "cancel_pending_order", {"order_id": "#W1", "reason": "no longer needed"})
+]
+_ROUTE = {"origin": "BOS", "destination": "SEA"}
+_TIMES = {"scheduled_departure_time_est": "06:00:00", "scheduled_arrival_time_est": "09:00:00"}
+_ON_SALE = {"status": "available", "available_seats": {"economy": 2}, "prices": {"economy": 90}}
+_FLYER = {"dob": "1990-01-01", "saved_passengers": [], "membership": "gold", "reservations": ["R1"]}
+_TRIP = _ROUTE | {
+    "reservation_id": "R1",
+    "user_id": "ann_lee_1",
+    "flight_type": "one_way",
+    "cabin": "economy",
+    "flights": [_ROUTE | {"flight_number": "H1", "date": "2024-05-20", "price": 80}],
+    "passengers": [_ANN | {"dob": "1990-01-01"}],
+    "payment_history": [{"payment_id": "g1", "amount": 80}],
+    "created_at": "2024-05-01T10:00:00",
+    "total_baggages": 0,
+    "nonfree_baggages": 0,
+    "insurance": "no",
+}
+_AIRLINE = {
+    "flights": {"H1": _ROUTE | _TIMES | {"flight_number": "H1", "dates": {"2024-05-20": _ON_SALE}}},
+    "users": {"ann_lee_1": _USER | _FLYER | {"payment_methods": {"g1": _GIFT | {"amount": 500}}}},
+    "reservations": {"R1": _TRIP},
+}
+TAU_AIRLINE = [_tau(_AIRLINE, "cancel_reservation", {"reservation_id": "R1"})]
 WORDLE = [{"answers.txt": "crane\nhouse\nslate\nmouse\n"}]
 
 _STEP = {"task": "a", "step": 1, "action": "go", "native": '{"n": 1}', "twin": '{"n": 2}'}
