@@ -41,7 +41,8 @@ def as_reply(text: str, failed: bool = False) -> Reply:
     Many tools return their errors, as `Error: ...` or `{"error": ...}`, and raise nothing.
     """
     says_so = is_error_reply(text)
-    return Reply(f"Error: {text}" if failed and not says_so else text, failed or says_so)
+    is_marked = says_so and text[:5].lower() == "error"
+    return Reply(f"Error: {text}" if failed and not is_marked else text, failed or says_so)
 
 
 def write_action(name: str, arguments: Mapping[str, Any]) -> str:

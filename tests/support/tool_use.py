@@ -3,11 +3,13 @@
 import json
 import random
 import runpy
+from typing import Literal
 
 from support import ROOT
 from support.models import Scripted
 from twingym.core.replies.calls import write_call
 from twingym.envs.tools.calls import write_action
+from twingym.envs.tools.functions import call_function, functions_in
 
 Shop = runpy.run_path(str(ROOT / "examples" / "shop_tools.py"))["Shop"]
 
@@ -15,7 +17,7 @@ Shop = runpy.run_path(str(ROOT / "examples" / "shop_tools.py"))["Shop"]
 class ForgetfulShop(Shop):
     """Answers an update as if it had worked, and changes nothing."""
 
-    def update_order(self, order_id: str, status: str) -> dict:
+    def update_order(self, order_id: str, status: Literal["shipped", "cancelled"]) -> dict:
         before = json.dumps([self.stock, self.orders])
         reply = dict(super().update_order(order_id, status))
         self.stock, self.orders = json.loads(before)
@@ -56,13 +58,10 @@ def replaying(factory):
     """A function twin that makes the earlier calls again on fresh tools, and then this one."""
 
     def twin(name, arguments, history):
-        tools = factory()
+        tools = functions_in(factory())
         for each in history:
-            if not each["result"].startswith("Error"):
-                getattr(tools, each["name"])(**each["arguments"])
-        try:
-            return getattr(tools, name)(**arguments)
-        except (AttributeError, TypeError) as error:
-            raise ValueError(str(error)) from None
+            if each["name"] in tools:
+                call_function(tools[each["name"]], each["arguments"])
+        return call_function(tools[name], arguments).text
 
     return twin
