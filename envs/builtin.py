@@ -36,6 +36,11 @@ class BuiltIn(ABC):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._settings
 
+    @staticmethod
+    def is_ready() -> bool:
+        """Return whether the default tasks can be played, with no download still to be made."""
+        return True
+
     @functools.cached_property
     def parts(self) -> Parts:
         extra, own_wordings = self.extra_parts(), self.folder.glob("wordings.json")

@@ -12,6 +12,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 _BENCHMARKS = {
     "ALFWorld": "twingym.envs.alfworld.benchmark:ALFWorld",
     "BabyAI": "twingym.envs.babyai.benchmark:BabyAI",
+    "BFCLMultiTurn": "twingym.envs.bfcl.benchmark:BFCLMultiTurn",
     "IQA": "twingym.envs.iqa.benchmark:IQA",
     "Maze": "twingym.envs.maze.benchmark:Maze",
     "SearchQA": "twingym.envs.searchqa.benchmark:SearchQA",

@@ -29,8 +29,10 @@ from twingym.fidelity.comparators.labels import AGREEMENTS, FAULTS
 NAMES = sorted(spec.name for spec in gym.registry.values() if spec.namespace == "twingym")
 
 # Where a benchmark's own rules set it apart.
-HAS_A_USER = {"TauAirline", "TauRetail"}  # any text but a call is said to them, and never refused
-ENDS_ON_PLAIN_TEXT = {"ToolCall", "ToolMath", *HAS_A_USER}  # a reply without a call is the last
+HAS_A_USER = {"BFCLMultiTurn", "TauAirline", "TauRetail"}  # any text but a call is said to them
+ENDS_ON_PLAIN_TEXT = {"TauAirline", "TauRetail", "ToolCall", "ToolMath"}  # it is the last reply
+TAKES_PLAIN_TEXT = HAS_A_USER | ENDS_ON_PLAIN_TEXT
+NEEDS_A_DOWNLOAD = {"BFCLMultiTurn"}
 ONE_TURN = {"ToolCall"}
 TAKES_FIRST_COMMAND = {"SearchQA", "TextCraft"}
 READ_ALIKE = {"ALFWorld", "IQA"}  # going to, opening and examining one receptacle
@@ -72,7 +74,7 @@ def spread(tasks, count):
 
 def test_every_benchmark_is_registered():
     games = "ALFWorld IQA WebShop SearchQA TextCraft Wordle Maze BabyAI".split()
-    with_tools = "ToolMath ToolCall TauAirline TauRetail".split()
+    with_tools = "ToolMath ToolCall TauAirline TauRetail BFCLMultiTurn".split()
     assert sorted(games + with_tools) == NAMES
 
 
@@ -83,7 +85,8 @@ def test_a_benchmark_supplies_the_whole_contract(name):
     assert briefing.rules and briefing.hidden_state and briefing.task_type
     assert actions.expert_action and actions.probes and reader.facts and reader.constraints
     assert teaching.signature and teaching.skills and faults.injector and faults.wordings
-    assert benchmark.provenance(None).embedded and 0 < len(benchmark.summary) <= 70
+    assert benchmark.provenance(None).embedded == (benchmark.name not in NEEDS_A_DOWNLOAD)
+    assert 0 < len(benchmark.summary) <= 70
     for task in spread(env.tasks, 10):
         env.reset(options={"task": task})
         start = env.describe_start(True)
@@ -100,7 +103,7 @@ def test_a_signature_supports_itself_and_ignores_a_refused_action(name, bare):
         signatures = [signature(start, steps[:end]) for end in range(len(steps))]
         assert all(each.supports(pickle.loads(pickle.dumps(each))) for each in signatures)
         moved += not signatures[-1].supports(signatures[0])
-        if bare not in ENDS_ON_PLAIN_TEXT | {"Wordle"}:  # where even that spends a guess
+        if bare not in TAKES_PLAIN_TEXT | {"Wordle"}:  # where even that spends a guess
             refused = rollout(env, following(["x"]), start.task).steps
             assert signature(start, [refused[0].as_shown()]) == signatures[0]
     assert moved or bare in ONE_TURN
@@ -187,7 +190,7 @@ def test_any_string_is_an_action_and_nonsense_never_wins(name, bare, settings, c
         observation, reward, _, truncated, info = env.step(action)
         assert isinstance(observation, str)
         assert (reward, truncated, info["success"]) == (0, False, False)
-        assert bool(info["reason"]) == (not settings) or bare in ENDS_ON_PLAIN_TEXT
+        assert bool(info["reason"]) == (not settings) or bare in TAKES_PLAIN_TEXT
     assert capfd.readouterr().out == ""
 
 

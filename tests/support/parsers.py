@@ -52,7 +52,7 @@ from twingym.simulators.judges.reading import read_scores
 from twingym.simulators.reference import ReferenceTwin
 from twingym.train.teachers import skills
 
-from . import samples, syntaxes
+from . import bfcl, samples, syntaxes
 
 LABELS = {*FAULTS, *AGREEMENTS, "unparsed"}
 
@@ -124,6 +124,9 @@ def _completion(text, _):
         assert isinstance(error, Retry | InputError | ModelFailure) or "credit" in str(error)
 
 
+_PLAYABLE = [name for name in benchmark_names() if name != "BFCLMultiTurn" or bfcl.fetched()]
+
+
 class _Moment(NamedTuple):
     start: object
     history: tuple
@@ -134,7 +137,8 @@ class _Moment(NamedTuple):
 @functools.cache
 def _moments(name):
     """Steps of real episodes with what came before them: as native gave them, and reworded."""
-    env, rng, moments = gym.make(f"twingym/{name}-v0").unwrapped, random.Random(0), []
+    settings = {"data": bfcl.fetched()} if name == "BFCLMultiTurn" else {}
+    env, rng, moments = gym.make(f"twingym/{name}-v0", **settings).unwrapped, random.Random(0), []
     twin = ReferenceTwin("", env.benchmark, "paraphrase", 0)
     for task in rng.sample(env.tasks, 8):
         steps = rollout(env, ScriptedPolicy("noisy", env, rng), task).steps[:10]
@@ -224,8 +228,8 @@ OF_MODEL_OUTPUT = {
         _reasoning,
     ),
     "completions": _of(samples.COMPLETIONS, _completion),
-    **{f"{n} observations": functools.partial(_observations, n) for n in benchmark_names()},
-    **{f"{n} actions": functools.partial(_actions, n) for n in benchmark_names()},
+    **{f"{n} observations": functools.partial(_observations, n) for n in _PLAYABLE},
+    **{f"{n} actions": functools.partial(_actions, n) for n in _PLAYABLE},
 }
 
 
