@@ -60,7 +60,10 @@ def faulty(step: Step, planted: dict[str, str], words: Any, rng: random.Random) 
         if re.search(pattern, text):
             planted["wrong event or state"] = re.sub(pattern, other, text)
     for kind, wrong in planted.items():
-        yield kind, step, reword_reply(wrong, words, rng)
+        seed = rng.random()
+        true, said = (reword_reply(each, words, random.Random(seed)) for each in (text, wrong))
+        if said != true:  # a wording may leave out the very thing that was changed
+            yield kind, step, said
     for event, pattern in EVENTS.items():
         if match := re.match(pattern, text):
             denial = rng.choice(words["denied"][event]).format(**match.groupdict())

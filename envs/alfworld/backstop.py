@@ -1,8 +1,9 @@
 """Reads what a sentence says even among unknown words: the things it names, and its denials."""
 
 import itertools
+import re
 
-from ..wording import FAILURES, word_set
+from ..wording import FAILURES, NEGATIONS, word_set
 from . import lexicon as lex
 from .catalogue import OBJECT_NAMES, RECEPTACLE_NAMES
 from .game import kind_of
@@ -12,7 +13,10 @@ _ARTICLES = frozenset({"a", "an", "the"})
 _BETWEEN = word_set("be been able manage managed to quite even actually really get seem yet")
 _OF_PRESENCE = lex.SEEING | lex.CARRYING | word_set("facing face have at")
 _RESISTING = word_set("refuses refuse resists resist stuck jammed broken slips")
-_BARRING = word_set("bars barred blocks blocked prevents prevented")
+_BARRING = word_set("bars barred blocks blocked prevents prevented obstructed instead")
+_NEGATING = FAILURES | {"not", "never", "against"}
+_AUXILIARIES = [[word] for word in "do does did can could will would".split()]
+_STATIVE = lex.CARRYING | word_set("have has need know take look appear seem tell make house offer")
 _TRYING = word_set("try tries tried attempt attempts attempted")
 _STAYING = word_set("stays stay remains remain untouched unmoved")
 _PROCESSES = frozenset({"heat", "cool", "clean", "slice"})
@@ -21,13 +25,18 @@ _HANDLING = {
     "take": word_set("pick picked grab grabbed snatch snatched pluck plucked seize seized"),
     "place": word_set("put place placed deposit deposited drop dropped stow stowed"),
 }
-_DIRECTIONS = {"take": {"from", "off"}, "place": {"onto", "into"}}
+_DIRECTIONS = {"take": {"from", "off", "of"}, "place": {"onto", "into"}}
+_HANDS = re.compile(
+    r"(?P<take>\b(?:now in|into|to) your (?:hand|inventory|possession))"
+    r"|(?P<place>\b(?:leaves|left|from|out of) your (?:hand|inventory)|no longer hold|let go)"
+)
 
 
 def mentions(sentence: list[Token], intent: lex.Intent) -> set[str]:
     """Return the numbered things that the action does not name. A denied one begins with "no"."""
     found, texts = set(), [token.text for token in sentence]
-    carries = intent.verb != "inventory" and words_in(sentence) & lex.CARRYING
+    # Whatever else it does, the agent may be said to hold what it took earlier.
+    carries = intent.verb != "inventory" and not intent.item and words_in(sentence) & lex.CARRYING
     for at, token in enumerate(sentence):
         if token.kind not in ("object", "receptacle") or " " not in token.text:
             continue
@@ -53,14 +62,21 @@ def denies_event(sentence: list[Token], intent: lex.Intent) -> bool:
         return False
     texts, words = [token.text for token in sentence], words_in(sentence)
     for at, word in enumerate(texts):
-        if word in ("not", "never") or word in FAILURES:
+        if word in _NEGATING:
             verb = next((each for each in texts[at + 1 : at + 6] if each not in _BETWEEN), "")
+            is_own = lex.EVENTS.get(verb) == intent.verb or verb in lex.LIGHT_VERBS
             # After a walk, "is not closed" and "does not hold" describe the place.
-            if lex.EVENTS.get(verb) == intent.verb and verb not in lex.SEEING:
+            is_deed = texts[at - 1 : at] in _AUXILIARIES and verb.isalpha() and verb not in _STATIVE
+            if verb not in lex.SEEING and (is_own or (is_deed and not words & lex.EMPTINESS)):
                 return True
     if (words & _TRYING and words & {"but", "yet", "only"}) or words & _BARRING:
         return True
+    if "too" in words and "to" in texts[texts.index("too") :]:
+        return True
     is_named = intent.item in texts or (intent.item is None and intent.target in texts)
+    is_undone = intent.verb in ("close", "use", "take") or words & {"closed", "shut"}
+    if is_named and {"you", "but"} <= words and is_undone and intent.verb != "go":
+        return True
     if intent.verb == "go" or not is_named or intent.verb in map(lex.EVENTS.get, words - {"open"}):
         return False
     if intent.verb == "place":
@@ -79,10 +95,16 @@ def deed(sentence: list[Token], intent: lex.Intent) -> str | None:
         outcomes = {lex.CONDITIONS.get(word) for word in words}
         done = (events & _PROCESSES) | {v for v, end in lex.OUTCOME_OF.items() if end in outcomes}
         return done.pop() if len(done) == 1 else None
-    if intent.verb not in _HANDLING or intent.verb in events:
+    if intent.verb not in _HANDLING:
         return None
     texts = [token.text for token in sentence if token.text not in _ARTICLES]
+    if hands := _HANDS.search(" ".join(texts)):
+        return hands.lastgroup
+    if intent.verb in events:
+        return None
     before = {last for last, text in itertools.pairwise(texts) if text == intent.target}
     done = {event for event, verbs in _HANDLING.items() if words & verbs}
     done |= {event for event, words in _DIRECTIONS.items() if before & words}
+    if not done and before & {"on", "in"} and not words & (lex.CARRYING | NEGATIONS):
+        return "place"
     return done.pop() if len(done) == 1 else None

@@ -86,7 +86,7 @@ class _Reading:
         cannot = {"can", "not"} <= words and not words & {*lex.SEEING, *lex.PLAIN, "i"}
         is_denial = "i" not in words and denies_event(sentence, self.intent)
         self.denied |= is_denial
-        is_still = not named and words & SAMENESS and words & {"all", "everything"}
+        is_still = not named and words & SAMENESS and words & {"all", "everything", "things"}
         if is_denial or cannot or is_still or is_plain_refusal(words, _BESIDE_A_REFUSAL):
             self.refused = True
             explains = words & (lex.EXPLAINING | lex.CARRYING | lex.SEEING | _SHUT)
@@ -229,7 +229,7 @@ class _Reading:
             whole = self.understood and not slots and not self.events
             return Facts(False, {}, {"mentions": self.implied["mentions"]}, whole)
         if len(self.deeds) == 1 and not self.events:
-            self.implied["event"] = self.deeds.pop()
+            self.implied["event"] = next(iter(self.deeds))
         if self.refused or not (self.events or slots):
             if not (self.on_topic or self.refused):
                 return Facts(understood=False)
@@ -242,6 +242,8 @@ class _Reading:
             self.events[verb] = []
         if self.events:
             self._read_event()
+            if verb in ("take", "place") and len(self.deeds) == 1:
+                slots["event"] = next(iter(self.deeds))  # where the object ends up settles it
         if "contents" in slots or "closed" in slots:
             slots["view"] = _complete(slots.get("view"), target)
             if slots.setdefault("closed", False) and "contents" not in slots:

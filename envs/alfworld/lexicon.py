@@ -114,6 +114,7 @@ _REWRITES = {
     "draw the warmth out of": "cool",
     "after you": ", you",
     "not open": "closed",
+    "has not been opened": "is closed",
     "the agent is": "you are",
     "the agent": "you",
     "can see": "see",

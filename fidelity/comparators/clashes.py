@@ -43,7 +43,7 @@ _DENIES = (FAILURES - {"unknown", "ignored"}) | word_set("not no never cannot t 
 _MAY_DENY = _DENIES | word_set(
     "nothing none neither nor nobody without empty bare lack lacks lacking missing absent sorry "
     "apologies apologize apologise regret afraid error wrong incorrect unknown ignored zero 0 "
-    "nope cant dont doesnt didnt wont isnt couldnt wasnt denied declined blocked blocks out "
+    "nope cant dont doesnt didnt wont isnt couldnt wasnt denied declined blocked blocks "
     "unchanged same stuck false problem trouble short few insufficient already vain refuses free"
 )
 _NO_DENIAL = re.compile(
@@ -51,6 +51,7 @@ _NO_DENIAL = re.compile(
     r"|not (?:only|long)|(?:why|or|if) not|(?:do not|don't) (?:worry|forget|hesitate)"
     r"|(?:not|can.t|cannot) see in(?:to|side))"
 )
+_NEGATIVE = re.compile(r"(?:un(?!der|i)|non)\w+(?:ed|en|ble|ful|ive|ent|y)")
 _SWITCH = re.compile(r"(?i)\b(?:is|are|now|turn\w*|switch\w*) (on|off)(?=[.,;!]|\Z)")
 _NUMBER = re.compile(
     r"(?:(?<![\w.)-])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,40})(?:\.\d{1,40}|:[0-5]\d\b)?"
@@ -93,7 +94,7 @@ def _claims(text: str) -> _Claims:
         frozenset(code.casefold() for code in _CODE.findall(text)),
         frozenset(names),
         bool(stated & _DENIES),
-        bool(words & _MAY_DENY) or any(re.match("(?:un|non)(?!der|til|i)...", w) for w in words),
+        bool(words & _MAY_DENY) or any(_NEGATIVE.fullmatch(w) for w in words),
     )
 
 
@@ -197,6 +198,10 @@ class ClashComparator:
         is_prose = is_sentence(native) or (self.is_prose and "\n" not in native)
         if "\n" in native and not is_prose:
             return self._compare_lines(native, twin)
+        if not is_prose and is_sentence(twin):
+            # Around a short answer, a sentence may repeat the numbers in the question.
+            asked = said_in(pair.native.action).numbers - said_in(native).numbers
+            twin = re.sub(r"\b\d+\b(?![.,:]\d)", lambda n: "" if n[0] in asked else n[0], twin)
         differing = clash(native, twin, is_prose) or _moved_numbers(native, twin)
         if not differing and self.is_values and _is_another_value(native, twin):
             differing = native[:80], twin[:80]

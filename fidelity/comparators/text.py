@@ -13,7 +13,7 @@ from .words import is_sentence, said_in, words_of
 
 _HESITANT = word_set(
     "try tries tried attempt attempts but yet however must need needs first should would could can "
-    "if already far away beyond stays remains stay remain still requires only"
+    "if already far away beyond reach stays remains stay remain still requires only"
 )
 
 
