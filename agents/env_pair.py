@@ -13,9 +13,12 @@ from ..envs.native import NativeEnv
 from ..envs.rollout import following, rollout
 from ..models.caller import Caller
 from ..simulators.factory import build_twin, open_native
+from ..simulators.gym_twin import GymSimulator
 from ..simulators.judges import cases
 from ..simulators.judges.factory import AnyJudge, open_judge
+from ..simulators.options import CodeTwin, TrainingOptions
 from ..simulators.recorded import Recorder
+from ..simulators.safeguards import safeguarded
 from ..simulators.twin_env import TwinEnv
 from .factory import Player
 from .playing import Played, play_with
@@ -169,7 +172,12 @@ def open_env_pair(settings: CommandConfig, resources: contextlib.ExitStack) -> E
     resources.callback(native.close)
     if settings.simulator is None:
         return EnvPair(native, None, settings)
-    return EnvPair(native, build_twin(native, settings.simulator, settings.twin_settings), settings)
+    simulator = settings.simulator
+    if isinstance(simulator, CodeTwin):
+        simulator = GymSimulator(simulator.env, settings.native_settings, simulator.options)
+        resources.callback(simulator.close)
+    twin = build_twin(native, simulator, settings.twin_settings)
+    return EnvPair(native, safeguarded(twin, TrainingOptions())[0], settings)
 
 
 def cases_in(kind: str, case: cases.Case, played: Played) -> list[tuple[int | None, cases.Case]]:

@@ -13,7 +13,7 @@ from ..envs.native import NativeEnv
 from ..envs.rollout import rollout
 from ..simulators.contract import Prediction
 from ..simulators.judges.cases import Case, Exchange, exchanges
-from ..simulators.twin_env import TwinEnv
+from ..simulators.twin import Twin
 from .factory import Player
 from .options import AgentConfig, AgentKeywords
 from .turns import Turn
@@ -112,11 +112,13 @@ def run_episode(
         True
     """
     inner = env.unwrapped
-    if not isinstance(inner, NativeEnv | TwinEnv):
+    if not isinstance(inner, NativeEnv | Twin):
         raise InputError("run_episode takes an environment that twingym made.")
     agents = validated(AgentConfig, {**settings, "agent": agent}).each_agent()
     if len(agents) != 1:
         raise InputError("run_episode takes one agent, such as agent='react', model='openai/NAME'.")
+    if isinstance(inner, Twin) and not (inner.raises and inner.is_text):
+        env = inner.text  # agents play in text, and a failure is recorded as one
     player, native = Player(agents[0]), inner.native
     task = task or str(native.fresh().reset(seed=seed)[1]["task"])
     player.require_fit(native, [task])

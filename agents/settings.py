@@ -15,6 +15,7 @@ from ..envs.adapters.gym import FRESH
 from ..envs.registry import registered_id
 from ..simulators.config import AnySimulator, JudgeConfig, SimulationKeywords, TwinConfig
 from ..simulators.factory import JUDGE_SETTINGS, OURS_ONLY, TWIN_SETTINGS, TwinOptions
+from ..simulators.options import CodeTwin
 from .options import AgentConfig, AgentKeywords, AnyAgent
 
 # A run's cache also serves its agent and its judge.
@@ -132,6 +133,42 @@ class CommandConfig(RunConfig, JudgeConfig, TwinConfig, ReplayedEnvConfig, Agent
 
     def refuse_conflicts(self) -> None:
         """Raise if settings that are each valid do not go together in this command."""
+
+
+class CodeTwinConfig(CommandConfig):
+    """The settings of a command in which a second Gymnasium environment may be the simulator."""
+
+    heading = TwinConfig.heading
+
+    twin: Annotated[Any, Flag("ENV_ID")] = None
+    """Use a second Gymnasium environment as the twin, in place of --simulator."""
+    twin_options: Annotated[
+        dict[str, Any], Flag("KEY=VALUE", "pairs", repeats=True, name="twin_set")
+    ] = Field(default_factory=dict)
+    """Pass a setting to gym.make for --twin. Repeat it for several."""
+
+    @classmethod
+    def read(cls, given: dict[str, Any]) -> Self:
+        given = twin_as_simulator(given)
+        if isinstance(twin := given.get("simulator"), CodeTwin):
+            # An engine lists its own actions.
+            given |= {"twin": twin.env, "twin_options": twin.options, "simulate_admissible": True}
+        return super().read(given)
+
+
+def twin_as_simulator(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return keywords with `twin` and `twin_options` as the `simulator`, which is all they are."""
+    rest = dict(given)
+    twin, options = rest.pop("twin", None), rest.pop("twin_options", None) or {}
+    if not isinstance(options, Mapping):
+        raise InputError(f"twin_options must be a dictionary, not {options!r:.60}.")
+    if twin is None:
+        if options:
+            raise InputError("--twin-set needs --twin.")
+        return rest
+    if rest.get("simulator") is not None:
+        raise InputError("Give one of --simulator and --twin, not both.")
+    return rest | {"simulator": CodeTwin(twin, dict(options))}
 
 
 class SpreadConfig(CommandConfig):

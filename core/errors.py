@@ -76,7 +76,9 @@ class ModelFailure(TwingymError):
         ```
     """
 
-    def __init__(self, kind: str, detail: str) -> None:
+    def __init__(self, kind: "str | ModelFailure", detail: str = "") -> None:
+        if isinstance(kind, ModelFailure):  # as AsyncVectorEnv raises a worker's error again
+            kind, detail = kind.kind, kind.detail
         super().__init__(kind, detail)
         self.kind = kind
         self.detail = detail

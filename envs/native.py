@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError, unknown, whole_number
 from ..core.records import Start
+from .adapters.live import HELD_OUT_SEEDS, SEED
 from .contract import Outcome
 from .parts import Benchmark
 from .text_env import TextEnv, make_info, not_started, not_text
@@ -71,7 +72,7 @@ class NativeEnv(TextEnv):
             ```
         """
         super().reset(seed=seed)
-        task = self._choose_task(options or {})
+        task = self._choose_task(options or {}, seed)
         self._opening = opening = self.benchmark.start(task)
         self._now = NativeSnapshot(task, opening.state, 0)
         return opening.observation, make_info(task, opening.admissible, False, "", False)
@@ -185,11 +186,17 @@ class NativeEnv(TextEnv):
         if close := self.benchmark.parts.engine.close:
             close()
 
-    def _choose_task(self, options: dict[str, Any]) -> str:
+    def _choose_task(self, options: dict[str, Any], seed: int | None) -> str:
         if others := sorted(options.keys() - {"task"}):
             if task_for := self.benchmark.parts.briefing.task_for:
                 return task_for(options)
             raise unknown("reset option", others[0], ["task"])
-        if options.get("task") is None:
-            return self.tasks[self.np_random.integers(len(self.tasks))]
-        return str(options["task"])
+        if options.get("task") is not None:
+            return str(options["task"])
+        briefing, engine = self.benchmark.parts.briefing, self.benchmark.parts.engine
+        if engine.translation and briefing.task_for:  # a seed means what it means to that engine
+            if seed is None and not engine.is_vetted and engine.has_splits:
+                seed = int(self.np_random.integers(HELD_OUT_SEEDS, 2**31))
+            if task := briefing.task_for({SEED: seed}):
+                return task
+        return self.tasks[self.np_random.integers(len(self.tasks))]

@@ -1,7 +1,8 @@
 """Twins: environments that a simulator plays."""
 
 from .contract import Prediction, Predictor
-from .factory import make_twin
+from .factory import make_twin, make_twin_vec
+from .twin import Twin
 from .zerosearch import noise_at
 
-__all__ = ["Prediction", "Predictor", "make_twin", "noise_at"]
+__all__ = ["Prediction", "Predictor", "Twin", "make_twin", "make_twin_vec", "noise_at"]

@@ -21,9 +21,13 @@ from .zerosearch import open_zerosearch
 
 
 def open_llm(
-    native: NativeEnv, simulator: Any, options: TwinOptions, informed: bool
+    native: NativeEnv,
+    simulator: Any,
+    options: TwinOptions,
+    informed: bool,
+    examples: tuple[Episode, ...] = (),
 ) -> tuple[LLMSimulator, bool]:
-    """Return the simulator, and whether it is informed after all."""
+    """Return the simulator, and whether it is informed after all. A saved twin has `examples`."""
     benchmark, config = native.benchmark, as_config(simulator)
     own, located = locate(config, benchmark)
     if own and options.prompt is not None:
@@ -34,6 +38,8 @@ def open_llm(
     prompter, informed = open_prompter(native, options, informed)
     if fitted:
         prompter = replace(prompter, view=fitted.view, bank=fitted.bank())
+    if examples:
+        prompter = replace(prompter, examples=examples)
     opened = LLMSimulator(
         Caller(config, "simulator", options.open_cache(), located),
         prompter,

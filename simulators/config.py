@@ -85,3 +85,9 @@ class SimulationKeywords(TypedDict, total=False):
 
 class TwinKeywords(SimulationKeywords, total=False, extra_items=Any):
     """The keywords of `make_twin`. Any other goes to the environment."""
+
+    call_budget: int | None
+    token_budget: int | None
+    reward_range: Sequence[float] | None
+    on_malformed: Literal["penalty", "retry", "truncate"] | float
+    on_failure: Literal["raise", "truncate"]

@@ -11,6 +11,7 @@ from ..models.protocol import Message
 
 if TYPE_CHECKING:
     from ..models.caller import Caller
+    from .prompter import Prompter
 
 State = TypeVar("State")
 
@@ -25,6 +26,7 @@ class Prediction:
         reply: The simulator's own text, where there is one.
         prompt: The id of its prompt in the run's prompts.jsonl. twingym sets this.
         truncated: Whether a step limit of the twin's own cut the episode off here.
+        clipped: Whether its reward was brought into native's range. twingym sets this.
 
     Example:
         >>> Prediction(Step("open door", "The door is locked.")).step.reward
@@ -36,6 +38,7 @@ class Prediction:
     reply: str | None = None
     prompt: str | None = None
     truncated: bool = False
+    clipped: bool = False
 
 
 def as_step(action: str, outcome: Outcome) -> Step:
@@ -89,6 +92,7 @@ class Traits:
     costs_calls: bool = False
     is_blind: bool = False  # it never uses the hidden state, even if it is told
     lists_actions: bool = False  # its steps have admissible lists of their own
+    stands_alone: bool = False  # it needs no engine once it has been told the start
 
 
 class Simulator(Generic[State]):
@@ -108,6 +112,11 @@ class Simulator(Generic[State]):
     def callers(self) -> Sequence["Caller"]:
         """The models that it calls, for a run to log and to budget."""
         return ()
+
+    @property
+    def prompts(self) -> "Prompter | None":
+        """What writes its prompts, if it is a language model."""
+        return None
 
     def begin(self, start: Start) -> State:
         """Return the state in which an episode opens."""
@@ -177,6 +186,10 @@ class Layer(Simulator[tuple[Any, Any]]):
     def callers(self) -> Sequence["Caller"]:
         return self.inner.callers
 
+    @property
+    def prompts(self) -> "Prompter | None":
+        return self.inner.prompts
+
     def begin(self, start: Start) -> tuple[Any, Any]:
         return self.inner.begin(start), self.own_begin(start)
 
@@ -245,6 +258,10 @@ class PredictorSimulator(HistorySimulator):
     def __init__(self, predictor: Predictor) -> None:
         self.name = predictor.name
         self._predictor = predictor
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(stands_alone=True)
 
     def predict(
         self, start: Start, history: Sequence[Step], action: str, seed: int = 0

@@ -3,23 +3,27 @@
 import dataclasses
 import inspect
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from ..core.errors import InputError, unknown, whole_number
+from ..core.errors import InputError, refuse_unknown, unknown, whole_number
 from ..core.files import read_text
+from ..core.records import Episode
 from ..envs.adapters.gym import FRESH, NOTHING, GymAdapter
 from ..envs.native import NativeEnv
-from ..envs.registry import benchmark_name, registered_id
+from ..envs.registry import benchmark_name, is_benchmark, registered_id
 from .code import CodeSimulator
 from .contract import Predictor, PredictorSimulator, Simulator
 from .fresh_ids import WithStandIns
 from .gym_twin import GymSimulator
 from .in_space import InSpace
-from .options import TwinOptions
+from .options import TrainingOptions, TwinOptions
 from .reference import PREFIX, open_reference
+from .safeguards import safeguarded
+from .twin import Twin
 from .twin_env import TwinEnv
 from .zerosearch import MODE
 
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
     from .config import TwinKeywords
 
 TWIN_SETTINGS = tuple(field.name for field in dataclasses.fields(TwinOptions))
+TRAINING_SETTINGS = tuple(field.name for field in dataclasses.fields(TrainingOptions))
 OURS_ONLY = ("mode", "noise")  # in somebody else's environment, these names are its own
 JUDGE_SETTINGS = ("judge", "judge_kind", "judge_prompt", "judge_reference")
 
@@ -38,38 +43,43 @@ def make_registered(
     max_steps: int | None = None,
     render_mode: None = None,
     **settings: Any,
-) -> NativeEnv | TwinEnv:
+) -> NativeEnv | Twin:
     """Make one of twingym's environments. `benchmark` is the entry point of its class."""
     twin_settings = _pop_twin_settings(settings)
     create: Any = load_env_creator(benchmark)
     own = list(inspect.signature(create).parameters)
     if unknown_names := sorted(settings.keys() - set(own)):
         known = ["split", "max_steps", *own, "simulator", *TWIN_SETTINGS, *JUDGE_SETTINGS]
+        known += TRAINING_SETTINGS
         raise unknown("setting", unknown_names[0], known)
     if render_mode is not None:
         raise InputError("twingym's environments are text already, and have no render mode.")
     if simulator is None and twin_settings:
         raise InputError(f"{next(iter(twin_settings))}= sets up a twin, so it needs simulator=.")
     native = NativeEnv(create(**settings), split, max_steps)
-    return native if simulator is None else _build_judged(native, simulator, twin_settings)
+    return native if simulator is None else _for_training(native, simulator, twin_settings)
 
 
 def _pop_twin_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    names = (*TWIN_SETTINGS, *JUDGE_SETTINGS)
+    names = (*TWIN_SETTINGS, *JUDGE_SETTINGS, *TRAINING_SETTINGS)
     return {name: settings.pop(name) for name in names if name in settings}
 
 
-def _build_judged(native: NativeEnv, simulator: Any, settings: dict[str, Any]) -> TwinEnv:
+def _for_training(
+    native: NativeEnv, simulator: Any, settings: dict[str, Any], examples: tuple[Episode, ...] = ()
+) -> Twin:
     judging = {name: settings.pop(name, None) for name in JUDGE_SETTINGS}
+    given = {name: settings.pop(name, None) for name in TRAINING_SETTINGS}
+    training = TrainingOptions(**{k: value for k, value in given.items() if value is not None})
     options = TwinOptions(**settings)
-    twin = build_twin(native, simulator, options)
-    if judging["judge"] is None:
-        if given := [name for name in JUDGE_SETTINGS if judging[name]]:
-            raise InputError(f"{given[0]}= sets up a judge, so it needs judge=.")
-        return twin
-    from .judged_twin import JudgedTwinEnv
+    if judging["judge"] is None and (unused := [name for name in JUDGE_SETTINGS if judging[name]]):
+        raise InputError(f"{unused[0]}= sets up a judge, so it needs judge=.")
+    twin, guard = safeguarded(build_twin(native, simulator, options, examples), training)
+    if judging["judge"] is not None:
+        from .judged_twin import JudgedTwinEnv
 
-    return JudgedTwinEnv(native, twin, cache=options.open_cache(), **judging)
+        twin = JudgedTwinEnv(native, twin, cache=options.open_cache(), **judging)
+    return Twin(twin, guard, training)
 
 
 def make_twin(
@@ -79,28 +89,99 @@ def make_twin(
     rules: str | os.PathLike[str] | None = None,
     max_steps: int | None = None,
     **settings: Unpack["TwinKeywords"],
-) -> TwinEnv:
-    """Make the twin of any Gymnasium environment whose observations and actions are strings.
+) -> Twin:
+    """Make the twin of any Gymnasium environment, or load the one that a check measured.
 
     Args:
-        env: A Gymnasium id, a function that makes the environment, or an instance.
+        env: A Gymnasium id, a function that makes the environment, or an instance. The run folder
+            of a check gives that check's twin, which needs no native environment.
         simulator: What plays the twin: a model's name, a `Model` or a `Predictor`.
         rules: A text file of the environment's rules, if it has no `rules` attribute.
         max_steps: The step limit. By default it is the environment's own.
-        **settings: A twin's and a judge's settings. Any others go to the environment.
+        **settings: A twin's and a judge's settings, and those for training, such as `call_budget`.
+            Any others go to the environment.
 
     Returns:
-        A Gymnasium environment with the same tasks, whose steps the simulator answers.
+        A Gymnasium environment with native's spaces and tasks, whose steps the simulator answers.
 
     Example:
         >>> twin = make_twin("Maze", "reference/paraphrase")
         >>> observation, info = twin.reset(seed=0)
     """
     given: dict[str, Any] = dict(settings)
+    if _is_run_folder(env):
+        if rules:
+            raise InputError("rules is set by the check. To change it, check the twin again.")
+        return _load(Path(env).expanduser(), simulator, max_steps, given)
     own = {n: given.pop(n) for n in OURS_ONLY if n in given and not registered_id(env)}
     twin_settings = _pop_twin_settings(given)
     native = open_native(env, given | own | {"max_steps": max_steps}, rules)
-    return _build_judged(native, simulator, twin_settings)
+    try:
+        return _for_training(native, simulator, twin_settings)
+    except BaseException:
+        native.close()
+        raise
+
+
+def make_twin_vec(
+    env: Any,
+    simulator: Any,
+    num_envs: int,
+    *,
+    autoreset_mode: str | gymnasium.vector.AutoresetMode = "NextStep",
+    **settings: Unpack["TwinKeywords"],
+) -> gymnasium.vector.VectorEnv[Any, Any, Any]:
+    """Make a vector of twins that step on threads, in about the time of one model call.
+
+    They share one client, one cache and one budget. A call that keeps failing truncates its own
+    episode and sets `info["failed"]`, unless `on_failure` is `raise`.
+
+    Args:
+        env: As for `make_twin`.
+        simulator: As for `make_twin`.
+        num_envs: How many twins there are.
+        autoreset_mode: When an episode that has ended starts again, as in Gymnasium.
+        **settings: Those of `make_twin`.
+
+    Returns:
+        A Gymnasium vector environment.
+
+    Example:
+        >>> twins = make_twin_vec("Taxi", "native", 4)
+        >>> observations, infos = twins.reset(seed=0)
+        >>> twins.step([0, 1, 2, 3])[1]
+        array([-1., -1., -1., -1.])
+    """
+    from .vector import ThreadedTwins
+
+    modes = gymnasium.vector.AutoresetMode
+    if autoreset_mode not in (*modes, *(mode.value for mode in modes)):
+        raise unknown("autoreset_mode", autoreset_mode, [mode.value for mode in modes])
+    count = whole_number("num_envs", num_envs, 1)
+    given: dict[str, Any] = {"on_failure": "truncate", **settings}
+    return ThreadedTwins(make_twin(env, simulator, **given), count, autoreset_mode)
+
+
+def _is_run_folder(env: Any) -> bool:
+    """Return whether `env` is a path. A folder that is named like an environment is not."""
+    if not isinstance(env, str):
+        return isinstance(env, os.PathLike)
+    folder = os.path.expanduser(env)
+    has_run = os.path.isfile(os.path.join(folder, "run.json"))
+    is_name = is_benchmark(env) or env in gymnasium.registry
+    return not is_name and (has_run or (os.sep in env and os.path.isdir(folder)))
+
+
+def _load(folder: Path, simulator: Any, max_steps: int | None, given: dict[str, Any]) -> Twin:
+    from .saved import as_checked, load_twin
+    from .saved_openings import SavedOpenings
+
+    saved, settings = load_twin(folder), _pop_twin_settings(given)
+    split = given.pop("split", None)
+    refuse_unknown("setting", given, ("split", "cache", *TRAINING_SETTINGS, *JUDGE_SETTINGS))
+    limit = saved.max_steps if max_steps is None else whole_number("max_steps", max_steps, 1)
+    native = NativeEnv(SavedOpenings(saved, folder, split, limit), split)
+    return _for_training(native, *as_checked(saved, simulator, settings), saved.examples)
 
 
 def open_native(
@@ -125,7 +206,9 @@ def open_native(
     )
 
 
-def build_twin(native: NativeEnv, simulator: Any, options: TwinOptions) -> TwinEnv:
+def build_twin(
+    native: NativeEnv, simulator: Any, options: TwinOptions, examples: tuple[Episode, ...] = ()
+) -> TwinEnv:
     """Make a twin of `native` from whatever a user may give as `simulator`."""
     makes_own_ids = not isinstance(simulator, GymSimulator)  # whose engines rename their own
     if isinstance(simulator, str) and simulator.lower() == "native":
@@ -141,7 +224,7 @@ def build_twin(native: NativeEnv, simulator: Any, options: TwinOptions) -> TwinE
     if not isinstance(simulator, Simulator):
         from .build import open_llm  # here, so that a native environment does not load Jinja
 
-        simulator, informed = open_llm(native, simulator, options, informed)
+        simulator, informed = open_llm(native, simulator, options, informed, examples)
     elif options.mode:
         raise InputError(f"mode={MODE} needs a language model, not {simulator.name}.")
     informed = informed and not simulator.traits.is_blind

@@ -6,6 +6,7 @@ from ..core.errors import InputError, ModelFailure, flag
 from ..core.hashing import derive_seed
 from ..envs.native import NativeEnv
 from ..models.cache import ResponseCache
+from ..models.caller import Caller
 from .judges import cases
 from .judges.factory import open_judge
 from .twin_env import TwinEnv
@@ -37,6 +38,10 @@ class JudgedTwinEnv(TwinEnv):
         self._judge = open_judge(
             judge, native.benchmark, [self._kind], judge_prompt, self._refers, cache
         )
+
+    @property
+    def callers(self) -> list[Caller]:
+        return [*super().callers, *self._judge.callers]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -35,11 +35,15 @@ class LLMSimulator(HistorySimulator):
 
     @property
     def traits(self) -> Traits:
-        return Traits(deterministic=not self.caller.is_sampled, costs_calls=True)
+        return Traits(deterministic=not self.caller.is_sampled, costs_calls=True, stands_alone=True)
 
     @property
     def callers(self) -> Sequence[Caller]:
         return (self.caller,)
+
+    @property
+    def prompts(self) -> Prompter:
+        return self.prompter
 
     def without_reuse(self) -> Simulator[History]:
         return replace(self, fresh=True)

@@ -92,13 +92,16 @@ class ReplyFormat(NamedTuple):
     read: Callable[[str, str], Fields | None]
     write: Callable[[Step, bool], str] | None  # None if twingym cannot write it for a prompt
     instructions: Callable[[bool], str] = lambda _admissible: ""
+    is_portable: bool = True  # whether `choose_format` makes it again from its name
 
 
 def choose_format(setting: Any) -> ReplyFormat:
     """Return the format for `text`, `json`, a pattern with named groups, or a reading function."""
     if callable(setting):
         name = getattr(setting, "__qualname__", type(setting).__name__)
-        return ReplyFormat(name, functools.partial(_read_by_function, setting), None)
+        return ReplyFormat(
+            name, functools.partial(_read_by_function, setting), None, is_portable=False
+        )
     if setting == "text":
         return ReplyFormat("text", _read_text, _write_text, _explain_text)
     if setting == "json":
@@ -114,7 +117,8 @@ def choose_format(setting: Any) -> ReplyFormat:
             "(?P<observation>...) and optionally reward, done, success and admissible."
         )
 
-    return ReplyFormat(pattern.pattern, functools.partial(_read_by_pattern, pattern), None)
+    read, is_plain = functools.partial(_read_by_pattern, pattern), isinstance(setting, str)
+    return ReplyFormat(pattern.pattern, read, None, is_portable=is_plain)
 
 
 def _read_by_function(read: Callable[[str], Any], text: str, _action: str) -> Fields | None:

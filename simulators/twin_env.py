@@ -2,14 +2,17 @@
 
 import copy
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ..core.errors import InputError
 from ..core.hashing import derive_seed
 from ..core.records import Start, Step
 from ..envs.native import NativeEnv
 from ..envs.text_env import TextEnv, make_info, not_started, not_text
-from .contract import Simulator
+from .contract import Prediction, Simulator
+
+if TYPE_CHECKING:
+    from ..models.caller import Caller
 
 
 class TwinSnapshot(NamedTuple):
@@ -37,7 +40,13 @@ class TwinEnv(TextEnv):
         self.informed = informed
         self.lists_admissible = lists_admissible
         self.native = native
+        self.latest: Prediction | None = None  # the simulator's answer to the last step
         self._now: TwinSnapshot | None = None
+
+    @property
+    def callers(self) -> "list[Caller]":
+        """The models that it calls."""
+        return list(self.simulator.callers)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -60,6 +69,7 @@ class TwinEnv(TextEnv):
             raise not_text(action)
         step_seed = derive_seed(seed, start.task, len(history))
         state, prediction = self.simulator.step(state, action, step_seed)
+        self.latest = prediction
         step = prediction.step if self.lists_admissible else replace(prediction.step, admissible=())
         self._now = TwinSnapshot(start, (*history, step), seed, state, reference)
         is_cut = prediction.truncated or len(history) + 1 >= self.max_steps
@@ -88,4 +98,5 @@ class TwinEnv(TextEnv):
         raise InputError("A twin has no expert: it would have to consult the native engine.")
 
     def close(self) -> None:
+        self.simulator.close()
         self.native.close()

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ..agents.options import WITH_A_MODEL, AgentConfig
-from ..agents.settings import CommandKeywords, Concurrency
+from ..agents.settings import CodeTwinConfig, CommandKeywords, Concurrency
 from ..agents.several import SeveralBenchmarks
 from ..core.config import COMMAS, Config, File, Flag, Role, Roles, Share, StrPath, listed
 from ..core.errors import InputError
@@ -191,6 +191,7 @@ class TrainConfig(
     _RolloutConfig,
     _MethodConfig,
     SeveralBenchmarks,
+    CodeTwinConfig,
 ):
     """The settings of `train`. Fields keep their order in `run.json`, from the last base up."""
 
@@ -248,6 +249,8 @@ class TrainConfig(
 class TrainKeywords(CommandKeywords, total=False):
     """The keywords of `train`. `TrainConfig` explains each, and `test_split` is `split`."""
 
+    twin: Any
+    twin_options: Mapping[str, Any]
     method: str | type
     options: Mapping[str, Any]
     preset: str | None

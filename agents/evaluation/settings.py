@@ -1,18 +1,19 @@
 """The settings of an evaluation."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import PositiveInt
 
 from ...core.config import listed
 from ...core.errors import InputError, unknown
-from ..settings import SpreadConfig, SpreadKeywords
+from ..settings import CodeTwinConfig, SpreadConfig, SpreadKeywords
 from ..several import SeveralBenchmarks
 
 PRESETS = {"pilotrl": ("ALFWorld", "IQA", "TextCraft", "Wordle", "BabyAI", "Maze")}
 
 
-class EvalConfig(SeveralBenchmarks, SpreadConfig):
+class EvalConfig(SeveralBenchmarks, SpreadConfig, CodeTwinConfig):
     """The settings of `evaluate`."""
 
     heading = "The episodes"
@@ -49,3 +50,5 @@ class EvalKeywords(SpreadKeywords, total=False):
     preset: str | None
     rollouts: int
     native_tasks: int | None
+    twin: Any
+    twin_options: Mapping[str, Any]

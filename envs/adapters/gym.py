@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
-from ...core.errors import InputError, unknown
+from ...core.errors import InputError, refuse_unknown, unknown
 from ...core.hashing import digest
 from ...core.records import Start, Step
 from ...core.secrets import bare_address
@@ -21,10 +21,20 @@ from ..contract import Constraints, Facts, Outcome, Probe, Provenance
 from ..parts import Actions, Benchmark, Briefing, Engine, Parts, Reader
 from ..refusals import is_error_reply
 from .codecs import TEXT, Codec
-from .described import documented_rules, translation_for
+from .described import declared_rewards, documented_rules, translation_for
 from .fresh import FreshValues
 from .fresh_learning import learn_fresh, without_survey
-from .live import SEED_TASK, Live, attribute, is_address, make_env, value_of, versioned
+from .live import (
+    SEED,
+    SEED_TASK,
+    Live,
+    attribute,
+    is_address,
+    make_env,
+    seed_task,
+    value_of,
+    versioned,
+)
 from .replay_pool import ReplayPool
 from .space_values import count_numbers
 from .survey import as_used, learn_values
@@ -87,7 +97,9 @@ class GymAdapter:
         self._rules = rules or str(self._value("rules") or "")
         if not self.translation.is_text and (told := self._rules or documented_rules(first)):
             self._rules = f"{told}\n\n{self.translation.explain()}"
-        self.translation = replace(self.translation, fresh=self._find_fresh(fresh))
+        self.translation = replace(
+            self.translation, fresh=self._find_fresh(fresh), rewards=declared_rewards(first)
+        )
         self._pool = ReplayPool(self.open_engine)
         self.parts = self._declare_parts()
 
@@ -160,6 +172,7 @@ class GymAdapter:
                 tools=if_it_has("tool_schemas", self._tool_schemas),
                 tool_rules=str(attribute(self._first, "tool_rules") or ""),
                 action_for=method("action_for"),
+                task_for=self._task_for,
             ),
             Actions(
                 if_it_has("expert_action", self._expert_action),
@@ -200,7 +213,7 @@ class GymAdapter:
         if (split or "test") not in splits:
             raise unknown("split", split, splits)
         first = splits.index(split or "test") * SEED_TASKS
-        return tuple(f"seed-{seed:04d}" for seed in range(first, first + SEED_TASKS))
+        return tuple(map(seed_task, range(first, first + SEED_TASKS)))
 
     def provenance(self, split: str | None) -> Provenance:
         """Return where the tasks came from.
@@ -249,6 +262,18 @@ class GymAdapter:
         offered = state.offered.union(after.admissible)
         position = Position(state.task, actions, after.observation, after.admissible, offered)
         return after._replace(state=position, reason=reason)
+
+    def _task_for(self, options: Mapping[str, Any]) -> str:
+        """Return the task that the environment opens for a seed. Empty leaves it to a draw."""
+        refuse_unknown("reset option", options.keys() - {SEED}, ["task"])
+        if options[SEED] is None:
+            return ""
+        task = seed_task(options[SEED])
+        if not self._task_ids:
+            return task
+        with self._first_lock:
+            named = str(self._survey()[0].open(task)[1].get("task"))
+        return named if named in self._task_ids else task
 
     def rules(self, state: Position | None) -> str:
         return self._rules

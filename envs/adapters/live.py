@@ -27,11 +27,18 @@ from .translation import Translation
 _ADMISSIBLE_KEYS = ("admissible", "admissible_commands", "admissible_actions", "valid_actions")
 _SUCCESS_KEYS = ("success", "is_success", "won")
 _FOLLOWS_MASK = 0.8  # the chance that a sampled action is one that `action_mask` advises
-SEED_TASK = re.compile(r"(?:seed-)?(\d{1,9})")
+SEED_TASK = re.compile(r"(?:seed-)?(\d{1,20})")
+HELD_OUT_SEEDS = 2000  # those below are the test and validation tasks, which no reset draws
+SEED = "twingym.seed"  # the key under which `Briefing.task_for` is asked for a reset seed's task
 
 
 class EnvironmentRaised(InputError):
     """The user's environment raised an exception."""
+
+
+def seed_task(seed: int) -> str:
+    """Return the id of the task that a reset with this seed opens."""
+    return f"seed-{seed:04d}"
 
 
 def is_address(env: Any) -> bool:
@@ -170,7 +177,7 @@ class Live:
     def open(self, task: str) -> tuple[Any, dict[str, Any]]:
         """Reset the environment, and return its own answer."""
         seeded = SEED_TASK.fullmatch(task)
-        if seeded and not self.task_ids:
+        if seeded and (not self.task_ids or (task[0] == "s" and task not in self.task_ids)):
             arguments: dict[str, Any] = {"seed": int(seeded[1])}
         else:
             arguments = {

@@ -1,9 +1,10 @@
 """All that twingym needs in order to see somebody else's environment as text."""
 
+import math
 import random
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from .codecs import TEXT, Codec, SpaceCodec, as_json
 from .fresh import FreshValues
@@ -14,6 +15,19 @@ from .space_values import describe, draw, listed
 # `arrival`: every step costs, so by ending at no more than the cost of an ordinary step.
 # `survival`: every step pays, so by lasting until the step limit.
 Winning = Literal["stated", "paid", "arrival", "survival"]
+
+
+class RewardRange(NamedTuple):
+    """What an environment can pay. `for_a_win` is above `high` where no win has been seen."""
+
+    low: float
+    high: float
+    for_a_win: float
+
+    @property
+    def worst(self) -> float:
+        """What a step with no usable reply pays: no more than an honest one, and never a gain."""
+        return min(self.low, 0.0) if math.isfinite(self.low) else 0.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,7 @@ class Translation:
     least_reward: float = 0.0  # what an action pays that the environment cannot even be given
     max_steps: int = 0
     fresh: FreshValues = field(default_factory=FreshValues)
+    rewards: RewardRange | None = None  # if the environment declares them
 
     @property
     def takes_text(self) -> bool:

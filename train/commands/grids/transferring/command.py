@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
+from .....agents.settings import twin_as_simulator
 from .....core.errors import InputError
 from .....core.records import JsonObject
 from .....core.report.charts import line_chart
@@ -82,23 +83,23 @@ def transfer(env: Any = None, **settings: Unpack[TransferKeywords]) -> TransferR
     Args:
         env: What to train on, as for `train`.
         **settings: The flags of `twingym transfer` and `twingym train`, with underscores.
-            `simulator` is required.
+            `simulator` or `twin` is required.
 
     Returns:
         Whether training in the twin is within `margin` of training natively, with the scores.
 
     Raises:
-        InputError: If a setting is wrong, or there is no `simulator`.
+        InputError: If a setting is wrong, or there is no twin.
 
     Example:
         >>> result = transfer("Wordle", model="tiny", simulator="native", updates=2, tasks=4)
         >>> result.complete
         True
     """
-    given: dict[str, Any] = {"env": env, "seeds": TransferConfig().seeds, **settings}
+    given = twin_as_simulator({"env": env, "seeds": TransferConfig().seeds, **settings})
     margin = given.pop("margin", TransferConfig().margin)
     if flattened(given).get("simulator") is None:
-        raise InputError("transfer trains in a twin, so it needs --simulator.")
+        raise InputError("transfer trains in a twin, so it needs --simulator or --twin.")
     if isinstance(margin, bool) or not isinstance(margin, int | float) or not 0 <= margin < 1:
         raise InputError(f"--margin is a share of tasks, such as 0.05 or 5%, not {margin!r}.")
     return Grid("transfer", given, arms=_ARMS).run({"margin": margin}, write_reports)
