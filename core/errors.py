@@ -80,7 +80,7 @@ class ModelFailure(TwingymError):
         if isinstance(kind, ModelFailure):  # as AsyncVectorEnv raises a worker's error again
             kind, detail = kind.kind, kind.detail
         super().__init__(kind, detail)
-        self.kind = kind
+        self.kind: str = kind
         self.detail = detail
 
     def __str__(self) -> str:

@@ -181,7 +181,10 @@ def _load(folder: Path, simulator: Any, max_steps: int | None, given: dict[str, 
     refuse_unknown("setting", given, ("split", "cache", *TRAINING_SETTINGS, *JUDGE_SETTINGS))
     limit = saved.max_steps if max_steps is None else whole_number("max_steps", max_steps, 1)
     native = NativeEnv(SavedOpenings(saved, folder, split, limit), split)
-    return _for_training(native, *as_checked(saved, simulator, settings), saved.examples)
+    simulator, settings = as_checked(
+        saved, simulator, not isinstance(simulator, Predictor), settings
+    )
+    return _for_training(native, simulator, settings, saved.examples)
 
 
 def open_native(

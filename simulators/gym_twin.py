@@ -108,6 +108,10 @@ class GymSimulator(Simulator[Episode]):
             seat.steps = steps = (*state.steps, as_step(action, outcome))
         return state._replace(steps=steps), Prediction(steps[-1], truncated=outcome.truncated)
 
+    def force(self, state: Episode, native: Step) -> Episode:
+        """Take native's action. An engine cannot take native's reply too."""
+        return self.step(state, native.action, 0)[0]
+
     def _go_to(self, engine: Live, state: Episode) -> None:
         for _ in self._tries():
             if engine.reset(state.task).observation == state.opening and all(

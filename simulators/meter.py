@@ -4,12 +4,14 @@ import dataclasses
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.records import JsonObject
 from ..models.budget import Budget
-from ..models.caller import Caller
 from ..models.protocol import Reply, Request
+
+if TYPE_CHECKING:
+    from ..models.caller import Caller
 
 
 @dataclasses.dataclass
@@ -28,7 +30,7 @@ class Meter:
 
     def __init__(
         self,
-        callers: Sequence[Caller],
+        callers: Sequence["Caller"],
         calls: int | None,
         tokens: int | None,
         spent: tuple[int, int] = (0, 0),

@@ -74,7 +74,7 @@ class Safeguarded(Layer):
             self._has_clipped = True
             notice(
                 f"{self.name} paid {step.reward:g}, and native's rewards lie from {low:g} to "
-                f"{high:g}, so it pays {reward:g}. If that range is wrong, set reward_range."
+                f"{high:g}, so it pays {reward:g}. If that is wrong, give native a reward_range."
             )
         return replace(prediction, step=replace(step, reward=reward), clipped=True)
 

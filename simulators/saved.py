@@ -5,7 +5,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -22,15 +22,15 @@ from ..envs.adapters.space_files import write_space
 from ..envs.adapters.translation import Translation, Winning
 from ..envs.native import NativeEnv
 from ..models.config import ModelConfig, as_config
-from .contract import Predictor, Simulator
+from .contract import Simulator
 from .fitted.folder import BUNDLED, Fitted
 from .options import TwinOptions
 from .prompter import Prompter
 from .reward_range import reward_range
 
 FILE, VERSION = "checked-twin.json", 1
-MOST_OPENINGS = 1000  # of each split
-SECONDS = 0.5  # for each split, beyond the tasks that were checked
+LEAST_OPENINGS, MOST_OPENINGS = 10, 1000  # of each split
+SECONDS = 1.0  # for each split
 MOST_CHARACTERS = 16 * MEGABYTE  # for each split
 # Of a model's further request fields, only these are kept. Others could ask a server for anything.
 _Sampling = Literal[
@@ -86,22 +86,13 @@ class SavedTwin(_Data):
     openings: dict[str, _Opening]
 
 
-def save_twin(
-    folder: Path,
-    native: NativeEnv,
-    simulator: Simulator[Any],
-    informed: bool,
-    checked: Sequence[str],
-) -> None:
-    """Keep what a twin needs in order to play without native, unless it is itself an engine.
-
-    The openings are those of the `checked` tasks, and as many more as come quickly.
-    """
+def save_twin(folder: Path, native: NativeEnv, simulator: Simulator[Any], informed: bool) -> None:
+    """Keep what a twin needs in order to play without native, unless it is itself an engine."""
     prompter, engine = simulator.prompts, native.benchmark.parts.engine
     if not simulator.traits.stands_alone or not engine.can_replay or (folder / FILE).exists():
         return
     starts: dict[str, Start] = {}
-    splits = {native.split or "test": _add_openings(starts, native, informed, checked)}
+    splits = {native.split or "test": _add_openings(starts, native, informed)}
     if engine.has_splits and "train" not in splits:
         with contextlib.suppress(InputError):  # the user's data may have no such split
             splits["train"] = _add_openings(starts, NativeEnv(native.benchmark, "train"), informed)
@@ -145,16 +136,14 @@ def save_twin(
     write_atomically(folder / FILE, json.dumps(saved.model_dump(), allow_nan=False) + "\n")
 
 
-def _add_openings(
-    starts: dict[str, Start], native: NativeEnv, informed: bool, first: Sequence[str] = ()
-) -> tuple[str, ...]:
+def _add_openings(starts: dict[str, Start], native: NativeEnv, informed: bool) -> tuple[str, ...]:
     """Reset tasks until the limits are reached, and return the ids that were kept, sorted."""
     env, rest, kept, size = native.fresh(), list(native.tasks), [], 0
     if native.benchmark.parts.engine.translation is None:
         stream("openings").shuffle(rest)  # sorted ids group the kinds of task; seeds stay in order
     deadline = time.monotonic() + SECONDS
-    for task in list(dict.fromkeys([*first, *rest]))[: max(MOST_OPENINGS, len(first))]:
-        is_late = len(kept) >= max(len(first), 1) and time.monotonic() > deadline
+    for task in rest[:MOST_OPENINGS]:
+        is_late = len(kept) >= LEAST_OPENINGS and time.monotonic() > deadline
         if is_late or size > MOST_CHARACTERS:
             break
         try:
@@ -210,7 +199,7 @@ def load_twin(folder: Path) -> SavedTwin:
 
 
 def as_checked(
-    saved: SavedTwin, simulator: Any, settings: Mapping[str, Any]
+    saved: SavedTwin, simulator: Any, is_model: bool, settings: Mapping[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """Return the simulator and the settings as they were checked, and refuse any that differ."""
     if simulator == "native" or str(simulator).startswith("reference/"):
@@ -221,7 +210,7 @@ def as_checked(
         raise InputError("Code of yours read this twin's replies. Pass it again as reply_format.")
     stored: dict[str, Any] = {"knowledge": None if saved.informed else "blind"}
     stored["simulate_admissible"] = saved.simulate_admissible
-    if not isinstance(simulator, Predictor):
+    if is_model:
         given = simulator if isinstance(simulator, Mapping) else {}
         config = as_config(simulator)
         # The check's sampling holds, unless the user has chosen another.

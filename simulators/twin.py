@@ -66,6 +66,10 @@ class Twin(gymnasium.Env[Any, Any]):
         """The environment that it simulates, as text."""
         return self.text.native
 
+    @native.setter
+    def native(self, native: NativeEnv) -> None:
+        self.text.native = native
+
     @property
     def simulator(self) -> Simulator[Any]:
         """What answers its steps."""

@@ -98,12 +98,13 @@ def _graph(space: spaces.Graph, data: Any, bounded: bool) -> spaces.GraphInstanc
     _require(isinstance(data, dict) and data.keys() == set(_GRAPH_KEYS), space)
 
     def rows(inner: Any, listed: Any) -> Any:
-        _require(inner is not None and isinstance(listed, list), space)
+        _require(isinstance(listed, list), space)
         return _stacked(inner, [from_plain(inner, row, bounded) for row in listed])
 
     nodes, edges, links = (data[key] for key in _GRAPH_KEYS)
     nodes = rows(space.node_space, nodes)
     if edges is not None or links is not None:
+        _require(space.edge_space is not None, space)
         edges = rows(space.edge_space, edges)
         links = rows(spaces.Box(0, max(len(nodes) - 1, 0), (2,), np.int32), links)
         _require(len(edges) == len(links), space)
