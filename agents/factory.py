@@ -70,6 +70,7 @@ class Player:
             raise InputError(f"{name} has no {self.kind} agent. Choose another.")
         if (
             self.kind == "random"
+            and not native.benchmark.parts.actions.sample_action
             and not native.fresh().reset(options={"task": tasks[0]})[1]["admissible"]
         ):
             raise InputError(f"{name} lists no actions in info['admissible'] for a random agent.")

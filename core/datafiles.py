@@ -244,7 +244,8 @@ def find_files(
 
     def suits(name: PurePosixPath) -> bool:
         is_litter = any(part.startswith((".", "__MACOSX", "~$")) for part in name.parts)
-        return not is_litter and wanted(_lower(name))
+        # An archive may have an entry for its own folder, ".", which has no name.
+        return bool(name.name) and not is_litter and wanted(_lower(name))
 
     if root.is_dir():
         names = (PurePosixPath(path.relative_to(root).as_posix()) for path in walk_files(root))

@@ -13,6 +13,7 @@ from ..core.runs import default_folder, inner_folder, slug
 from ..driver.executors import Do, Work, executing
 from ..driver.runs import OpenRun, open_run
 from ..models.budget import Budget
+from ..simulators.saved import save_twin
 from .build import open_setup
 from .config import JUDGED, PROBE, TEACHER_FORCED, CheckConfig
 from .exploits.candidates import Candidate
@@ -64,6 +65,8 @@ class CheckRunner:
                 rebuild = functools.partial(_rebuild, setup.look, bool(setup.chain.model))
                 with executing(setup.config.executor, setup.config, _work(setup), rebuild) as play:
                     _Phases(setup, run, store, scope, progress, play).run()
+            if branching := setup.source.branching:
+                save_twin(folder, branching.native, setup.simulator, setup.informed)
             twin = portable_settings(setup) if scope.exploits else {}
             run.finish(dataclasses.asdict(scope) | {"twin_settings": twin})
             return write_reports(folder, setup.description, store, setup.gates)

@@ -31,7 +31,7 @@ class Host:
                 raise InputError(f"{min(unused)} sets up a twin, so it needs a simulator.")
             self._first: Hosted = open_native(env, settings, rules)
         else:
-            self._first = make_twin(env, simulator, rules=rules, **settings)
+            self._first = make_twin(env, simulator, rules=rules, **settings).text
         native = self._first.native
         self.benchmark, self.max_steps = native.benchmark, native.max_steps
         self.split, self.tasks = native.benchmark.provenance(native.split).split, native.tasks

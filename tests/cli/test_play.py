@@ -43,6 +43,7 @@ def test_the_twins_reply_stands_beside_natives_as_plain_text(play, serve):
 def test_list_shows_every_benchmark_and_ones_tasks(capsys):
     assert main(["list"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert [line.split()[0] for line in lines[4:14]] == benchmark_names()
+    names = benchmark_names()
+    assert [line.split()[0] for line in lines[4 : 4 + len(names)]] == names
     assert main(["list", "maze", "--split=double-t"]) == 0
     assert len(capsys.readouterr().out.split()) == 25

@@ -121,11 +121,11 @@ def forbid(event, arguments):
 sys.addaudithook(forbid)
 import gymnasium as gym, twingym
 from twingym.agents import run_episode
-ids = [name for name in gym.registry if name.startswith("twingym/")]
+ids = [name for name in gym.registry if name.startswith("twingym/") and "BFCL" not in name]
 print(sum(run_episode(gym.make(name), "expert").episode.success for name in ids))
 """
     bare = os.environ | {"PATH": "", "HOME": os.getcwd()}
-    assert subprocess.check_output([sys.executable, "-c", code], env=bare) == b"10\n"
+    assert subprocess.check_output([sys.executable, "-c", code], env=bare) == b"12\n"
 
 
 def test_reasoning_is_not_taken_for_the_guess_and_the_raw_reply_is_kept():

@@ -37,7 +37,6 @@ from twingym.envs.rollout import rollout
 from twingym.fidelity import check
 from twingym.fidelity.comparators.chain import ComparatorChain
 from twingym.fidelity.comparators.labels import AGREEMENTS, FAULTS
-from twingym.fidelity.comparators.structure import compare_plainly
 from twingym.fidelity.judging.logs import read_verdicts
 from twingym.models import Message, Request
 from twingym.models.completions import read_completion
@@ -84,8 +83,8 @@ def _twin_reply(text, _):
             step = replies.to_step("a", replies.choose_format(name).read(text, "a"))
             assert math.isfinite(step.reward) and step.terminated >= step.success
     for good in samples.TWIN_REPLIES[-2:]:
-        assert compare_plainly(good, text)[0] in LABELS
-    assert compare_plainly(text, text)[0] in ("paraphrase", "unparsed")
+        assert ComparatorChain().same(good, text, "a") in (True, False, None)
+    assert ComparatorChain().same(text, f"{text} ", "a")
 
 
 def _verdict(text, _):

@@ -24,7 +24,10 @@ from twingym.train.commands.fit.subject import FitSubject
 from twingym.train.commands.fit.traces import MOST_COPIES, Trace, balanced, outcome
 from twingym.train.commands.fit.tuning import batches
 
-BENCHMARKS = "ALFWorld BabyAI IQA Maze SearchQA TextCraft ToolCall ToolMath WebShop Wordle".split()
+BENCHMARKS = (
+    "ALFWorld BabyAI BFCLMultiTurn IQA Maze SearchQA TauAirline TauRetail TextCraft ToolCall "
+    "ToolMath WebShop Wordle"
+).split()
 
 
 def exported(env="Maze", **settings):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ..loop.resolving import Resolved
     from ..methods.base import Method
 
-_DESCRIBED_APART = "method options preset held_out skills teacher sampler".split()
+_DESCRIBED_APART = "method options preset held_out skills teacher sampler twin twin_options".split()
 
 
 def train(env: Any = None, **settings: Unpack[TrainKeywords]) -> TrainResult:
