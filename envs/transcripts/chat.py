@@ -49,7 +49,7 @@ def labelled(name: str, record: JsonObject) -> Builder:
 def add_messages(episode: Builder, messages: Iterable[JsonObject]) -> None:
     """Add messages in any dialect of the chat format."""
     for position, message in enumerate(messages, 1):
-        role, content = message.get("role"), message.get("content")
+        role, content = str(message.get("role")).strip().lower(), message.get("content")
         if role in ("system", "developer"):
             episode.instruct(text_of(content))
         elif "tool_messages" in message:  # tau2's answer to parallel calls

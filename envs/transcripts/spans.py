@@ -76,7 +76,9 @@ def _plain(value: Any) -> Any:
     if kind.startswith("kvlist"):
         return _attributes(inside(inner, "values"))
     return (
-        int(inner) if kind.startswith("int") and re.fullmatch(r"-?\d{1,20}", str(inner)) else inner
+        int(str(inner))
+        if kind.startswith("int") and re.fullmatch(r"-?\d{1,20}", str(inner))
+        else inner
     )
 
 
@@ -86,7 +88,7 @@ def _start(span: JsonObject) -> float:
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         return float(time)  # the unit is the same throughout a file
     try:
-        return datetime.fromisoformat(time).timestamp()
+        return datetime.fromisoformat(str(time)).timestamp()
     except (TypeError, ValueError):
         raise Broken(f"a span's start time is {time!r:.40}") from None
 

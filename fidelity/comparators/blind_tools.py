@@ -106,7 +106,8 @@ class ShownSoFar:
                 return Comparison(UNPARSED, stage=STAGE)
             return _fault([("accepted_invalid", "")], True)
         if refuses:
-            if memory.foretells_success(call, text):
+            # Native may have refused too, in words that nothing marks as an error.
+            if memory.foretells_success(call, text) and not _may_refuse(call.text, native):
                 return _fault([("rejected_valid", "")], False)
             # It may be right in a world of its own, but then nothing of its reply was checked.
             return Comparison(UNPARSED, False, stage=STAGE)

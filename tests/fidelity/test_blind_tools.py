@@ -139,6 +139,12 @@ CASES = {
     "refused in other words": ([READ], REFUSED, "Error: too late", "unknowable"),
     "perhaps refused": ([READ], REFUSED, "That order is not open any more.", "unparsed"),
     "refused a listed record": ([READ_USER], READ, "Error: not found", "rejected_valid"),
+    "refused as native did, unmarked": (
+        [READ],
+        step("cancel_order", "Sorry, it is too late.", order_id="W1"),
+        "Error: too late",
+        "unparsed",
+    ),
     "refused an unshown record": ([], READ, "Error: not found", "unparsed"),
     "prose forgets a write": ([LISTED, BRANCH], BOTH, "* main", "contradiction"),
     "prose omits a write": ([BRANCH], BOTH, "* master", "omitted"),
