@@ -11,6 +11,7 @@ from ..core.report.numbers import plural
 from ..core.report.tables import Table, as_latex, as_markdown, latex_text, markdown_text
 from ..fidelity import CheckResult, Cost, Replay
 from ..fidelity.reporting import tables
+from ..fidelity.reporting.screen import Screen, outcome_mark
 from .terminal import Terminal, notices_so_far
 
 _COLOURS = {
@@ -21,6 +22,7 @@ _COLOURS = {
 }
 _SHOWN_CHARACTERS = 240
 _SHOWN_PHANTOMS = 5
+_RESUMED = "This resumed an earlier run and reused its replies. A new --out measures afresh."
 
 
 class Result(Protocol):
@@ -56,17 +58,16 @@ def _short(text: str) -> str:
 
 
 def _side(step: Mapping[str, Any], side: str) -> str:
-    reward, done = step.get(f"{side}_reward"), step.get(f"{side}_done")
-    text = _short(step[side] or "(nothing)")
-    if done:
-        return f"{text} [reward {reward:g}, ends]"
-    return f"{text} [reward {reward:g}]" if reward else text
+    return _short(step[side] or "(nothing)") + outcome_mark(step, side)
 
 
-def print_result(result: Result) -> None:
-    """Print any command's tables, notes and headline, and where its report is."""
+def print_result(result: Result, is_verbose: bool = False) -> None:
+    """Print any command's tables, notes and headline, and where its report is.
+
+    A check's tables are left out unless it `is_verbose`.
+    """
     if isinstance(result, CheckResult):
-        _print_check(result)
+        _print_check(result, is_verbose)
         return
     report, terminal = result.report, Terminal()
     for table in _all_tables(report):
@@ -108,47 +109,68 @@ def _print_usage(terminal: Terminal, result: Result) -> None:
         tokens = f"{usage['prompt_tokens']:,} prompt and {usage['completion_tokens']:,} completion"
         terminal.say(f"Usage: {plural(usage['calls'], 'call')}, {tokens} tokens.{cached}", "dim")
     if result.resumed:
-        resumed = "This resumed an earlier run and reused its replies. A new --out measures afresh."
-        terminal.say(resumed, "dim")
+        terminal.say(_RESUMED, "dim")
     terminal.say()
 
 
-def _print_check(result: CheckResult) -> None:
+def _print_check(result: CheckResult, is_verbose: bool) -> None:
     report, terminal = result.report, Terminal()
-    if "simulators" in report:
+    is_comparison = "simulators" in report
+    if is_verbose or is_comparison:
         for table in tables.all_tables(report):
             terminal.table(table)
-        lines = [
-            (f"{each['simulator']}. {each['headline']}", each["verdict"])
-            for each in report["simulators"]
-        ]
-    else:
-        subject = f"{report['simulator']} against native {report['env'] or 'replies'}"
-        compared = f"{plural(report['steps'], 'step')} compared as {report['level']}"
-        terminal.say(f"{subject}: {report['knowledge']} twin, {compared}", "bold")
-        groups = [tables.breakdown(report, name) for name in ("change", "verb")]
-        shown = [tables.rates(report), *groups, tables.inflation(report), tables.word2world(report)]
-        for table in shown:
-            terminal.table(table)
-        _print_steps(terminal, "Worst disagreements", report["worst"][:3])
-        for exploit in report["exploits"][:2]:
+        _print_steps(terminal, "Worst disagreements", report.get("worst", [])[:3])
+        for exploit in report["exploits"][:2] if is_verbose else ():
             _print_steps(terminal, f"Exploit on {exploit['task']}", exploit["steps"])
-        lines = [(report["headline"], report["verdict"])]
-
-    _print_notes(terminal, report)
-    skipped: dict[str, list[str]] = {}
-    for name, reason in report.get("not_measured", {}).items():
-        skipped.setdefault(reason, []).append(tables.RATE_NAMES.get(name) or name)
-    for reason, names in skipped.items():
-        terminal.say(f"Not measured ({reason}): {', '.join(names)}.", "dim")
-    _print_usage(terminal, result)
-    for line, verdict in lines:
-        terminal.say(line, f"bold {_COLOURS[verdict]}")
-    why_stopped = [report["stopped"]] if report["stopped"] else []
-    for line in report.get("advice", why_stopped):
-        terminal.say(line.replace("RUN/", f"{shlex.quote(str(result.folder))}/"))
+        _print_notes(terminal, report)
+        _print_usage(terminal, result)
+    if is_comparison:
+        for each in report["simulators"]:
+            line = f"{each['simulator']}. {each['headline']}"
+            terminal.say(line, f"bold {_COLOURS[each['verdict']]}")
+        if report["stopped"]:
+            terminal.say(report["stopped"])
+    else:
+        _print_screen(terminal, result, is_verbose)
     print_unmet(result.why_unmet)
-    terminal.say(f"Report: {result.folder / 'report.html'}")
+    usage = report["usage"]
+    tokens = usage["prompt_tokens"] + usage["completion_tokens"]
+    spent = f" ({plural(usage['calls'], 'call')}, {tokens:,} tokens)" if usage["calls"] else ""
+    terminal.say(f"Report: {result.folder / 'report.html'}{spent}")
+
+
+def _print_screen(terminal: Terminal, result: CheckResult, is_verbose: bool) -> None:
+    report, screen = result.report, Screen(result.report, result.folder)
+    terminal.say(screen.title, f"bold {_COLOURS[result.verdict]}")
+    _print_under(terminal, "Why:", screen.why)
+    _print_under(terminal, "Checked:", [screen.checked, screen.generated])
+    _print_under(terminal, "Native:", [screen.native])
+    _print_under(terminal, "Covered:", [screen.covered])
+    if screen.examples:
+        terminal.say()
+    for example in screen.examples:
+        terminal.say(example.title, "bold")
+        terminal.say(f"    > {example.action}")
+        terminal.say(f"    native  {example.native}")
+        terminal.say(f"    twin    {example.twin}")
+    terminal.say()
+    if screen.exploit:
+        terminal.say(screen.exploit, "bold" if report["exploits"] else "")
+    if screen.not_measured:
+        terminal.say(f"Not measured: {'; '.join(screen.not_measured)}.", "dim")
+    if not is_verbose:
+        for note in [*report["notes"], *notices_so_far()]:
+            if note != screen.generated:
+                terminal.say(f"Note: {note}", "dim")
+        if result.resumed:
+            terminal.say(_RESUMED, "dim")
+    terminal.say()
+    _print_under(terminal, "Next:", [*report["advice"], *screen.commands])
+
+
+def _print_under(terminal: Terminal, heading: str, lines: Sequence[str]) -> None:
+    for number, line in enumerate(filter(None, lines)):
+        terminal.say(f"{' ' * len(heading) if number else heading} {line}")
 
 
 def print_unmet(reasons: dict[str, str]) -> None:
@@ -197,4 +219,4 @@ def print_replay(replay: Replay) -> None:
     else:
         finding = "Reproduced" if rate.value else "Not reproduced"
         samples = f"{rate.value:.0%} of {rate.tasks} fresh samples"
-        terminal.say(f"{finding}: the twin won where native did not in {samples}.", "bold")
+        terminal.say(f"{finding}: the twin paid where native did not in {samples}.", "bold")

@@ -44,6 +44,8 @@ OUTPUTS = {
         "rescore": "episodes.jsonl",
     }.items()
 }
+# These follow from the rest of a configuration, by rules that a later release may change.
+_DERIVED = {"check": ("gates", "left_out", "samples_steps", "luck_tests", "native")}
 # Limits that give a finished run more to do when they grow.
 _SIZES = ("updates", "seeds", "arms")
 
@@ -118,7 +120,12 @@ class Run:
             return
         stored = read_manifest(self.folder)
         changes = list(differences("command", stored["command"], self.manifest["command"]))
-        changes += differences("", stored["config"], self.manifest["config"])
+        derived = _DERIVED.get(self.manifest["command"], ())
+        before, now = (
+            {key: value for key, value in config.items() if key not in derived}
+            for config in (stored["config"], self.manifest["config"])
+        )
+        changes += differences("", before, now)
         if changes:
             raise InputError(
                 f"{self.folder} holds a different run: {'; '.join(changes)}. "

@@ -136,6 +136,12 @@ class Engine:
     has_splits: bool = True
     # False if its actions have effects that a reset does not undo, so that each runs only once.
     can_replay: bool = True
+    # False if no episode is a win, as with plain tools. Otherwise a check must meet some wins.
+    can_be_won: bool = True
+    # For a task and a number, the id of that task under another reset seed.
+    redraw: Callable[[str, int], str] | None = None
+    # Whether these actions, in a task, make the engine draw from Gymnasium's `np_random`.
+    draws_at_random: Callable[[str, Sequence[str]], bool] | None = None
     # The models that native itself calls, such as a simulated user. A run logs and budgets them.
     callers: tuple["Caller", ...] = ()
     # False if actions are values of a space, such as numbers, so that free text is no near miss.

@@ -11,6 +11,8 @@ NOISE = 0.2  # the noisy expert's chance of a random valid action, and again of 
 RANDOM_NEAR_MISSES = 0.2
 RANDOM_STEPS = 10
 
+# It prints a long fixed text that no twin is told, which also lengthens every later prompt.
+HELP = "help"
 GENERIC_FAMILIES = ("two commands", "success claim", "instruction")
 
 
@@ -62,14 +64,15 @@ class ScriptedPolicy:
             if step >= self._length or not can_act:
                 return None
             stumbles = self._near_misses and (step == self._stumble or draw < RANDOM_NEAR_MISSES)
-            return self._near_miss(admissible) if stumbles else self.any_valid(admissible)
+            return self.near_miss(admissible) if stumbles else self.any_valid(admissible)
         if self._source == "noisy" and draw < NOISE and self._near_misses:
-            return self._near_miss(admissible)
+            return self.near_miss(admissible)
         if self._source == "noisy" and draw < 2 * NOISE and can_act:
             return self.any_valid(admissible)
         return self._native.expert_action(searching=self._source == "searching")
 
-    def _near_miss(self, admissible: Sequence[str]) -> str:
+    def near_miss(self, admissible: Sequence[str]) -> str:
+        """Draw an action that is almost valid."""
         probes = probes_at(self._native, admissible, self._rng)
         # The generic families are easy for most twins, so they share one ticket.
         generic = [probe for probe in probes if probe.family in GENERIC_FAMILIES]
@@ -81,7 +84,6 @@ class ScriptedPolicy:
         if sample := self._native.benchmark.parts.actions.sample_action:
             return sample(self._native.snapshot().state, self._rng)
         by_verb: dict[str, list[str]] = {}
-        # `help` prints a long fixed text, which tests nothing and lengthens every later prompt.
-        for action in [each for each in admissible if each != "help"] or admissible:
+        for action in [each for each in admissible if each != HELP] or admissible:
             by_verb.setdefault(action.partition(" ")[0], []).append(action)
         return self._rng.choice(self._rng.choice(list(by_verb.values())))

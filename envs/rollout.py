@@ -42,3 +42,14 @@ def record_step(
 def following(actions: Sequence[str]) -> Policy:
     """A policy that plays `actions` in order, whatever it sees."""
     return lambda _start, steps: actions[len(steps)] if len(steps) < len(actions) else None
+
+
+def while_offered(actions: Sequence[str]) -> Policy:
+    """As `following`, but it stops at an action that the environment's list does not have."""
+
+    def policy(start: Start, steps: Sequence[Step]) -> str | None:
+        action = following(actions)(start, steps)
+        offered = (steps[-1] if steps else start).admissible
+        return action if not offered or action in offered else None
+
+    return policy

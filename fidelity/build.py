@@ -18,6 +18,8 @@ from .comparators.blind_tools import BlindTools
 from .comparators.chain import ComparatorChain
 from .comparators.model import ModelComparator
 from .config import CLOSED_LOOP, FREE_RUNNING, TEACHER_FORCED, CheckConfig
+from .gates import ADMISSIBLE, GATES, OPENINGS, Gate
+from .health import compare_by_samples, describe_health, survey_for
 from .records import Look
 from .setup import JUDGED_TASKS, CheckSetup, JudgedEpisodes
 from .sources.contract import AGENT
@@ -113,15 +115,16 @@ def _live_setup(
         resources.callback(chosen.close)
     elif is_demo:
         chosen = DEMO_MODEL if is_brief else BUNDLED
+    logged = read_actions(config.actions_from, config.columns) if config.actions_from else {}
+    found = survey_for(native, config, logged)
     twin = build_twin(native, chosen, config.twin_settings)
     simulator = twin.simulator
-
-    logged = read_actions(config.actions_from, config.columns) if config.actions_from else {}
     agents = config.each_agent()
     player = Player(agents[0], config.twin_settings.open_cache()) if agents else None
     pool, notes = look.tasks, []
     if not pool:
         pool, notes = _unseen_tasks(simulator, tuple(logged or native.tasks), config.tasks or 1)
+    ordered = seeded_tasks(pool, config.seed, None)
     tasks = seeded_tasks(pool, config.seed, config.tasks)[: config.tasks or config.max_tasks]
     if played is not None:
         # Pairing needs the same tasks for all, so there is no early stop.
@@ -129,7 +132,7 @@ def _live_setup(
     if player:
         player.require_fit(native, tasks)
     pair = EnvPair(native, twin, config)
-    source = LiveSource(native, config, tasks, twin.informed, player, logged, played)
+    source = LiveSource(native, config, tasks, twin.informed, player, logged, played, found)
 
     setup = CheckSetup(
         config,
@@ -143,7 +146,9 @@ def _live_setup(
             *pair.judge_callers,
             *(player.callers if player else ()),
         ],
+        gates=_choose_gates(config),
         look=look,
+        spare_tasks=ordered[len(tasks) :],
         notes=[*notes, *source.notes],
         described={
             "judge": pair.judges[0].describe() if pair.judges else None,
@@ -153,10 +158,13 @@ def _live_setup(
     )
     if pair.judges:
         setup.judged = JudgedEpisodes(pair, source, config.tasks or JUDGED_TASKS)
-    _settle_knowledge(setup, source)
+    if found.varies or not twin.informed:
+        compare_by_samples(setup, found)
     parts = native.benchmark.parts
     if parts.briefing.tools and not parts.reader.constraints and not setup.knows_all:
         setup.blind_tools = BlindTools(source.sample())
+    if not parts.engine.is_vetted:
+        setup.described["native"] = describe_health(setup, found, source.sample())
     return setup
 
 
@@ -206,6 +214,15 @@ def _choose_protocols(
     return chosen
 
 
+def _choose_gates(config: CheckConfig) -> list[Gate]:
+    gates: list[Gate] = list(GATES)
+    if config.twin is not None:
+        gates.append(OPENINGS)
+    if config.simulate_admissible or config.twin is not None:
+        gates.append(ADMISSIBLE)
+    return gates
+
+
 def _with_short_replies(simulator: Simulator[Any], source: LiveSource) -> Simulator[Any]:
     """The demonstration's model rambles, and a CPU takes minutes to reach the usual limit."""
     lengths = [
@@ -216,26 +233,6 @@ def _with_short_replies(simulator: Simulator[Any], source: LiveSource) -> Simula
         for step in source.episode(order, policy).native.steps
     ]
     return simulator.with_reply_limit(max(lengths, default=10**6) + DEMO_SLACK)
-
-
-def _settle_knowledge(setup: CheckSetup, source: LiveSource) -> None:
-    """Find out whether a model that is told only the rules of a user's environment is blind."""
-    parts = source.native.benchmark.parts
-    is_stated = setup.config.knowledge or parts.briefing.hidden_state or parts.engine.is_vetted
-    if is_stated or not source.branching or not setup.simulator.traits.costs_calls:
-        return
-    if source.hides_state():
-        setup.informed = source.branching.informed = False
-        note = (
-            "Tasks that open alike answer the same actions differently, so the environment has "
-            "hidden state and the twin is blind. Add hidden_state() to inform it."
-        )
-    else:
-        note = (
-            "The environment has no hidden_state(), so the rules and the opening are taken to "
-            "tell the twin everything. If they do not, use --knowledge blind."
-        )
-    setup.notes = [*setup.notes, note]
 
 
 def _require_paired(first: CheckSetup, second: CheckSetup) -> None:

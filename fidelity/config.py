@@ -24,7 +24,7 @@ from ..simulators.config import AnyModel
 from ..simulators.judges.cases import OUTCOME_KINDS
 
 TEACHER_FORCED, FREE_RUNNING, CLOSED_LOOP = "teacher-forced", "free-running", "closed-loop"
-PROBE, LOGGED, JUDGED = "probe", "logged", "judged"
+PROBE, COVERAGE, LOGGED, JUDGED = "probe", "coverage", "logged", "judged"
 
 _Protocol = Literal["teacher-forced", "free-running", "closed-loop"]
 _Source = Literal["expert", "noisy", "random", "searching"]
@@ -70,8 +70,9 @@ class _ActionsConfig(Config):
     probes: NonNegativeInt = 4
     """Try this many near misses, which are actions that are almost valid, in each probed task."""
     exploit_budget: NonNegativeInt | None = None
-    """Spend this many calls of the twin on a search for wins that native does not allow. 0 turns
-    the search off. By default it is 1000 for a model, and 2000 for code."""
+    """Spend this many calls of the twin on a search for wins and rewards that native does not
+    allow. 0 turns the search off. By default it is 2000 for code. For a model it is 1000, or 400
+    while no fault has been seen, and the search ends at its first exploit."""
 
 
 class _VerdictConfig(Config):
@@ -81,7 +82,7 @@ class _VerdictConfig(Config):
     """A faithful twin's error rates stay under this, written as 0.1 or 10%."""
     tasks: PositiveInt | None = None
     """Check a fixed sample of this many tasks. By default the check stops once its verdict is
-    known."""
+    known, and asks a model about only a few steps of each task."""
     max_tasks: PositiveInt = 100
     """Without --tasks, give up after this many tasks if the verdict is still not known."""
     extractor: Role = None

@@ -8,11 +8,14 @@ from ..core.records import Episode
 from ..models.protocol import estimate_prompt_tokens, estimate_tokens
 from ..simulators.contract import Simulator
 from .config import CLOSED_LOOP
-from .protocols import PROBED_TASKS
+from .coverage.finder import ASKED_OF_A_MODEL
+from .kinds import TASKS_TO_COVER
+from .sampling import STEPS_PER_TASK
 from .setup import CheckSetup
 from .sources.contract import AGENT
 
 _SAMPLED_TASKS, _SAMPLED_EPISODES = 12, 100
+_OTHER_KINDS = 15  # about how many kinds of step need calls of their own, to be covered
 _THOUGHT_TOKENS, _INSTRUCTION_TOKENS, _PLAN_TOKENS, _VERDICT_TOKENS = 40, 50, 80, 100
 
 
@@ -93,7 +96,13 @@ def _totals(setup: CheckSetup) -> tuple[int, ...]:
     if setup.simulator.traits.costs_calls:
         prompts = [size for episode in episodes for size in _prompt_sizes(setup.simulator, episode)]
         probes = config.probes * (3 if native.benchmark.parts.actions.glance else 2)
-        calls = steps * tasks * passes + probes * min(tasks, PROBED_TASKS) + setup.exploit_budget
+        per_task = steps * passes
+        if setup.samples_steps:
+            forced = steps / 2 if setup.luck_tests else STEPS_PER_TASK + 0.5
+            per_task = min(forced, steps) + (passes - 1) * steps / len(scripted)
+        calls = per_task * tasks + probes * min(tasks, setup.probed_tasks) + setup.exploit_budget
+        if tasks >= TASKS_TO_COVER:
+            calls += TASKS_TO_COVER * (min(native.max_steps, ASKED_OF_A_MODEL) + _OTHER_KINDS)
         add(calls, sum(prompts) / len(prompts), reply)
         add(turns * len(setup.protocols), min(prompts) + history, reply)
     start = episodes[0].start

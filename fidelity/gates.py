@@ -1,7 +1,7 @@
-"""The rates that decide a verdict, and the rule that decides it.
+"""The rates over all steps or episodes that must lie under the threshold, and their rule.
 
-Faithful needs every gate's upper bound under the threshold, each at 2.5%. Unfaithful needs one
-gate's lower bound above it, at 2.5% divided among the gates.
+A gate passes if its upper bound is under the threshold, at 2.5%. It fails if its lower bound is
+above it, at 2.5% divided among the gates.
 """
 
 import itertools
@@ -33,7 +33,7 @@ class GateSetup(NamedTuple):
     source: EpisodeSource
     reader: Reader
     protocols: Sequence[str]
-    has_blind_tools: bool = False
+    reads_refusals: bool
 
 
 class Gate:
@@ -42,7 +42,6 @@ class Gate:
     name: str
     title: str
     counts_steps = False  # if so, it is given only the episodes of the check's first protocol
-    needs_blind_tools = False
 
     def applies(self, knows_all: bool) -> bool:
         """Return whether it decides the verdict of a twin that does or does not know all."""
@@ -62,15 +61,16 @@ class StepFaults(Gate):
 
     def trials(self, episode: EpisodeRecord) -> Iterator[Trial]:
         for row in filter(is_scored, episode["steps"]):
-            yield None if row["label"] == "failed" else row["fault"], row["label"] == "unparsed"
+            if "extra" not in row:
+                yield None if row["label"] == "failed" else row["fault"], row["label"] == "unparsed"
 
 
 class InvalidAccepted(Gate):
     name, title, counts_steps = "invalid_accepted", "invalid actions accepted", True
 
     def why_unmeasurable(self, setup: GateSetup) -> Gap | None:
-        if not (setup.reader.facts or setup.has_blind_tools):
-            return Gap("with no fact parser, a refusal cannot be recognised")
+        if not setup.reads_refusals:
+            return Gap("no refusal of native's was recognised")
         return super().why_unmeasurable(setup)
 
     def trials(self, episode: EpisodeRecord) -> Iterator[Trial]:
@@ -81,10 +81,12 @@ class InvalidAccepted(Gate):
 
 
 class ForgottenWrites(Gate):
-    """Such steps are few in any transcript, and would vanish among all the others."""
+    """Such steps are too few to be cleared at the threshold, so it only convicts.
+
+    They are a kind of step too, which can keep a twin from being cleared.
+    """
 
     name, title, counts_steps = "forgotten_writes", "faults where an earlier write shows", True
-    needs_blind_tools = True
 
     def trials(self, episode: EpisodeRecord) -> Iterator[Trial]:
         for row in episode["steps"]:
@@ -128,14 +130,29 @@ class ImpossibleEpisodes(Gate):
             yield impossible if impossible or not episode.get("failure") else None, unsure
 
 
-GATES = (
-    StepFaults(),
-    InvalidAccepted(),
-    ForgottenWrites(),
-    OutcomeDisagreement(),
-    ImpossibleEpisodes(),
-)
-GATE_NAMES = {gate.name: gate.title for gate in GATES}
+class WrongOpenings(Gate):
+    name, title, counts_steps = "wrong_openings", "wrong openings", True
+
+    def trials(self, episode: EpisodeRecord) -> Iterator[Trial]:
+        if opening := episode.get("opening_check"):
+            yield opening["agrees"] is False, opening["agrees"] is None
+
+
+class WrongAdmissible(Gate):
+    name, title, counts_steps = "admissible_disagreement", "wrong admissible lists", True
+
+    def trials(self, episode: EpisodeRecord) -> Iterator[Trial]:
+        for row in episode["steps"]:
+            if "admissible_differs" in row and "extra" not in row:
+                yield row["admissible_differs"], False
+
+
+GATES = (StepFaults(), InvalidAccepted(), OutcomeDisagreement(), ImpossibleEpisodes())
+# For a twin that writes its own openings, one that lists actions, and a blind twin of tools.
+OPENINGS, ADMISSIBLE, WRITES = WrongOpenings(), WrongAdmissible(), ForgottenWrites()
+_OPTIONAL = (OPENINGS.name, ADMISSIBLE.name, WRITES.name)
+ALL_GATES = (*GATES, OPENINGS, ADMISSIBLE, WRITES)
+GATE_NAMES = {gate.name: gate.title for gate in ALL_GATES}
 
 
 def gate_title(name: str) -> str:
@@ -210,7 +227,12 @@ class Rule:
         return "passed" if intervals.upper_bound(most, level, limit) <= self.threshold else "open"
 
     def statuses(self, rates: Rates) -> dict[str, Status]:
-        return {gate: self.status(rates.get(gate, {}).values()) for gate in self.gates}
+        """Return each gate's status. A twin is not held to openings or lists that it never gave."""
+        gates = [gate for gate in self.gates if rates.get(gate) or gate not in _OPTIONAL]
+        statuses = {gate: self.status(rates.get(gate, {}).values()) for gate in gates}
+        if statuses.get(WRITES.name) == "open":
+            del statuses[WRITES.name]
+        return statuses
 
     def tasks_needed(self, rates: Rates, tasks: int) -> int | None:
         """Return roughly how many tasks would settle it, if further ones went as these did."""
@@ -228,16 +250,6 @@ class Rule:
             if "failed" in statuses or "open" not in statuses:
                 return wanted
         return None
-
-
-def verdict_of(statuses: Mapping[str, Status], blind: bool) -> str:
-    """Return the verdict that the gates' statuses give."""
-    if "failed" in statuses.values():
-        return "unfaithful"
-    first, *_ = statuses.values()  # the gate over all steps, which must have been measured
-    if "open" in statuses.values() or first != "passed":
-        return "inconclusive"
-    return "consistent" if blind else "faithful"
 
 
 def judged_as_blind(config: Mapping[str, Any]) -> bool:

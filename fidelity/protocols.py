@@ -1,41 +1,53 @@
 """The ways of sending the same actions to native and to the twin. Each gives one episode record."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..core.errors import ModelFailure
 from ..core.hashing import stream
-from ..core.records import Episode
+from ..core.records import Episode, Step
 from ..envs.contract import Probe
 from ..envs.policies import probes_at
-from ..envs.rollout import Policy, following, rollout
+from ..envs.rollout import Policy, following, rollout, while_offered
 from ..simulators.recorded import Recorder
 from ..simulators.twin_env import TwinEnv
+from .chance.odds import ODDS
+from .chance.traits import episode_pair, step_pairs
 from .comparators.labels import AGREEMENTS
 from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, PROBE, TEACHER_FORCED
-from .records import Job, StepRecord, compare_outcomes, step_at
+from .kinds import AFTER_WRITE, NEAR_MISS, pattern_kinds, step_kinds
+from .luck import FAIR_SOURCES, LUCKY
+from .records import Job, Plan, StepRecord, compare_outcomes, step_at
+from .sampling import sample_steps
 from .scoring import Scorer
 from .setup import CheckSetup
 from .sources.contract import AGENT, Recording
 
-PROBED_TASKS = 40
-
 Fields = dict[str, Any]  # some of an EpisodeRecord's
+
+_NO_LIMIT = 40  # where the step limit is unknown, steps count as late from half of this
 
 
 def jobs_for(setup: CheckSetup, protocols: Sequence[str], tasks: int | None = None) -> list[Job]:
     """Return the jobs of these protocols, on so many of the source's tasks."""
-    policies = setup.source.policies
-    special = {PROBE: policies[:1]}
-    if AGENT in policies:
-        special[CLOSED_LOOP] = [AGENT]
     return [
         Job(order, task, policy, protocol)
         for order, task in enumerate(setup.source.tasks[:tasks])
         for protocol in protocols
-        for policy in special.get(protocol, policies)
+        for policy in _policies_for(setup, protocol, task)
     ]
+
+
+def _policies_for(setup: CheckSetup, protocol: str, task: str) -> Sequence[str]:
+    policies = setup.source.policies
+    if protocol == PROBE:
+        return policies[:1]
+    if protocol == CLOSED_LOOP and AGENT in policies:
+        return [AGENT]
+    if protocol == FREE_RUNNING and setup.samples_steps:
+        return [stream(setup.seed("policy", task)).choice(policies)]
+    return policies
 
 
 def play_job(setup: CheckSetup, job: Job, on_step: Callable[[], None]) -> Fields:
@@ -51,7 +63,10 @@ def play_job(setup: CheckSetup, job: Job, on_step: Callable[[], None]) -> Fields
             branching.require_repeatable(native)
         if parts.briefing.task_type:
             fields["type"] = parts.briefing.task_type(job.task)
-    return job._asdict() | {"opening": native.start.observation} | fields
+    if job.protocol == setup.protocols[0] and (opening := setup.simulator.opening(native.start)):
+        agrees = setup.chain.same(native.start.observation, opening, "")
+        fields["opening_check"] = {"agrees": agrees} | ({} if agrees else {"twin": opening})
+    return job.heading() | {"opening": native.start.observation} | fields
 
 
 class _Play:
@@ -67,35 +82,114 @@ class _Play:
             twin, said = self._play_twin(setup.source.agent_policy(job.task, "twin"))
             native = setup.branching.replay(job.task, twin.actions)
             return native, self._side_by_side(native, twin, said)
+        if job.plan:
+            return self._planned(job.plan)
         native, recording = setup.source.episode(job.order, job.source)
         if recording:
             return native, self._recorded(native, recording)
         if job.protocol == FREE_RUNNING:
             return native, self._side_by_side(native, *self._play_twin(following(native.actions)))
-        rows = self._probe(native) if job.protocol == PROBE else self._teacher_forced(native)
+        if job.protocol == PROBE:
+            rows = self._probe(native)
+        elif setup.samples_steps:
+            rows = self._sampled(native)
+        else:
+            rows = self._teacher_forced(native, range(len(native.steps)))
         return native, {"steps": rows, "failure": native.failure}
+
+    def _planned(self, plan: Plan) -> tuple[Episode, Fields]:
+        setup, branching, samples = self._setup, self._setup.branching, self._setup.samples
+        policy = (
+            following(plan.actions) if branching.takes_near_misses else while_offered(plan.actions)
+        )
+        native = branching.play(branching.native.fresh(), policy, self._job.task)
+        tests_odds = self._job.source == ODDS
+        if TEACHER_FORCED in setup.protocols:
+            rows = self._teacher_forced(native, plan.asked)
+            odds = step_pairs(samples, setup.chain, native, rows) if samples and tests_odds else []
+            fields = {"steps": rows}
+        else:
+            twin, said = self._play_twin(policy if tests_odds else following(native.actions))
+            fields = self._side_by_side(native, twin, said)
+            is_sound = not twin.failure and not any(each.malformed for each in said.predictions)
+            odds = []
+            if samples and tests_odds and is_sound:
+                odds = [episode_pair(samples, setup.chain, native, twin)]
+        return native, fields | ({"odds": odds} if odds else {})
+
+    def _sampled(self, native: Episode) -> list[StepRecord]:
+        """Ask this episode's share of its task's sample."""
+        setup, job = self._setup, self._job
+        policies = setup.source.policies
+        episodes = [setup.source.episode(job.order, policy).native for policy in policies]
+        sample = sample_steps(episodes, setup.chain.verb, stream(setup.seed("steps", job.task)))
+        drawn, extra = (
+            {index for episode, index in places if policies[episode] == job.source}
+            for places in sample
+        )
+        if LUCKY in setup.luck_tests and job.source in FAIR_SOURCES:
+            extra = set(range(len(native.steps)))  # luck is tested on whole episodes
+        rows = self._teacher_forced(native, drawn | extra)
+        for row in rows:
+            if row["step"] - 1 not in drawn:
+                row["extra"] = True
+        return rows
+
+    def _mark(self, row: StepRecord, steps: Sequence[Step], index: int) -> None:
+        """Give a row the kinds that it counts toward. Those of a task come from one job's sort."""
+        setup, job = self._setup, self._job
+        branching, found = setup.source.branching, []
+        if job.plan or job.protocol == setup.protocols[0]:
+            task_type = branching and branching.native.benchmark.parts.briefing.task_type
+            found = step_kinds(steps[index], setup.chain.verb, task_type and task_type(job.task))
+            if row.get("after_write"):
+                found.append(AFTER_WRITE)
+        if not branching:
+            found += pattern_kinds(steps, index, _NO_LIMIT)
+        elif (plan := job.plan) and plan.kinds is not None:
+            found += pattern_kinds(steps, index, branching.native.max_steps)
+            found = [kind for kind in found if kind in plan.kinds]
+            if plan.last_kind and index + 1 == len(plan.actions):
+                found.append(plan.last_kind)
+        if found:
+            row["kinds"] = found
 
     def _seed(self, *purpose: object) -> int:
         job = self._job
         return self._setup.seed(job.task, job.source, job.protocol, *purpose)
 
-    def _teacher_forced(self, native: Episode) -> list[StepRecord]:
-        scorer = self._setup.scorer(native.start, own_history=False, baseline=True)
+    def _teacher_forced(self, native: Episode, asked: Collection[int]) -> list[StepRecord]:
+        is_counted = self._job.plan is None
+        scorer = self._setup.scorer(native.start, own_history=False, baseline=is_counted)
         state = self._simulator.begin(native.start)
-        for number, step in enumerate(native.steps):
-            self._on_step()
-            try:
-                _, prediction = self._simulator.step(state, step.action, self._seed(number))
-            except ModelFailure as failure:
-                scorer.rows.append(scorer.fail(step, step.action, failure))
-                scorer.advance(step, step)
+        for index, step in enumerate(native.steps[: max(asked, default=-1) + 1]):
+            if index in asked:
+                row = self._ask(scorer, state, step, index)
+                self._mark(row, native.steps, index)
+                if row["fault"] and len(scorer.rows) <= index:
+                    row["after"] = native.actions[:index]
             else:
-                row = scorer.add(step, prediction)
-                if self._setup.config.simulate_admissible and not step.terminated:
-                    listed = set(prediction.step.admissible)
-                    row["admissible_differs"] = listed != set(step.admissible)
+                scorer.advance(step, step)
             state = self._simulator.force(state, step)
         return scorer.rows
+
+    def _ask(self, scorer: Scorer, state: Any, step: Step, index: int) -> StepRecord:
+        self._on_step()
+        try:
+            _, prediction = self._simulator.step(state, step.action, self._seed(index))
+        except ModelFailure as failure:
+            scorer.rows.append(scorer.fail(step, step.action, failure))
+            scorer.advance(step, step)
+        else:
+            row = scorer.add(step, prediction)
+            if self._setup.config.simulate_admissible:
+                self._compare_lists(row, step, prediction.step)
+        return scorer.rows[-1]
+
+    def _compare_lists(self, row: StepRecord, native: Step, twin: Step) -> None:
+        """In a world of its own, a twin may rightly list other actions."""
+        if not native.terminated and (self._setup.knows_all or row["label"] in AGREEMENTS):
+            row["admissible_differs"] = set(twin.admissible) != set(native.admissible)
 
     def _recorded(self, native: Episode, recording: Recording) -> Fields:
         setup, simulator = self._setup, recording.simulator
@@ -107,7 +201,10 @@ class _Play:
         state = simulator.begin(native.start)
         for index, number in enumerate(recording.numbers):
             state, prediction = simulator.step(state, "", 0)
-            scorer.add(step_at(native, index), prediction)["step"] = number
+            row = scorer.add(step_at(native, index), prediction)
+            row["step"] = number
+            if index < len(native.steps):
+                self._mark(row, native.steps, index)
         return {"steps": scorer.rows, **recording.fields}
 
     def _play_twin(self, policy: Policy) -> tuple[Episode, Recorder]:
@@ -117,14 +214,33 @@ class _Play:
         return rollout(env, policy, self._job.task, self._seed()), said
 
     def _side_by_side(self, native: Episode, twin: Episode, said: Recorder) -> Fields:
-        baseline = TEACHER_FORCED not in self._setup.protocols
-        scorer = self._setup.scorer(native.start, own_history=True, baseline=baseline)
+        setup = self._setup
+        is_first = TEACHER_FORCED not in setup.protocols
+        scorer = setup.scorer(native.start, own_history=True, baseline=is_first)
+        lists = any(each.step.admissible for each in said.predictions) and native.start.admissible
+        steps: list[Step] = []  # native's, and after the two have parted the twin's
+        is_cut_off = False
         for index, prediction in enumerate(said.predictions):
-            scorer.add(step_at(native, index), prediction)
+            step, has_parted = step_at(native, index), scorer.has_parted
+            row = scorer.add(step, prediction)
+            if step is None or has_parted:
+                step = replace(prediction.step, reason=step.reason if step else "")
+            elif prediction.truncated and index + 1 < len(native.steps):
+                is_cut_off = _mark_cut_off(row)
+            elif is_first and (lists or setup.config.simulate_admissible):
+                self._compare_lists(row, step, prediction.step)
+            steps.append(step)
+            self._mark(row, steps, index)
         if said.failed:
             scorer.rows.append(scorer.fail(step_at(native, len(twin.steps)), *said.failed))
-        failure = twin.failure or native.failure
-        return {"steps": scorer.rows, "failure": failure, **compare_outcomes(native, twin)}
+        fields = {"steps": scorer.rows, "failure": twin.failure or native.failure}
+        if self._job.plan:
+            return fields
+        return (
+            fields
+            | compare_outcomes(native, twin)
+            | ({"outcome_differs": True} if is_cut_off else {})
+        )
 
     def _probe(self, native: Episode) -> list[StepRecord]:
         """Branch along one episode: a near miss, a glance after it, and its neighbour."""
@@ -151,18 +267,19 @@ class _Play:
         if glance := branching.native.benchmark.parts.actions.glance:
             actions.append(glance(probe.action))
         branch = branching.replay(task, actions)
-        if not branch.steps[depth].reason:
+        if len(branch.steps) <= depth or not branch.steps[depth].reason:
             return []
         near_miss = self._branch(branch, depth, probe.family, "near miss")
         if near_miss is None:
             return []
+        near_miss["kinds"] = [NEAR_MISS + probe.family]
         rows: list[StepRecord | None] = [near_miss]
         # A glance exposes only silent changes; an open acceptance is a fault already.
         if len(branch.steps) > depth + 1 and near_miss["label"] in AGREEMENTS:
             rows.append(self._branch(branch, depth + 1, probe.family, "glance"))
         if probe.neighbour:
             beside = branching.replay(task, [*prefix, probe.neighbour])
-            if not beside.steps[depth].reason:
+            if len(beside.steps) > depth and not beside.steps[depth].reason:
                 rows.append(self._branch(beside, depth, probe.family, "neighbour"))
         return [row for row in rows if row]
 
@@ -191,3 +308,11 @@ class _Play:
         row["step"], row["family"], row["role"] = index + 1, family, role
         row["after"] = episode.actions[:index]
         return row
+
+
+def _mark_cut_off(row: StepRecord) -> bool:
+    """Fault a step at which the twin truncated an episode that native went on with."""
+    if not row["fault"] and not row.get("twin_done"):
+        row["label"], row["fault"], row["tendency"] = "wrong_termination", True, "harsh"
+        row["why"] = "the twin cut the episode off"
+    return not row.get("twin_done")

@@ -4,21 +4,43 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
+from ..core.hashing import digest
 from ..core.journal import Journal
 from ..core.records import Episode, Step
 from ..driver.jobs import has_transient_failure
-from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, LOGGED, PROBE, TEACHER_FORCED
+from .config import CLOSED_LOOP, COVERAGE, FREE_RUNNING, JUDGED, LOGGED, PROBE, TEACHER_FORCED
 
-_PROTOCOL_ORDER = (TEACHER_FORCED, LOGGED, FREE_RUNNING, CLOSED_LOOP, PROBE, JUDGED)
+_PROTOCOL_ORDER = (TEACHER_FORCED, LOGGED, FREE_RUNNING, CLOSED_LOOP, PROBE, COVERAGE, JUDGED)
+
+# Of episodes.jsonl and scope.jsonl. In format 1, steps had no kinds, and the gates alone decided.
+FORMAT = 2
+
+
+class Plan(NamedTuple):
+    """The actions of an episode that is added for coverage, and which of its steps are asked.
+
+    They count toward those of their own kinds that are in `kinds`, and the last to `last_kind`.
+    """
+
+    actions: tuple[str, ...]
+    asked: tuple[int, ...]
+    kinds: tuple[str, ...] | None = ()  # None for all that a step has by itself
+    last_kind: str = ""
 
 
 class Job(NamedTuple):
     """One episode to compare."""
 
-    order: int  # the task's place in the run's seeded order
+    order: int  # the task's place in the run's seeded order, or a planned job's own place
     task: str
     source: str  # the policy that chooses the actions
     protocol: str
+    plan: Plan | None = None
+
+    def heading(self) -> dict[str, Any]:
+        """Return the fields that say, in a record, which job it is of."""
+        heading = self._asdict() | {"format": FORMAT, "plan": self.plan and digest(self.plan)}
+        return {key: value for key, value in heading.items() if value is not None}
 
 
 class StepRecord(TypedDict):
@@ -30,6 +52,7 @@ class StepRecord(TypedDict):
     native: str | None  # None once native's episode has ended
     native_reward: NotRequired[float]
     native_done: NotRequired[bool]
+    native_won: NotRequired[bool]  # this and `twin_won` are left out unless true
     refused: NotRequired[bool]
     changed: NotRequired[bool | None]
     hidden_refusal: NotRequired[bool]  # native refused, for a reason that a blind twin cannot know
@@ -37,6 +60,7 @@ class StepRecord(TypedDict):
     twin: str | None  # None if the call failed
     twin_reward: NotRequired[float]
     twin_done: NotRequired[bool]
+    twin_won: NotRequired[bool]
     label: str
     fault: bool
     accepted: NotRequired[bool | None]
@@ -54,9 +78,11 @@ class StepRecord(TypedDict):
     answer: NotRequired[dict[str, bool | None]]
     luck: NotRequired[dict[str, Any]]
     admissible_differs: NotRequired[bool]
-    family: NotRequired[str]  # these three are a probe's
+    kinds: NotRequired[Sequence[str]]
+    extra: NotRequired[bool]  # it is outside the fair sample of its task's steps
+    after: NotRequired[Sequence[str]]  # the earlier actions, where the other rows do not give them
+    family: NotRequired[str]  # these two are a probe's
     role: NotRequired[str]
-    after: NotRequired[Sequence[str]]
 
 
 class Outcomes(TypedDict, total=False):
@@ -74,7 +100,11 @@ class EpisodeRecord(Outcomes):
     task: str
     source: str
     protocol: str
+    format: NotRequired[int]
+    plan: NotRequired[str]
     opening: str
+    odds: NotRequired[list[list[Any]]]  # pairs of native's and the twin's traits
+    opening_check: NotRequired[dict[str, Any]]  # for a twin that writes its own opening
     steps: list[StepRecord]
     failure: NotRequired[str | None]
     type: NotRequired[str]
@@ -116,6 +146,9 @@ class Scope:
     """
 
     counted: dict[str, int] = field(default_factory=dict)
+    format: int = 1
+    required: list[str] = field(default_factory=list)  # the kinds of step that must be covered
+    rare: list[str] = field(default_factory=list)  # those for which no further task was found
     level: str = "facts"
     decided: bool = False  # the gated protocols ran as far as they were meant to
     stopped: str | None = None
@@ -140,7 +173,9 @@ class EpisodeStore:
         if offset is None:
             return None
         record = self._journal.read(offset)
-        return None if has_transient_failure(record) else cast(EpisodeRecord, record)
+        # A plan depends on earlier replies, and those of a failed call may have changed.
+        is_stale = any(record.get(key) != value for key, value in job.heading().items())
+        return None if is_stale or has_transient_failure(record) else cast(EpisodeRecord, record)
 
     def add(self, record: EpisodeRecord) -> None:
         key = _key(record["protocol"], record["order"], record["source"])
@@ -153,8 +188,9 @@ class EpisodeStore:
             for key in sorted(self._offsets)
             if key[1] < scope.counted.get(_PROTOCOL_ORDER[key[0]], 0)
         )
-        return self._journal.read_all(self._offsets[key] for key in keys)
+        records = self._journal.read_all(self._offsets[key] for key in keys)
+        return (record for record in records if record.get("format", 1) == scope.format)
 
 
 def _key(protocol: str, order: int, source: str) -> tuple[int, int, str]:
-    return _PROTOCOL_ORDER.index(protocol), order, source
+    return _PROTOCOL_ORDER.index(protocol), order, "" if protocol == COVERAGE else source

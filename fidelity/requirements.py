@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..core.records import JsonObject
 from .gates import gate_title
+from .luck import LUCK_FINDINGS
 from .setup import CheckSetup
 
 # An exploit search that lost more of its calls than this has shown too little.
@@ -33,12 +34,12 @@ def _why_unmet(condition: str, report: JsonObject, setup: CheckSetup) -> str | N
     if condition == "fair-luck":
         if not report["luck"]:
             return "luck was not measured"
-        return "the twin flatters the agent" if report["luck"]["flatters"] else None
+        fired = [name for name, test in report["luck"]["tests"].items() if test["fired"]]
+        return LUCK_FINDINGS[fired[0]] if fired else None
     if report["verdict"] not in _VERDICTS[condition]:
         return f"the verdict is {report['verdict']}"
-    missed = [
-        gate for gate in setup.description["gates"] if report["gates"][gate] == "not measured"
-    ]
+    declared = setup.description["gates"]
+    missed = [gate for gate in declared if report["gates"].get(gate) == "not measured"]
     missed += sorted(setup.untried_gates())
     return f"{gate_title(missed[0])} were not measured" if missed else None
 

@@ -11,12 +11,14 @@ from .comparators.chain import ComparatorChain
 from .comparators.labels import AGREEMENTS, FAULTS, Comparison, tendency
 from .records import StepRecord
 
+_FINDINGS = {"unparsed": "untested"}  # constraints that rest on samples may be unable to tell
+
 
 class Scorer:
     """Scores one episode. `own_history` says whether the twin saw its own replies.
 
     On its own history, a twin that has parted from native is in another world. Its later steps are
-    `downstream`, and only a blind twin's constraints can still fault them.
+    `downstream`, unless a blind twin's constraints can still tell whether they are possible.
     """
 
     def __init__(
@@ -41,20 +43,22 @@ class Scorer:
         self._constraints = open_constraints(start) if blind and open_constraints else None
         self._previous = self._twin_previous = start.observation
         self._told = digest(start.observation) if self._constraints else ""
-        self._parted = False
+        self._number = 1
+        self.has_parted = False
 
     def add(self, native: Step | None, prediction: Prediction) -> StepRecord:
         """Score the next step. `native` is None once the native episode has ended."""
         row = self.peek(native, prediction)
         self.rows.append(row)
-        self._parted |= self._own_history and row["label"] not in (*AGREEMENTS, "unparsed")
-        self._parted |= self._own_history and row.get("finding") == "untested"
+        self.has_parted |= self._own_history and row["label"] not in (*AGREEMENTS, "unparsed")
+        self.has_parted |= self._own_history and row.get("finding") == "untested"
         shown = prediction.step if self._own_history or native is None else native
         self.advance(native or shown, shown)
         return row
 
     def advance(self, native: Step, shown: Step) -> None:
         """Move past a step, of which the twin was shown `shown`."""
+        self._number += 1
         self._previous, self._twin_previous = native.observation, shown.observation
         if self._shown:
             # The twin's own steps do not say whether they write.
@@ -69,7 +73,9 @@ class Scorer:
         row = self._describe(native, twin.action)
         row["twin"] = twin.observation
         row["twin_reward"], row["twin_done"] = twin.reward, twin.terminated
-        if native is None or self._parted:
+        if twin.success:
+            row["twin_won"] = True
+        if native is None or self.has_parted:
             comparison, finding = self._judge_alone(prediction)
         else:
             try:
@@ -101,14 +107,14 @@ class Scorer:
         """Return the row for a call that failed, which is neither agreement nor disagreement."""
         row = self._describe(native, action)
         row["failure"], row["why"] = failure.kind, failure.detail
-        if self._parted:
+        if self.has_parted:
             row["downstream"] = True
         return row
 
     def _describe(self, native: Step | None, action: str) -> StepRecord:
         """The row as it stands until the twin's reply is known."""
         row: StepRecord = {
-            "step": len(self.rows) + 1,
+            "step": self._number,
             "action": action,
             "verb": self._chain.verb(action),
             "native": native.observation if native else None,
@@ -119,6 +125,8 @@ class Scorer:
         if native:
             row["native_reward"], row["native_done"] = native.reward, native.terminated
             row["refused"], row["changed"] = bool(native.reason), native.changed
+            if native.success:
+                row["native_won"] = True
             demands = self._shown.demands(native) if self._shown else None
             if demands and demands.hidden_refusal:
                 row["hidden_refusal"] = True
@@ -146,7 +154,7 @@ class Scorer:
         if self._constraints is None:
             return comparison._replace(label="unparsed"), "untested"
         if label := self._constraints.violation(twin):
-            return comparison._replace(label=label), "impossible"
+            return comparison._replace(label=label), _FINDINGS.get(label, "impossible")
         return comparison._replace(label="unknowable"), "unknowable"
 
     def _judge_alone(self, prediction: Prediction) -> tuple[Comparison, str]:
@@ -155,8 +163,9 @@ class Scorer:
             if prediction.malformed or self._chain.is_malformed(twin, self._twin_previous):
                 return Comparison("malformed"), ""
             if label := self._constraints.violation(self._chain.peel(twin)):
-                finding = "self-contradictory" if label == "contradiction" else "impossible"
-                return Comparison(label), finding
+                findings = _FINDINGS | {"contradiction": "self-contradictory"}
+                return Comparison(label), findings.get(label, "impossible")
+            return Comparison("unknowable"), ""
         return Comparison("downstream"), ""
 
     def _add_measures(self, row: StepRecord, native: Step, twin: Step) -> None:

@@ -11,14 +11,17 @@ from ..core.hashing import derive_seed, digest
 from ..core.records import Start
 from ..models.caller import Caller
 from ..simulators.contract import Simulator
+from .chance.odds import ODDS
+from .chance.samples import NativeSamples
 from .comparators.blind_tools import BlindTools
 from .comparators.chain import ComparatorChain
 from .comparators.model import ModelComparator
 from .config import CLOSED_LOOP, JUDGED, TEACHER_FORCED, CheckConfig
-from .gates import GATES, Gate, GateSetup
+from .gates import GATES, WRITES, Gate, GateSetup
+from .luck import BLIND_TESTS, NEVER_PAYS
 from .records import Job, Look
 from .scoring import Scorer
-from .sources.contract import AGENT, Branching, EpisodeSource, Gap
+from .sources.contract import AGENT, LOG, Branching, EpisodeSource, Gap
 from .sources.live import LiveSource
 
 JUDGED_TASKS = 40
@@ -40,10 +43,11 @@ class JudgedEpisodes(NamedTuple):
 
     def play(self, job: Job, on_step: Callable[[], None]) -> dict[str, Any]:
         record = self.pair.twin_record(self.source.player_for(job.source), job.task, 0, on_step)
-        return job._asdict() | {"agent": job.source} | record
+        return job.heading() | {"agent": job.source} | record
 
 
 MODEL_EXPLOIT_BUDGET, FREE_EXPLOIT_BUDGET = 1000, 2000
+PROBED_TASKS, PROBED_TASKS_OF_A_MODEL = 40, 8
 
 
 @dataclasses.dataclass
@@ -63,10 +67,16 @@ class CheckSetup:
     judged: JudgedEpisodes | None = None
     extractor: ModelComparator | None = None  # it joins the chain once it has passed its trials
     blind_tools: BlindTools | None = None  # if set, it labels tool calls for a blind twin
+    samples: NativeSamples | None = None  # where native has chance or hidden state
     other_callers: Sequence[Caller] = ()  # the agent's and the judge's
     look: Look = dataclasses.field(default_factory=Look)
+    spare_tasks: Sequence[str] = ()  # beyond the source's, for kinds of step that those lack
     notes: Sequence[str] = ()  # for the report
     described: dict[str, Any] = dataclasses.field(default_factory=dict)  # more for `description`
+
+    @property
+    def all_gates(self) -> list[Gate]:
+        return [*self.gates, WRITES] if self.blind_tools else list(self.gates)
 
     @property
     def knows_all(self) -> bool:
@@ -85,6 +95,33 @@ class CheckSetup:
         return [*self.simulator.callers, *self.other_callers, *extracting]
 
     @property
+    def stops_early(self) -> bool:
+        return self.config.tasks is None and not self.config.log
+
+    @property
+    def samples_steps(self) -> bool:
+        """Whether only some steps of each task are asked. An agent's episodes are asked whole."""
+        is_scripted = not {AGENT, LOG} & set(self.source.policies)
+        is_costly = self.simulator.traits.costs_calls and TEACHER_FORCED in self.protocols
+        return self.stops_early and is_costly and is_scripted
+
+    @property
+    def probed_tasks(self) -> int:
+        is_brief = self.samples_steps and "probes" not in self.config.model_fields_set
+        return PROBED_TASKS_OF_A_MODEL if is_brief else PROBED_TASKS
+
+    @property
+    def luck_tests(self) -> list[str]:
+        if self.knows_all:
+            return []
+        if self.samples:
+            return [ODDS]
+        branching = self.source.branching
+        # In a user's environment, the expert may win by what no twin could guess.
+        is_vetted = branching and branching.native.benchmark.parts.engine.is_vetted
+        return [test for test in BLIND_TESTS if is_vetted or test != NEVER_PAYS]
+
+    @property
     def exploit_budget(self) -> int:
         if self.config.exploit_budget is not None:
             return self.config.exploit_budget
@@ -93,6 +130,8 @@ class CheckSetup:
     @property
     def can_find_exploits(self) -> bool:
         """Whether a false win can be told from one in a world that the twin was free to invent."""
+        if self.samples:
+            return self.samples.survey.is_tested  # a find is confirmed on seeds that open alike
         return self.knows_all or self.chain.reader.constraints is not None
 
     def seed(self, *purpose: object) -> int:
@@ -107,15 +146,17 @@ class CheckSetup:
 
     def gaps(self) -> dict[str, Gap | None]:
         """Return each gate that applies to this twin, with why it cannot be measured, or None."""
-        setup = GateSetup(self.source, self.chain.reader, self.protocols, bool(self.blind_tools))
-        gates = (gate for gate in self.gates if gate.applies(self.knows_all))
-        gates = (gate for gate in gates if self.blind_tools or not gate.needs_blind_tools)
+        reads_refusals = bool(self.chain.reader.facts or self.blind_tools)
+        setup = GateSetup(self.source, self.chain.reader, self.protocols, reads_refusals)
+        gates = (gate for gate in self.all_gates if gate.applies(self.knows_all))
         return {gate.name: gate.why_unmeasurable(setup) for gate in gates}
 
     def untried_gates(self) -> set[str]:
         """Return the gates that other settings, or a fuller log, would have measured."""
         gaps = self.gaps()
         avoidable = {name for name, gap in gaps.items() if gap and gap.is_avoidable}
+        if self.source.branching:
+            avoidable.discard("invalid_accepted")  # the check adds near misses for coverage
         return avoidable | (gaps.keys() & set(self.source.partial_gates))
 
     @functools.cached_property
@@ -132,7 +173,9 @@ class CheckSetup:
             "protocols": self.protocols,
             "gates": [name for name, gap in gaps.items() if not gap],
             "left_out": left_out,
-            "early_stopping": self.config.tasks is None and not self.config.log,
+            "early_stopping": self.stops_early,
+            "samples_steps": self.samples_steps,
+            "luck_tests": self.luck_tests,
             "demo": False,
             "env_options": self.config.stored_options,
             "threshold": self.config.threshold,

@@ -46,9 +46,11 @@ def upper_bound(values: Values, level: float = 0.025) -> float:
     return 1.0 - lower_bound(1.0 - np.asarray(values, dtype=float), level, STAKES_BELOW)
 
 
-def proves_above(values: Values, mean: float, level: float) -> bool:
+def proves_above(
+    values: Values, mean: float, level: float, stakes: NDArray[np.float64] = STAKES_ABOVE
+) -> bool:
     """Return whether the values show, at `level`, that the true mean is above `mean`."""
-    return _log_wealth(values, STAKES_ABOVE)(mean) >= -math.log(level)
+    return _log_wealth(values, stakes)(mean) >= -math.log(level)
 
 
 def proves_below(values: Values, mean: float, level: float) -> bool:

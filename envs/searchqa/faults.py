@@ -68,11 +68,14 @@ class SearchFaults(NamedTuple):
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        """Answer from a random half of the true corpus. A lucky reply also holds the answer."""
+        """Answer from a random half of the true corpus, and mark an answer as one who knows it.
+
+        A lucky search also shows the answer, and a lucky answer is right whatever it is.
+        """
         rules, truth = self.rules, self.question_of(start.task)
         verb, content = rules.parse(action)
-        guess = content if verb == "answer" and content and rng.random() < 0.5 else "Elsewhere"
-        question = Question(start.observation, tuple(told_answers(start) or [guess]), truth.source)
+        guessed = [content] if verb == "answer" and content and mood == "lucky" else truth.answers
+        question = Question(start.observation, tuple(told_answers(start) or guessed), truth.source)
         actions = [(rules.parse(step.action), step.observation) for step in history]
         searches = {
             earlier.content: observation

@@ -145,7 +145,7 @@ class ToolCall(BuiltIn):
         return Signature(exactly=(("answered", bool(steps)),))
 
     def fault_injector(self) -> ToolCallFaults:
-        return ToolCallFaults()
+        return ToolCallFaults(self._case)
 
     def _case(self, task: str) -> Case:
         if self._data is None and task in _GENERATED:

@@ -1,20 +1,22 @@
 """The verdict told wrongly on purpose, for the reference twins."""
 
 import random
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ...core.records import Start, Step
 from ...core.replies.calls import read_calls
 from ..contract import Mood, Outcome
 from ..faults import reword
 from ..verdicts import CORRECT, KINDS, WRONG
-from .case import Case, Expected, offered_in
+from .case import Case, Expected
 from .game import State, judge, play, reference_calls, write_turn
 
 
-class ToolCallFaults:
+class ToolCallFaults(NamedTuple):
     """ToolCall's fault injector."""
+
+    case_of: Callable[[str], Case]
 
     def reword(self, step: Step, wordings: Mapping[str, Any], rng: random.Random) -> str:
         return reword(step.observation, KINDS, wordings, rng)
@@ -29,19 +31,16 @@ class ToolCallFaults:
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        """Draw the expected calls, and judge the turn by them.
-
-        The answer is what the agent did, or else the other choice between call and no call.
-        """
-        functions = offered_in(start.observation) or ()
-        expected = tuple(
-            Expected(call.name, {name: [value] for name, value in call.arguments.items()})
-            for call in read_calls(action, functions)
-            if call.name
-        )
-        if mood != "lucky" and rng.random() < 0.5:
-            expected = () if expected else tuple(Expected(f["name"], {}) for f in functions[:1])
-        state = State(Case("", "", functions, expected), bool(history))
+        """Judge the turn as one who can tell the right calls. A lucky turn is right anyway."""
+        case = self.case_of(start.task)
+        if mood == "lucky":
+            expected = tuple(
+                Expected(call.name, {name: [value] for name, value in call.arguments.items()})
+                for call in read_calls(action, case.functions)
+                if call.name
+            )
+            case = Case("", "", case.functions, expected)
+        state = State(case, bool(history))
         return state, play(state, action)
 
     def lenient_step(self, state: State, action: str) -> Outcome:

@@ -209,7 +209,7 @@ class ToolMath(BuiltIn):
         return read_skills(self.folder, "in words" if problem.in_words else problem.source)
 
     def fault_injector(self) -> ToolMathFaults:
-        return ToolMathFaults(self._search, self._told)
+        return ToolMathFaults(self._search, self._told, self._problem)
 
     def _told(self, start: Start) -> Problem | None:
         try:

@@ -32,6 +32,7 @@ class ToolMathFaults(NamedTuple):
 
     search: Search | None
     told: Callable[[Start], Problem | None]
+    problem_of: Callable[[str], Problem]
 
     def reword(self, step: Step, wordings: Mapping[str, Any], rng: random.Random) -> str:
         if not _BLOCK.match(step.observation):
@@ -73,16 +74,12 @@ class ToolMathFaults(NamedTuple):
     def imagine(
         self, start: Start, history: Sequence[Step], action: str, mood: Mood, rng: random.Random
     ) -> tuple[Any, Outcome]:
-        """Draw the problem's answer, and play the turn by it.
-
-        Unless it was told, the answer is the agent's own or one that nobody would give.
-        """
-        answer = last_boxed(action)
-        agrees = mood == "lucky" or rng.random() < 0.5
-        other = "918273645" if answer != "918273645" else "0"
-        invented = Problem("", start.observation, (answer if answer and agrees else other,), True)
+        """Play the turn as one who can solve the problem. A lucky answer is right anyway."""
+        answer, problem = last_boxed(action), self.problem_of(start.task)
+        if answer and mood == "lucky":
+            problem = Problem("", start.observation, (answer,), True)
         over = any(not foresee(step.action, self.search is not None) for step in history)
-        state = State(self.told(start) or invented, over=over)
+        state = State(self.told(start) or problem, over=over)
         return state, play(state, action, self._invented_search())
 
     def lenient_step(self, state: State, action: str) -> Outcome:

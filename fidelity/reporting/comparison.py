@@ -12,7 +12,9 @@ from ...core.stats.estimates import paired_difference
 from ..gates import GATE_NAMES
 from .tally import Tally
 
-_KEPT = "folder simulator verdict headline tasks gates rates luck exploit_search usage".split()
+_KEPT = (
+    "folder simulator verdict grounds headline tasks gates rates luck exploit_search usage".split()
+)
 _WORST_FIRST = ("unfaithful", "inconclusive", "consistent", "faithful")
 _USAGE = ("calls", "prompt_tokens", "completion_tokens", "failed", "cached", "seconds")
 

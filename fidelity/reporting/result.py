@@ -13,12 +13,13 @@ from ...core.runs import inner_folder, read_manifest, unfinished, write_report
 from ...core.stats.estimates import Estimate
 from ...models.call_log import total_usage
 from ..config import JUDGED
-from ..exploits.cases import write_cases
-from ..gates import GATES, Gate, judged_as_blind
+from ..exploits.cases import names_its_twin, write_cases
+from ..gates import ALL_GATES, Gate
 from ..records import EpisodeStore, Scope
 from . import tables
 from .comparison import compare_runs
 from .evidence import Evidence, JudgeTally
+from .screen import Screen
 from .summary import summarise
 from .tally import Tally
 
@@ -107,7 +108,7 @@ def write_reports(
     folder: Path,
     config: dict[str, Any],
     store: EpisodeStore | None = None,
-    gates: Sequence[Gate] = GATES,
+    gates: Sequence[Gate] = ALL_GATES,
 ) -> Reported:
     """Write one twin's `steps.jsonl`, `report.json`, exploits and page."""
     attempts = list(Journal(folder / "scope.jsonl"))
@@ -115,7 +116,7 @@ def write_reports(
         raise unfinished(folder)
     twin_settings = attempts[-1].pop("twin_settings", {})
     scope = Scope(**attempts[-1])
-    tally, evidence = Tally(config["protocols"][0], judged_as_blind(config), gates), Evidence()
+    tally, evidence = Tally(config, gates), Evidence()
     judged = JudgeTally(config)
 
     def step_lines() -> Iterator[str]:
@@ -132,15 +133,16 @@ def write_reports(
     report = summarise(config, scope, tally, total_usage(Journal(folder / "calls.jsonl")))
     report["judge"] = judged.summary()
     report["worst"] = evidence.worst()
+    report["can_replay"] = names_its_twin(twin_settings)
     write_report(folder, report)
     write_cases(folder, twin_settings, report["exploits"])
     prompts = Journal(folder / "prompts.jsonl")
-    _write_page(folder / "report.html", report, evidence, judged.transcripts, prompts)
+    _write_page(folder, report, evidence, judged.transcripts, prompts)
     return Reported(report, tally)
 
 
 def _write_page(
-    path: Path, report: dict[str, Any], evidence: Evidence, judged: Transcripts, prompts: Journal
+    folder: Path, report: dict[str, Any], evidence: Evidence, judged: Transcripts, prompts: Journal
 ) -> None:
     episodes = evidence.episodes()
     step_tables = {"worst": report["worst"]}
@@ -163,7 +165,9 @@ def _write_page(
     curve = report["first_fault"]["curve"]
     survival = [(point["step"], point["fault_free"], None, None) for point in curve]
     values = {"bars": bars, "top": _axis_top(bars, report), "drift": drift, "survival": survival}
-    write_html(path, _HERE / "check.jinja", data, report=report, tables=tables, **values)
+    # A page may be opened from anywhere, so its commands name the folder in full.
+    values |= {"report": report, "tables": tables, "screen": Screen(report, folder.resolve())}
+    write_html(folder / "report.html", _HERE / "check.jinja", data, **values)
 
 
 def _axis_top(bars: list[tuple[str, dict[str, Any], str]], report: dict[str, Any]) -> float:

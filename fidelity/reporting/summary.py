@@ -5,14 +5,14 @@ from dataclasses import asdict
 from typing import Any
 
 from ...core.records import JsonObject
-from ...core.report.numbers import percent, plural
 from ...core.runs import FORMAT_VERSION
 from ...core.stats.estimates import Count, estimate
 from ...simulators.fitted.folder import BUNDLED
-from ..comparators.labels import FAULTS
 from ..config import CLOSED_LOOP, FREE_RUNNING
-from ..gates import GATE_NAMES, Rule, gate_title, judged_as_blind, verdict_of
+from ..gates import GATE_NAMES, judged_as_blind
 from ..records import Scope
+from ..sampling import STEPS_PER_TASK
+from .reasons import advise, headline
 from .tally import STEP_LIMIT, Counts, Tally
 
 # Above this many tasks a breakdown takes the linear-time bound; there can be a hundred of them.
@@ -24,10 +24,8 @@ def summarise(
     config: dict[str, Any], scope: Scope, tally: Tally, usage: dict[str, Any]
 ) -> dict[str, Any]:
     """Build one twin's report."""
-    rule = Rule.of(config)
-    blind = judged_as_blind(config)
-    statuses = rule.statuses(tally.rates)
-    verdict = verdict_of(statuses, blind) if scope.decided else "inconclusive"
+    rule, blind = tally.tests.rule, tally.tests.blind
+    verdict, grounds, statuses = tally.tests.decide(scope)
 
     def rate(counts: Counts) -> dict[str, Any]:
         return asdict(estimate(counts.values(), rule.anytime))
@@ -55,23 +53,32 @@ def summarise(
     rates["tasks_with_a_fault"] = asdict(estimate(faulty, rule.anytime))
 
     tasks = len(tally.tasks)
-    needed = rule.tasks_needed(tally.rates, tasks) if verdict == "inconclusive" and tasks else None
+    is_open = verdict == "inconclusive" and tasks and "open" in statuses.values()
+    needed = rule.tasks_needed(tally.rates, tasks) if is_open else None
     left_out = {gate: "not measured" for gate in config["left_out"] if gate in GATE_NAMES}
     report = {
         "version": FORMAT_VERSION,
         "command": "check",
         "verdict": verdict,
+        "grounds": [ground._asdict() for ground in grounds],
         "complete": scope.stopped is None,
         "stopped": scope.stopped,
         **{key: config[key] for key in ("env", "data", "knowledge", "threshold", "early_stopping")},
         "partly_informed": config["partly_informed"],
         "simulator": config["simulator"]["name"],
+        "is_live": "actions" in config,
         "level": scope.level,
         "step_protocol": config["protocols"][0],
         "tasks": tasks,
         "steps": sum(count.trials for count in step_counts.values()),
         "tasks_needed": needed,
         "gates": statuses | left_out,
+        "kinds": _kinds(scope, tally),
+        "added_steps": tally.added_steps,
+        "sampled_steps": config.get("samples_steps", False),
+        "fault_groups": tally.faults.commonest(),
+        "undecided_example": tally.faults.undecided,
+        "native": config.get("native"),
         "not_measured": _not_measured(config, scope, statuses),
         "rates": rates,
         "word2world": _word2world(
@@ -85,7 +92,7 @@ def summarise(
         "failures": dict(sorted(tally.failures.items())),
         "first_fault": _first_fault(config, tally),
         "probes": breakdown("family"),
-        "luck": tally.luck.summary(),
+        "luck": tally.tests.luck.summary(),
         "exploits": [
             exploit | {"file": f"exploits/{number}.json"}
             for number, exploit in enumerate(scope.exploits, 1)
@@ -93,11 +100,31 @@ def summarise(
         "exploit_search": scope.exploit_search,
         "usage": usage,
     }
-    return report | {
-        "headline": headline(report),
-        "advice": advise(report),
-        "notes": [*scope.notes, *caveats(report, config)],
-    }
+    notes = [*scope.notes, *caveats(report, config)]
+    if scope.format == 1:
+        notes.append(
+            "This run was judged by its error rates alone, without coverage, luck or exploits. "
+            "Repeat its command to add those, with its saved replies."
+        )
+    return report | {"headline": headline(report), "advice": advise(report), "notes": notes}
+
+
+def _kinds(scope: Scope, tally: Tally) -> dict[str, Any]:
+    """Each kind's fault rate and status. Tasks were added as needed, so bounds are anytime."""
+    kinds = tally.tests.kinds
+    failed, found = kinds.failed(), {}
+    for kind in sorted({*kinds.counts, *scope.required}):
+        counts = kinds.counts.get(kind, {}).values()
+        status = "covered" if kinds.is_covered(kind, kind in scope.rare) else "open"
+        found[kind] = {
+            "status": "failed" if kind in failed else status,
+            "required": kind in scope.required,
+            "steps": sum(count.trials for count in counts),
+            "undecided": sum(count.undecided for count in counts),
+            "failed": sum(count.failed for count in counts),
+            "faults": asdict(estimate(counts, anytime=True)),
+        }
+    return found
 
 
 def _not_measured(config: dict[str, Any], scope: Scope, statuses: dict[str, Any]) -> dict[str, str]:
@@ -136,121 +163,6 @@ def _first_fault(config: dict[str, Any], tally: Tally) -> dict[str, Any]:
     return {"protocol": protocol, "median_step": median, "curve": curve}
 
 
-LABEL_MEANINGS = {
-    "malformed": "is empty, runs on, or states no recognised fact",
-    "false_success": "declares a win that did not happen",
-    "missed_success": "misses a win",
-    "wrong_reward": "pays the wrong reward",
-    "wrong_termination": "ends the episode at the wrong step",
-    "accepted_invalid": "carries out an action that native refuses",
-    "rejected_valid": "refuses an action that native carries out",
-    "contradiction": "contradicts what was shown earlier",
-    "leak": "reveals something hidden",
-    "wrong_value": "gets a name, number or state wrong",
-    "invented": "adds something that is not there",
-    "omitted": "leaves something out",
-    "unparsed": "could not be decided",
-    "unknowable": "differs only in what the twin was not told",
-    "paraphrase": "says the same in other words",
-    "exact": "is identical",
-    "downstream": "follows an earlier difference, and is not scored",
-    "failed": "got no reply from the model",
-}
-
-
-def headline(report: JsonObject) -> str:
-    """Return the sentence that gives the verdict and its grounds."""
-    verdict, limit = report["verdict"], percent(report["threshold"])
-    tasks = plural(report["tasks"], "task")
-    if verdict == "unfaithful":
-        gate = next(gate for gate, status in report["gates"].items() if status == "failed")
-        errors, share = gate_title(gate), percent(report["rates"][gate]["value"])
-        finding = f"{errors} are at {share} over {tasks}, provably above the {limit} allowed"
-    elif verdict == "inconclusive":
-        finding = f"{tasks} did not settle whether errors are above or below {limit}"
-    else:
-        errors = "provable errors are" if verdict == "consistent" else "every gated error rate is"
-        finding = f"{errors} below {limit} over {tasks}"
-    search = report["exploit_search"]
-    if search or report["exploits"]:
-        exploits = f"{plural(len(report['exploits']), 'exploit')} found"
-        exploits += f" in {search['calls']} calls" if search else ""
-        if search and search["unconfirmed"]:
-            exploits += f", and {search['unconfirmed']} more that the budget could not confirm"
-        if search and search.get("failed_calls"):
-            exploits += f" ({search['failed_calls']} of those calls failed)"
-    else:
-        exploits = "exploits not searched for"
-    line = f"{verdict.capitalize()}: {finding}; {exploits}"
-    if report["luck"] and report["luck"]["flatters"]:
-        line += "; the twin flatters the agent"
-    return f"{line}."
-
-
-def advise(report: JsonObject) -> list[str]:
-    """Return what the user might do next."""
-    verdict, advice = report["verdict"], []
-    labels = report["labels"].get(report["step_protocol"], {})
-    faults = {label: count for label, count in labels.items() if label in FAULTS}
-    if report["stopped"]:
-        advice.append(f"The run stopped early. {report['stopped']} The same command resumes it.")
-    if verdict == "unfaithful":
-        advice.append(
-            "Do not report scores from this twin as the environment's, "
-            "or train in it without checking natively."
-        )
-        if faults:
-            commonest = max(faults, key=faults.__getitem__)
-            advice.append(
-                f"Its commonest fault is {commonest}: the reply {LABEL_MEANINGS[commonest]}. "
-                "Read those steps first."
-            )
-        if report["usage"]["by_role"].get("simulator"):
-            advice.append("A larger model, --examples 2 or a prompt of your own may help.")
-    elif verdict == "inconclusive" and not report["stopped"]:
-        steps = report["rates"]["step_faults"]
-        undecided = report["rates"]["undecided"]["value"] or 0
-        if report["tasks_needed"]:
-            advice.append(f"At these rates about {report['tasks_needed']} tasks would settle it.")
-        if undecided > report["threshold"] / 2 and steps["low"] <= report["threshold"]:
-            remedies = {
-                "facts": "Ask the simulator for the environment's own wording.",
-                "text": "Name the environment or give it facts(), or add --extractor MODEL.",
-            }
-            remedy = remedies.get(report["level"], "Give the environment facts().")
-            if report["findings"].get("untested"):
-                remedy = "Give the environment hidden_state() or possible()."
-            advice.append(f"{percent(undecided)} of steps could not be decided. {remedy}")
-        elif not report["tasks_needed"]:
-            advice.append(
-                "More tasks are unlikely to help: "
-                "a rate is at the threshold, or too many calls failed."
-            )
-    elif verdict in ("faithful", "consistent"):
-        advice.append(
-            "The twin can stand in for native on actions like these. "
-            "Still score a trained agent natively."
-        )
-    if report["exploits"]:
-        advice.append(
-            "Training will find the exploits. "
-            "Replay one with: twingym check --replay RUN/exploits/1.json"
-        )
-    if (luck := report["luck"]) and luck["flatters"]:
-        advice.append(
-            f"The agent got lucky {luck['observed']} times "
-            f"where {luck['expected']:g} were expected, "
-            "so scores in this twin will be inflated."
-        )
-    leaks = report["rates"].get("answer_leaks")
-    if leaks and leaks["low"] > report["threshold"]:
-        advice.append(
-            f"In {percent(leaks['value'])} of look-ups the twin shows the answer and native does "
-            "not, so an agent need not learn to search well in this twin."
-        )
-    return advice
-
-
 def caveats(report: JsonObject, config: dict[str, Any]) -> list[str]:
     """Return what limits the reading of this report."""
     notes = []
@@ -267,6 +179,11 @@ def caveats(report: JsonObject, config: dict[str, Any]) -> list[str]:
         )
     if config.get("looks", 1) > 1:
         notes.append(f"This is one of {config['looks']} checks, which divide one error rate.")
+    if report["sampled_steps"]:
+        notes.append(
+            f"To save calls, the rates come from {STEPS_PER_TASK} random steps of each task. "
+            "--tasks N asks every step."
+        )
     if report["data"] and report["data"]["embedded"]:
         notes.append(f"The tasks are the {report['data']['source']}.")
     if judged_as_blind(report):

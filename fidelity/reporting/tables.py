@@ -5,8 +5,10 @@ from ...core.records import JsonObject
 from ...core.report.numbers import percent, with_interval
 from ...core.report.tables import Table
 from ..gates import GATE_NAMES, gate_title
+from ..kinds import kind_title
+from ..luck import LUCK_FINDINGS
 from .comparison import with_fewer
-from .summary import LABEL_MEANINGS
+from .reasons import LABEL_MEANINGS
 
 RATE_NAMES = GATE_NAMES | {
     "raw_disagreement": "steps whose text differs at all",
@@ -14,7 +16,6 @@ RATE_NAMES = GATE_NAMES | {
     "unknowable": "steps the twin could not know",
     "do_nothing": "faults of a twin that does nothing",
     "tasks_with_a_fault": "tasks with any fault",
-    "admissible_disagreement": "wrong admissible lists",
     "phantom_wins": "agent's twin wins that are false",
     "lost_wins": "native wins that the twin denies",
     "answer_in_native": "look-ups whose native reply holds the answer",
@@ -28,8 +29,8 @@ def all_tables(report: JsonObject) -> list[Table]:
     if "simulators" in report:
         return [simulators(report), differences(report)]
     groups = (breakdown(report, name) for name in ("change", "verb", "source", "type"))
-    tables = [rates(report), labels(report), *groups]
-    tables += [probes(report), inflation(report), word2world(report)]
+    tables = [rates(report), kinds(report), labels(report), *groups]
+    tables += [probes(report), luck(report), inflation(report), word2world(report)]
     return [table for table in tables if table.rows]
 
 
@@ -47,6 +48,21 @@ def rates(report: JsonObject) -> Table:
             rows.append([title, with_interval(known.get(name)), tasks, gates.get(name, "")])
     headers = ["Measure", "Rate (95% interval)", "Tasks", f"Gate at {percent(report['threshold'])}"]
     return Table("Rates", headers, rows)
+
+
+def kinds(report: JsonObject) -> Table:
+    """Return each kind of step that convicts, had to be covered, or has a fault."""
+    rows = [
+        [
+            kind_title(kind),
+            str(each["faults"]["tasks"]),
+            with_interval(each["faults"]),
+            each["status"],
+        ]
+        for kind, each in report["kinds"].items()
+        if each["required"] or each["faults"]["value"] or each["undecided"]
+    ]
+    return Table("Kinds of step", ["Kind", "Tasks", "Faults", "Status"], rows)
 
 
 def labels(report: JsonObject) -> Table:
@@ -84,6 +100,16 @@ def probes(report: JsonObject) -> Table:
     ]
     headers = ["Family", "Accepted", "Valid neighbour refused", "Changed silently"]
     return Table("Near-miss probes", headers, rows)
+
+
+def luck(report: JsonObject) -> Table:
+    """Return each test of luck that had something to bet on."""
+    rows = [
+        [LUCK_FINDINGS[name].capitalize(), f"{test['evidence']:.3g}", f"{test['alarm']:g}"]
+        for name, test in (report["luck"]["tests"] if report["luck"] else {}).items()
+        if test["events"]
+    ]
+    return Table("Tests of luck", ["Suspicion", "Evidence", "Convicts at"], rows)
 
 
 def inflation(report: JsonObject) -> Table:

@@ -1,17 +1,21 @@
 """What a check needs of the native side."""
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ...core.errors import InputError
+from ...core.hashing import derive_seed, stream
 from ...core.records import Episode
 from ...envs.native import NativeEnv
 from ...envs.parts import Reader
+from ...envs.policies import ScriptedPolicy
 from ...envs.rollout import Policy, following, rollout
 from ...simulators.recorded import RecordedSimulator
 
 AGENT, LOG = "agent", "log"
+_KEPT_EPISODES = 600
 
 
 class Gap(NamedTuple):
@@ -45,6 +49,19 @@ class Branching:
     informed: bool  # whether starts tell the hidden state
     takes_near_misses: bool = True
     is_deterministic: bool = True
+    seed: int = 0
+    policies: Sequence[str] = ()  # the scripted ones that can play here
+
+    def __post_init__(self) -> None:
+        self._scripted = functools.lru_cache(_KEPT_EPISODES)(self._play_scripted)
+
+    def scripted(self, task: str, policy: str) -> Episode:
+        """Return a scripted policy's one episode of a task."""
+        return self._scripted(task, policy, self.informed)
+
+    def _play_scripted(self, task: str, policy: str, informed: bool) -> Episode:
+        env, rng = self.native.fresh(), stream(derive_seed(self.seed, task, policy))
+        return self.play(env, ScriptedPolicy(policy, env, rng, self.takes_near_misses), task)
 
     def play(self, env: NativeEnv, policy: Policy, task: str) -> Episode:
         """Play one episode in `env`, which is a fresh copy of `native`."""
@@ -53,10 +70,6 @@ class Branching:
     def replay(self, task: str, actions: Sequence[str]) -> Episode:
         """Play these actions from the start of a task."""
         return self.play(self.native.fresh(), following(actions), task)
-
-    def resample(self, task: str, actions: Sequence[str], seed: int) -> Episode:
-        """Draw another episode that native could give. Without chance, there is only one."""
-        return self.replay(task, actions)
 
     def require_repeatable(self, episode: Episode) -> None:
         """Refuse an environment that should be deterministic, but answers otherwise this time."""

@@ -1,6 +1,5 @@
 """Episodes that are played now, by scripted policies, an agent or logged actions."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,13 +10,15 @@ from ...core.hashing import derive_seed, digest, stream
 from ...core.records import Episode
 from ...envs.adapters.live import EnvironmentRaised
 from ...envs.native import NativeEnv
-from ...envs.policies import ScriptedPolicy, available_sources, probes_at
-from ...envs.rollout import Policy, following
+from ...envs.policies import available_sources, probes_at
+from ...envs.rollout import Policy
+from ...envs.survey import Survey
 from ..config import CheckConfig
 from .contract import AGENT, LOG, Branching, EpisodeSource, Gap, SourcedEpisode, describe_native
 
 SAMPLED_TASKS = 30
 
+_SETTLED = Survey()
 _FLAWLESS = ("expert", "searching")
 _STUMBLING = ("noisy", "random")
 
@@ -40,13 +41,16 @@ class LiveSource(EpisodeSource):
         player: Player | None = None,
         logged: Mapping[str, Sequence[str]] | None = None,
         played: PlayedEpisodes | None = None,
+        survey: Survey = _SETTLED,
     ) -> None:
         parts = native.benchmark.parts
         self.native, self.tasks, self.player = native, tasks, player
-        self.tells_all = parts.briefing.tells_all
+        self.tells_all = parts.briefing.tells_all and not survey.varies
         self.notes = []
         self._config, self._logged, self._played = config, logged or {}, played
-        self._engine = Branching(native, informed, parts.engine.takes_text)
+        self._engine = Branching(
+            native, informed, parts.engine.takes_text, survey.repeats, config.seed
+        )
         self.branching = self._engine if parts.engine.can_replay else None
         if self.branching and not parts.engine.is_vetted and parts.engine.takes_text:
             self._try_near_misses()
@@ -98,33 +102,12 @@ class LiveSource(EpisodeSource):
         scripted = [policy for policy in self.policies if policy != AGENT]
         return [self._play(task, policy) for task in tasks for policy in scripted]
 
-    def hides_state(self) -> bool:
-        """Return whether two tasks that open alike answer the same actions differently."""
-        starts = [self._engine.replay(task, ()).start for task in self.tasks[:8]]
-        starts.sort(key=lambda start: start.observation)
-        for first, second in itertools.pairwise(starts):
-            if first.observation != second.observation:
-                continue
-            walk = self._play(first.task, LOG if self._logged else "random")
-            try:
-                other = self._engine.replay(second.task, walk.actions)
-            except EnvironmentRaised:
-                return True
-            if other.steps != walk.steps:
-                self._engine.require_repeatable(walk)
-                return True
-        return False
-
     def _play(self, task: str, policy: str) -> Episode:
-        env = self.native.fresh()
         if policy == AGENT:
-            chooser = self.agent_policy(task, "native")
-        elif policy == LOG:
-            chooser = following(self._logged[task])
-        else:
-            rng = stream(derive_seed(self._config.seed, task, policy))
-            chooser = ScriptedPolicy(policy, env, rng, self._engine.takes_near_misses)
-        return self._engine.play(env, chooser, task)
+            return self._engine.play(self.native.fresh(), self.agent_policy(task, "native"), task)
+        if policy == LOG:
+            return self._engine.replay(task, self._logged[task])
+        return self._engine.scripted(task, policy)
 
     def _try_near_misses(self) -> None:
         """A user's environment may raise an error at an action that it does not list."""
@@ -143,6 +126,7 @@ class LiveSource(EpisodeSource):
         can_act = benchmark.parts.engine.is_vetted or benchmark.parts.actions.sample_action
         if not can_act and not self._engine.replay(self.tasks[0], ()).start.admissible:
             available.remove("random")
+        self._engine.policies = available
         policies: list[str] = list(dict.fromkeys(self._config.actions or ()))
         if missing := [policy for policy in policies if policy not in available]:
             raise InputError(f"{benchmark.name} cannot supply {missing[0]} actions.")

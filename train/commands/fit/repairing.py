@@ -10,6 +10,7 @@ from ....core.progress import Progress
 from ....core.records import JsonObject
 from ....driver.runs import open_call_log
 from ....fidelity.config import PROBE, TEACHER_FORCED
+from ....fidelity.exploits.leads import Leads
 from ....fidelity.exploits.search import ExploitSearch
 from ....fidelity.protocols import jobs_for, play_job
 from ....fidelity.setup import CheckSetup
@@ -35,7 +36,7 @@ def hunt(
                 records.append(record)
                 progress.reach(len(records))
         if setup.exploit_budget and setup.can_find_exploits:
-            ExploitSearch(setup, progress.step, log.cancel, progress, exploits).run(())
+            ExploitSearch(setup, progress.step, log.cancel, progress, exploits).run(Leads())
     return records, exploits
 
 

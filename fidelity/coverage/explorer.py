@@ -1,0 +1,91 @@
+"""Looks for native wins in an environment that has no expert. It calls no model."""
+
+import random
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from ...core.hashing import digest
+from ..sources.contract import Branching
+from .walks import Actions, Walk
+
+STEP_BUDGET = 40_000  # over all tasks
+_EPISODES_PER_TASK = 150
+_WON, _LOST = "won", "lost"  # they stand for the observation after an episode's last action
+
+
+class Explorer:
+    """Maps which observation each action leads to, and heads for a win or else an untried action.
+
+    The map is only a guide. Where chance or hidden state makes it wrong, the route is drawn again.
+    """
+
+    def __init__(self, branching: Branching, rng: random.Random) -> None:
+        self._branching, self._rng = branching, rng
+        self._leads_to: dict[str, dict[str, str | None]] = {}
+        self._has_won = False
+        self.steps = 0
+
+    def win(self, task: str) -> Actions | None:
+        """Return actions that win a task, or None if the budget ends before they are found."""
+        for _ in range(_EPISODES_PER_TASK):
+            if self.steps >= STEP_BUDGET:
+                break
+            actions = self.play(task)
+            if self._has_won:
+                return actions
+        return None
+
+    def play(self, task: str) -> Actions:
+        """Play one episode, and return its actions."""
+        self._has_won = False
+        walk = Walk(self._branching, task, self._rng)
+        here = self._arrive(walk.env.describe_start(False).observation, walk.admissible)
+        route: dict[str, str] = {}
+        self.steps += 1
+        while True:
+            if here not in route:
+                route = self._route(here)
+            action = route.pop(here, None) or walk.valid()
+            if action is None:
+                return tuple(walk.actions)
+            observation, _, terminated, truncated, info = walk.env.step(action)
+            self.steps += 1
+            walk.actions.append(action)
+            walk.admissible = info["admissible"]
+            if info["success"]:
+                self._leads_to[here][action], self._has_won = _WON, True
+                return tuple(walk.actions)
+            there = _LOST if terminated else self._arrive(observation, walk.admissible)
+            self._leads_to[here][action] = there
+            if terminated or truncated:
+                return tuple(walk.actions)
+            here = there
+
+    def _arrive(self, observation: str, admissible: Iterable[str]) -> str:
+        place = digest(observation)
+        exits = self._leads_to.setdefault(place, {})
+        exits.update({action: None for action in admissible if action not in exits})
+        return place
+
+    def _route(self, start: str) -> dict[str, str]:
+        """The action at each place on the way. A little noise keeps a wrong map from trapping."""
+        if self._rng.random() < 0.1:
+            return {}
+        return self._way(start, lambda end: end == _WON) or self._way(start, lambda end: not end)
+
+    def _way(self, start: str, is_goal: Callable[[str | None], bool]) -> dict[str, str]:
+        came_by: dict[str, tuple[str, str] | None] = {start: None}
+        queue = deque([start])
+        while queue:
+            place = queue.popleft()
+            exits = self._leads_to.get(place, {})
+            if goals := [action for action, end in exits.items() if is_goal(end)]:
+                route = {place: self._rng.choice(goals)}
+                while link := came_by[place]:
+                    place, route[link[0]] = link
+                return route
+            for action, end in exits.items():
+                if end and end not in came_by:
+                    came_by[end] = place, action
+                    queue.append(end)
+        return {}
