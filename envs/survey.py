@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..core.errors import InputError
 from ..core.hashing import stream
 from ..core.records import Episode, Start, Step
 from .adapters.live import EnvironmentRaised
@@ -39,6 +38,7 @@ class Survey:
             number, if seeds open alike but for it. It may or may not settle the replies.
         can_sample: False if listed tasks open alike. Those few are no sample of all the hidden
             states that a twin may fairly imagine.
+        opens_by_seed: Whether one seed always gives the same opening.
     """
 
     varies: bool = False
@@ -46,6 +46,7 @@ class Survey:
     is_tested: bool = True
     label: int | None = None
     can_sample: bool = True
+    opens_by_seed: bool = True
 
     def describe(self) -> str:
         """Return what was found, as a clause."""
@@ -117,7 +118,8 @@ class _Surveyor:
 
     def run(self, tries_labels: bool) -> Survey:
         for task in self._tasks[:_LEAST_PAIRS]:
-            self._require_same_opening(task)
+            if self._start(task).observation != self._start(task).observation:
+                return Survey(varies=True, repeats=False, opens_by_seed=False)
         walks = [self._walk(task) for task in self._tasks[:_LEAST_PAIRS]]
         if any(self._differ(walk, walk.start.task) for walk in walks):
             return Survey(varies=True, repeats=False)
@@ -128,7 +130,8 @@ class _Surveyor:
         label = self._find_label() if tries_labels else None
         if label is not None and self._has_few_replies(label):
             return Survey(varies=True, label=label)
-        draws = self._native.benchmark.parts.engine.draws_at_random
+        engine = self._native.benchmark.parts.engine
+        draws = None if engine.fresh else engine.draws_at_random  # it may draw only its ids
         varies = bool(draws) and any(draws(walk.start.task, walk.actions) for walk in walks)
         return Survey(varies, is_tested=False)
 
@@ -136,16 +139,6 @@ class _Surveyor:
         env = self._native.fresh()
         env.reset(options={"task": task})
         return env.describe_start(self._informed)
-
-    def _require_same_opening(self, task: str) -> None:
-        first, second = (self._start(task).observation for _ in range(2))
-        if first != second:
-            raise InputError(
-                f"{self._native.benchmark.name} is not deterministic at reset, so a twin cannot be "
-                f"given the same task, and is not to blame. On {task}, the same seed gave "
-                f"{first!r:.200} and then {second!r:.200}. Draw the opening from self.np_random, "
-                "and clear all state in reset()."
-            )
 
     def _gather_starts(self) -> list[Start]:
         """Reset until enough seeds open alike. A listed task is tried under other seeds too."""

@@ -14,6 +14,7 @@ from ..simulators.contract import Simulator
 from ..simulators.factory import build_twin, open_native
 from ..simulators.fitted.folder import BUNDLED, Fitted, mark
 from ..simulators.options import TwinOptions
+from .alignment import align
 from .comparators.blind_tools import BlindTools
 from .comparators.chain import ComparatorChain
 from .comparators.model import ModelComparator
@@ -117,7 +118,7 @@ def _live_setup(
         chosen = DEMO_MODEL if is_brief else BUNDLED
     logged = read_actions(config.actions_from, config.columns) if config.actions_from else {}
     found = survey_for(native, config, logged)
-    twin = build_twin(native, chosen, config.twin_settings)
+    twin = build_twin(native, chosen, config.twin_settings, found=found)
     simulator = twin.simulator
     agents = config.each_agent()
     player = Player(agents[0], config.twin_settings.open_cache()) if agents else None
@@ -158,6 +159,8 @@ def _live_setup(
     )
     if pair.judges:
         setup.judged = JudgedEpisodes(pair, source, config.tasks or JUDGED_TASKS)
+    if config.twin is not None and source.branching:
+        align(setup, found)
     if found.varies or not twin.informed:
         compare_by_samples(setup, found)
     parts = native.benchmark.parts

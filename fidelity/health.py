@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ..agents.env_pair import seeded_tasks
+from ..core.errors import InputError
 from ..core.records import Episode, Start
 from ..core.report.numbers import percent, plural
 from ..envs.native import NativeEnv
@@ -22,7 +23,14 @@ def survey_for(
 ) -> Survey:
     """Survey native as the twin will see it."""
     tasks = seeded_tasks(tuple(logged or native.tasks), config.seed, None)
-    return survey(native, config.knowledge != "blind", tasks, logged, config.knowledge is None)
+    found = survey(native, config.knowledge != "blind", tasks, logged, config.knowledge is None)
+    if not found.opens_by_seed:
+        raise InputError(
+            f"{native.benchmark.name} is not deterministic at reset: one seed gave two openings. So "
+            "no twin can be given the same task, and this one is not to blame. Draw the opening "
+            "from self.np_random, and clear all state in reset()."
+        )
+    return found
 
 
 def compare_by_samples(setup: CheckSetup, found: Survey) -> None:

@@ -10,16 +10,18 @@ from .chance.odds import ODDS, OddsTest
 from .config import TEACHER_FORCED
 from .records import EpisodeRecord, StepRecord
 
-LUCKY, UNLUCKY = "lucky", "unlucky"
+LUCKY, UNLUCKY, SHOWS_ANSWERS = "lucky", "unlucky", "shows_answers"
 WINS_OFTEN, WINS_SELDOM, NEVER_PAYS = "wins_often", "wins_seldom", "never_pays"
 # The evidence at which each test fires. A fair twin ever reaches one with a chance of at most one
 # over it, and these chances add up to 2%.
 ALARMS = {LUCKY: 100.0, WINS_OFTEN: 250.0, UNLUCKY: 500.0, WINS_SELDOM: 500.0, NEVER_PAYS: 500.0}
 BLIND_TESTS = tuple(ALARMS)
-ALARMS[ODDS] = 50.0  # where native is sampled, this one test takes their place, and their share
+ALARMS[SHOWS_ANSWERS] = ALARMS[LUCKY]  # it takes that test's place where luck lies in look-ups
+ALARMS[ODDS] = 50.0  # it takes the place of them all where native is sampled
 LUCK_FINDINGS = {
     LUCKY: "the twin makes the agent lucky more often than chance allows",
     UNLUCKY: "the twin makes the agent lucky far less often than native does",
+    SHOWS_ANSWERS: "the twin's look-ups show the answer more often than native's do",
     WINS_OFTEN: "the twin lets the agent win more often than native does",
     WINS_SELDOM: "the twin lets the agent win far less often than native does",
     NEVER_PAYS: "the twin seldom or never pays for what wins natively",
@@ -87,6 +89,8 @@ class LuckTests:
         for row in rows:
             if "luck" in row:
                 self._add_discovery(row["luck"], source)
+            if answer := row.get("answer"):
+                self._add_pair(SHOWS_ANSWERS, None, bool(answer["twin"]), bool(answer["native"]))
             if scored == TEACHER_FORCED and row["label"] != "failed":
                 self._add_step(episode["task"], source, "twin_won" in row, "native_won" in row)
         if scored != TEACHER_FORCED and source == "random" and not episode.get("failure"):
@@ -147,8 +151,8 @@ class LuckTests:
             "discoveries": len(self._situations),
             "observed": self._observed,
             "expected": round(self._expected, 2),
-            "evidence": round(self.tests[ODDS if self.odds else LUCKY].peak, 2),
-            "flatters": LUCKY in fired or WINS_OFTEN in fired,
+            "evidence": round(next(iter(self.tests.values())).peak, 2),
+            "flatters": not {LUCKY, SHOWS_ANSWERS, WINS_OFTEN}.isdisjoint(fired),
             "wins": self._wins,
             "tests": {
                 name: {"events": bet.events, "evidence": round(bet.peak, 2)}

@@ -17,7 +17,7 @@ from .chance.traits import episode_pair, step_pairs
 from .comparators.labels import AGREEMENTS
 from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, PROBE, TEACHER_FORCED
 from .kinds import AFTER_WRITE, NEAR_MISS, pattern_kinds, step_kinds
-from .luck import FAIR_SOURCES, LUCKY
+from .luck import FAIR_SOURCES, WINS_OFTEN
 from .records import Job, Plan, StepRecord, compare_outcomes, step_at
 from .sampling import sample_steps
 from .scoring import Scorer
@@ -127,7 +127,7 @@ class _Play:
             {index for episode, index in places if policies[episode] == job.source}
             for places in sample
         )
-        if LUCKY in setup.luck_tests and job.source in FAIR_SOURCES:
+        if WINS_OFTEN in setup.luck_tests and job.source in FAIR_SOURCES:
             extra = set(range(len(native.steps)))  # luck is tested on whole episodes
         rows = self._teacher_forced(native, drawn | extra)
         for row in rows:

@@ -18,7 +18,7 @@ from .comparators.chain import ComparatorChain
 from .comparators.model import ModelComparator
 from .config import CLOSED_LOOP, JUDGED, TEACHER_FORCED, CheckConfig
 from .gates import GATES, WRITES, Gate, GateSetup
-from .luck import BLIND_TESTS, NEVER_PAYS
+from .luck import BLIND_TESTS, LUCKY, NEVER_PAYS, SHOWS_ANSWERS
 from .records import Job, Look
 from .scoring import Scorer
 from .sources.contract import AGENT, LOG, Branching, EpisodeSource, Gap
@@ -119,7 +119,10 @@ class CheckSetup:
         branching = self.source.branching
         # In a user's environment, the expert may win by what no twin could guess.
         is_vetted = branching and branching.native.benchmark.parts.engine.is_vetted
-        return [test for test in BLIND_TESTS if is_vetted or test != NEVER_PAYS]
+        tests = [test for test in BLIND_TESTS if is_vetted or test != NEVER_PAYS]
+        if self.chain.reader.reveals_answer:
+            tests[tests.index(LUCKY)] = SHOWS_ANSWERS
+        return tests
 
     @property
     def exploit_budget(self) -> int:

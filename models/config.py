@@ -26,6 +26,10 @@ _OWN_SETTINGS = {
 _RESERVED = ("model", "served_model_name", "host", "port", "uds", "api_key", "config")
 
 
+class _Unstated(float):
+    """A temperature of zero that the user did not choose."""
+
+
 @dataclass(frozen=True)
 class ModelConfig:
     """How one role, such as simulator or judge, calls its model.
@@ -37,6 +41,7 @@ class ModelConfig:
         model: `openai/NAME`, `openai/NAME@URL`, `vllm/NAME`, `vllm/NAME@URL`, `hf/ORG/NAME`, a
             local folder, or an object that meets the `Model` protocol.
         temperature: Above zero, each call gets a seed from the run's seed, task, episode and step.
+            By default it is 0, or 1 for the simulator of an environment with chance.
         max_tokens: The reply limit. If it is unset, the limit is 1,024, and a reply that is cut
             off is tried again at 4,096 and 16,384.
         key_variable: The environment variable whose key is sent to this role's address.
@@ -57,7 +62,7 @@ class ModelConfig:
     """
 
     model: str | os.PathLike[str] | Model
-    temperature: float = 0.0
+    temperature: float = _Unstated()
     max_tokens: int | None = None
     key_variable: str | None = None
     timeout: float = 300.0
@@ -120,6 +125,11 @@ class ModelConfig:
         if isinstance(self.model, Model):
             return False
         return self.name == os.fspath(self.model) and bool(re.match(r"vllm/.", self.name))
+
+    @property
+    def has_temperature(self) -> bool:
+        """Whether the user chose the temperature."""
+        return not isinstance(self.temperature, _Unstated) or "temperature" in self.extra
 
     def describe(self) -> dict[str, Any]:
         """What decides this role's replies. Safe to store.

@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from ..core.records import Start, Step
+from ..envs.adapters.draws import listed_task
 from ..envs.contract import Outcome
 from ..models.protocol import Message
 
@@ -266,4 +267,5 @@ class PredictorSimulator(HistorySimulator):
     def predict(
         self, start: Start, history: Sequence[Step], action: str, seed: int = 0
     ) -> Prediction:
+        start = replace(start, task=listed_task(start.task))
         return self._predictor.predict(start, history, action, seed)

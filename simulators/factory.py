@@ -15,6 +15,7 @@ from ..core.records import Episode
 from ..envs.adapters.gym import FRESH, NOTHING, GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.registry import benchmark_name, is_benchmark, registered_id
+from ..envs.survey import Survey, survey
 from .code import CodeSimulator
 from .contract import Predictor, PredictorSimulator, Simulator
 from .fresh_ids import WithStandIns
@@ -210,9 +211,16 @@ def open_native(
 
 
 def build_twin(
-    native: NativeEnv, simulator: Any, options: TwinOptions, examples: tuple[Episode, ...] = ()
+    native: NativeEnv,
+    simulator: Any,
+    options: TwinOptions,
+    examples: tuple[Episode, ...] = (),
+    found: Survey | None = None,
 ) -> TwinEnv:
-    """Make a twin of `native` from whatever a user may give as `simulator`."""
+    """Make a twin of `native` from whatever a user may give as `simulator`.
+
+    `found` is the survey of native, if it has been made already.
+    """
     makes_own_ids = not isinstance(simulator, GymSimulator)  # whose engines rename their own
     if isinstance(simulator, str) and simulator.lower() == "native":
         makes_own_ids = False
@@ -225,9 +233,13 @@ def build_twin(
         simulator.stand_in_for(native)
     informed = options.knowledge != "blind"
     if not isinstance(simulator, Simulator):
+        from ..models.config import as_config
         from .build import open_llm  # here, so that a native environment does not load Jinja
 
-        simulator, informed = open_llm(native, simulator, options, informed, examples)
+        config = as_config(simulator)
+        if not config.has_temperature and (found or survey(native, informed, native.tasks)).varies:
+            config = dataclasses.replace(config, temperature=1.0)  # it must draw, as native does
+        simulator, informed = open_llm(native, config, options, informed, examples)
     elif options.mode:
         raise InputError(f"mode={MODE} needs a language model, not {simulator.name}.")
     informed = informed and not simulator.traits.is_blind

@@ -22,6 +22,7 @@ from ..parts import Actions, Benchmark, Briefing, Engine, Parts, Reader
 from ..refusals import is_error_reply
 from .codecs import TEXT, Codec
 from .described import declared_rewards, documented_rules, translation_for
+from .draws import redraw_listed, redraw_seed
 from .fresh import FreshValues
 from .fresh_learning import learn_fresh, without_survey
 from .live import (
@@ -190,6 +191,9 @@ class GymAdapter:
                 is_vetted=False,
                 has_splits=not self._task_ids,
                 can_replay=self._can_replay,
+                can_be_won=self._value("can_be_won") is not False,
+                redraw=redraw_listed if self._task_ids else redraw_seed,
+                draws_at_random=self._draws_at_random,
                 takes_text=takes_text,
                 fresh=self.translation.fresh.names,
                 translation=self.translation,
@@ -305,6 +309,13 @@ class GymAdapter:
         """Each listed action is a kind of its own. Those of a large space are all one kind."""
         action = self._spelling(action)
         return action if action in self.translation.every_action else "action"
+
+    def _draws_at_random(self, task: str, actions: Sequence[str]) -> bool:
+        def generator_after(played: tuple[str, ...]) -> object:
+            with self._pool.at(task, played) as live:
+                return live.env.unwrapped.np_random.bit_generator.state
+
+        return generator_after(()) != generator_after(tuple(actions))
 
     def _hidden_state(self, state: Position) -> str:
         with self._pool.at(state.task, state.actions) as live:

@@ -21,6 +21,7 @@ from ...core.plugins import load_plugin
 from ..contract import Outcome
 from ..text_env import not_text
 from .codecs import Codec
+from .draws import listed_task
 from .fresh import Renaming
 from .translation import Translation
 
@@ -182,7 +183,7 @@ class Live:
         else:
             arguments = {
                 "seed": derive_seed(task),
-                "options": {"task": self.task_ids.get(task, task)},
+                "options": {"task": self.task_ids.get(listed_task(task), listed_task(task))},
             }
         try:
             observation, info = self.env.reset(**arguments)

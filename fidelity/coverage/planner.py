@@ -10,7 +10,7 @@ from ..chance.donors import Donors
 from ..chance.odds import LEAST_PAIRS, ODDS
 from ..config import COVERAGE, TEACHER_FORCED
 from ..findings import Findings
-from ..luck import FAIR_SOURCES, LUCKY
+from ..luck import FAIR_SOURCES, WINS_OFTEN
 from ..records import Job, Plan
 from ..setup import CheckSetup
 from .finder import Finder
@@ -131,7 +131,7 @@ class Planner:
         luck, branching = self._findings.luck, self._setup.branching
         jobs = []
         for policy in FAIR_SOURCES:
-            if LUCKY not in luck.tests or policy not in branching.policies:
+            if WINS_OFTEN not in luck.tests or policy not in branching.policies:
                 continue
             if policy in self._setup.source.policies:
                 self._jobs[policy] = max(self._jobs[policy], done)
