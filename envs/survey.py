@@ -68,7 +68,7 @@ class Survey:
         return f"it has {what}, so replies are compared by distribution"
 
     def opening(self, start: Start) -> Opening:
-        """Return what a twin is told at a start, so that equal values mean starts that are alike."""
+        """Return what a twin is told at a start. Starts with equal values are alike."""
         words = _TOKEN.split(start.observation)
         if self.label is not None:
             del words[self.label : self.label + 1]

@@ -11,6 +11,7 @@ from ..core.records import Start
 from ..envs.survey import Survey, other_draws
 from ..simulators.contract import Layer, Prediction, Simulator
 from .chance.samples import skeleton
+from .scoring import says_same
 from .setup import CheckSetup
 
 _TRIED_TASKS = 8
@@ -62,7 +63,7 @@ def align(setup: CheckSetup, found: Survey) -> None:
         return
     starts = [setup.branching.replay(task, ()).start for task in setup.source.tasks[:_TRIED_TASKS]]
     pairs = [(start.observation, simulator.opening(start) or "") for start in starts]
-    differing = [pair for pair in pairs if setup.chain.same(*pair, "") is False]
+    differing = [pair for pair in pairs if says_same(setup.chain, *pair, "") is False]
     if len(differing) < len(pairs) / 2:
         return
     if not found.is_tested and all(skeleton(ours) == skeleton(its) for ours, its in differing):
@@ -74,7 +75,5 @@ def align(setup: CheckSetup, found: Survey) -> None:
     if simulator.traits.deterministic:
         draws = other_draws(native, setup.source.tasks, _FIRST_DRAW)
         setup.simulator = Realigned(simulator, draws.__next__)
-        note = (
-            "A seed opens differently in the twin, so it was given seeds that open alike, if any."
-        )
+        note = "A seed opens differently in the twin, so seeds were sought that open alike."
         setup.notes = [*setup.notes, note]

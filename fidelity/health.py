@@ -26,8 +26,8 @@ def survey_for(
     found = survey(native, config.knowledge != "blind", tasks, logged, config.knowledge is None)
     if not found.opens_by_seed:
         raise InputError(
-            f"{native.benchmark.name} is not deterministic at reset: one seed gave two openings. So "
-            "no twin can be given the same task, and this one is not to blame. Draw the opening "
+            f"{native.benchmark.name} is not deterministic at reset: one seed gave two openings. "
+            "So no twin can be given the same task, and this one is not to blame. Draw the opening "
             "from self.np_random, and clear all state in reset()."
         )
     return found

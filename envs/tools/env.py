@@ -116,7 +116,7 @@ class ToolEnv(TextEnv):
         self.hidden_state = self._hidden_state if source.shows_state else None
         self.records_for = self._records_for if source.shows_state else None
         has_expert = self.tasks and all(task.calls for task in self._tasks.values())
-        self.expert_action = self._expert_action if has_expert and self._can_be_won else None
+        self.expert_action = self._expert_action if has_expert and self.can_be_won else None
         self._instance: Instance | None = None
         self._box = self._bare_box = exploring.Toolbox(source.tools, source.writes, source.known)
         self._task, self._steps, self._history = "", 0, list[Exchange]()
@@ -127,7 +127,7 @@ class ToolEnv(TextEnv):
         return self.remake, ()
 
     @property
-    def _can_be_won(self) -> bool:
+    def can_be_won(self) -> bool:
         return bool(self._reward) or any(task.has_goal for task in self._tasks.values())
 
     def _refuse_misfits(self) -> None:
@@ -136,12 +136,12 @@ class ToolEnv(TextEnv):
         for name, task in self._tasks.items():
             used = [call.name for call in (*task.calls, *task.checks)]
             refuse_unknown(f"tool in the task {name!r}:", used, self.verbs)
-            if self._can_be_won and not (self._reward or task.has_goal):
+            if self.can_be_won and not (self._reward or task.has_goal):
                 raise InputError(f"The task {name!r} cannot be won. Give it checks or an answer.")
 
     def _write_rules(self, own: str) -> None:
         ending = _WITH_TASKS if self.tasks else _WITHOUT_TASKS
-        ending += f" {_WITH_GOALS}" if self._can_be_won else ""
+        ending += f" {_WITH_GOALS}" if self.can_be_won else ""
         given = [self._source.rules.strip(), own.strip()]
         self.rules = "\n".join(filter(None, [_RULES, ending, *given]))
         aim = "When the task is done, write a last message with no call in it." * bool(self.tasks)
@@ -256,7 +256,7 @@ class ToolEnv(TextEnv):
 
     def _score(self, instance: Instance, message: str) -> float:
         task = self._tasks[self._task]
-        if not self._can_be_won or not task.is_done(message, instance.call):
+        if not self.can_be_won or not task.is_done(message, instance.call):
             return 0.0
         paid = float(self._reward(instance, self._task, message)) if self._reward else 1.0
         if not math.isfinite(paid):
