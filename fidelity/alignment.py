@@ -11,7 +11,6 @@ from ..core.records import Start
 from ..envs.survey import Survey, other_draws
 from ..simulators.contract import Layer, Prediction, Simulator
 from .chance.samples import skeleton
-from .scoring import says_same
 from .setup import CheckSetup
 
 _TRIED_TASKS = 8
@@ -63,7 +62,7 @@ def align(setup: CheckSetup, found: Survey) -> None:
         return
     starts = [setup.branching.replay(task, ()).start for task in setup.source.tasks[:_TRIED_TASKS]]
     pairs = [(start.observation, simulator.opening(start) or "") for start in starts]
-    differing = [pair for pair in pairs if says_same(setup.chain, *pair, "") is False]
+    differing = [pair for pair in pairs if setup.chain.same(*pair, "") is False]
     if len(differing) < len(pairs) / 2:
         return
     if not found.is_tested and all(skeleton(ours) == skeleton(its) for ours, its in differing):

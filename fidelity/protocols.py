@@ -20,7 +20,7 @@ from .kinds import AFTER_WRITE, NEAR_MISS, pattern_kinds, step_kinds
 from .luck import FAIR_SOURCES, WINS_OFTEN
 from .records import Job, Plan, StepRecord, compare_outcomes, step_at
 from .sampling import sample_steps
-from .scoring import Scorer, says_same
+from .scoring import Scorer
 from .setup import CheckSetup
 from .sources.contract import AGENT, Recording
 
@@ -64,7 +64,7 @@ def play_job(setup: CheckSetup, job: Job, on_step: Callable[[], None]) -> Fields
         if parts.briefing.task_type:
             fields["type"] = parts.briefing.task_type(job.task)
     if job.protocol == setup.protocols[0] and (opening := setup.simulator.opening(native.start)):
-        agrees = says_same(setup.chain, native.start.observation, opening, "")
+        agrees = setup.chain.same(native.start.observation, opening, "")
         fields["opening_check"] = {"agrees": agrees} | ({} if agrees else {"twin": opening})
     return job.heading() | {"opening": native.start.observation} | fields
 

@@ -14,16 +14,6 @@ from .records import StepRecord
 _FINDINGS = {"unparsed": "untested"}  # constraints that rest on samples may be unable to tell
 
 
-def says_same(chain: ComparatorChain, native: str, twin: str, action: str) -> bool | None:
-    """Return whether two texts say the same, or None if that cannot be decided."""
-    label = (
-        replace(chain, model=None).compare(Step(action, native), Step(action, twin), "", "").label
-        if chain.model
-        else chain.compare(Step(action, native), Step(action, twin), "", "").label
-    )
-    return None if label == "unparsed" else label in AGREEMENTS
-
-
 class Scorer:
     """Scores one episode. `own_history` says whether the twin saw its own replies.
 

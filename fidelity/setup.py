@@ -149,7 +149,7 @@ class CheckSetup:
 
     def gaps(self) -> dict[str, Gap | None]:
         """Return each gate that applies to this twin, with why it cannot be measured, or None."""
-        reads_refusals = bool(self.chain.reader.facts or self.blind_tools)
+        reads_refusals = self.chain.reads_refusals or bool(self.blind_tools)
         setup = GateSetup(self.source, self.chain.reader, self.protocols, reads_refusals)
         gates = (gate for gate in self.all_gates if gate.applies(self.knows_all))
         return {gate.name: gate.why_unmeasurable(setup) for gate in gates}

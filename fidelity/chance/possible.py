@@ -10,7 +10,6 @@ from ...envs.contract import Constraints
 from ...envs.survey import reply_of
 from ..comparators.chain import ComparatorChain
 from ..comparators.labels import FAULTS
-from ..scoring import says_same
 from .samples import NativeSamples, Replies, Reply, unseen_chance
 
 UNDECIDED = "unparsed"
@@ -29,7 +28,7 @@ def find_same(chain: ComparatorChain, step: Step, replies: Replies) -> Reply | b
     with_outcome = [reply for reply, _ in replies.most_common() if reply[1:] == said[1:]]
     is_sure = len(with_outcome) <= _CANDIDATES
     for reply in with_outcome[:_CANDIDATES]:
-        is_same = says_same(chain, reply[0], step.observation, step.action)
+        is_same = chain.same(reply[0], step.observation, step.action)
         if is_same:
             return reply
         is_sure &= is_same is False
