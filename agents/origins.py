@@ -78,7 +78,7 @@ def _code_in(value: Any) -> Iterator[Any]:
 
 def _code_named(text: str) -> Iterator[Any]:
     """Yield the code behind `module:name` or a Gymnasium id. It has been imported by now."""
-    module, colon, name = text.rpartition(":")
+    module, colon, name = text.removeprefix("tools:").rpartition(":")
     if colon and module in sys.modules:
         yield sys.modules[module]
     spec = gymnasium.registry.get(name)

@@ -30,8 +30,8 @@ class EnvConfig(Config):
     heading = "The environment"
 
     env: Annotated[Any, Flag("ENV", positional=True)] = None
-    """The environment: a name from `twingym list`, a Gymnasium id as module:Name-v0, or an OpenEnv
-    address."""
+    """The environment: a name from `twingym list`, a Gymnasium id as module:Name-v0,
+    tools:module:factory, mcp:FILE.json or an OpenEnv address."""
     data: Path | None = None
     """Read the benchmark's official files, from a file, a folder or an archive. By default its
     embedded tasks are used."""

@@ -102,6 +102,10 @@ class Constraints(Protocol):
         """Take `step` as true, dropping earlier claims that conflict with it."""
         ...
 
+    def could_give(self, step: Step) -> bool:
+        """Return whether native is known to give `step` next at times. Doubt gives False."""
+        return False
+
     def luck(self, step: Step) -> "Luck | None":
         """Return whether `step` discovered something to the agent's gain, or None if nothing."""
         return None

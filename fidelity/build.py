@@ -11,7 +11,7 @@ from ..models.caller import Caller
 from ..models.config import as_config
 from ..simulators.code import GymSimulator
 from ..simulators.contract import Simulator
-from ..simulators.factory import build_twin, open_native
+from ..simulators.factory import build_twin, open_native, refuse_user_model
 from ..simulators.fitted.folder import BUNDLED, Fitted, mark
 from ..simulators.options import TwinOptions
 from .alignment import align
@@ -82,6 +82,7 @@ def open_setup(
 def _open_native(config: CheckConfig, resources: contextlib.ExitStack) -> NativeEnv:
     native = open_native(config.env, config.native_settings, config.rules)
     resources.callback(native.close)
+    refuse_user_model(native, "A check")
     return native
 
 
@@ -143,7 +144,6 @@ def _live_setup(
         _choose_protocols(config, source, simulator),
         twin.informed,
         other_callers=[
-            *pair.parts.engine.callers,
             *pair.judge_callers,
             *(player.callers if player else ()),
         ],

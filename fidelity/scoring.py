@@ -147,6 +147,12 @@ class Scorer:
         if self._shown and is_open and (found := self._shown.compare(native, twin)):
             findings = {"unknowable": "unknowable", "unparsed": ""}
             return found._replace(peeled=comparison.peeled), findings.get(found.label, "impossible")
+        if (
+            comparison.label == "unparsed"
+            and self._constraints
+            and self._constraints.could_give(twin)
+        ):
+            return comparison._replace(label="unknowable"), "unknowable"
         if not self._blind or comparison.label not in FAULTS or comparison.label == "malformed":
             return comparison, ""
         if comparison.provable:

@@ -10,6 +10,7 @@ from ..core.errors import InputError
 from ..core.hashing import stream
 from ..core.records import Episode, Start, Step
 from ..core.replies.values import unfenced
+from ..envs.tools.names import is_tool_function
 from ..envs.transcripts.record import USER, Transcript
 from ..envs.transcripts.store import TranscriptStore, start_of
 from ..models.caller import Caller
@@ -27,6 +28,7 @@ from ..simulators.options import TwinOptions
 from ..simulators.prompter import Prompter, load_template
 from ..simulators.reference import PREFIX
 from ..simulators.replies import ReplyFormat, choose_format
+from ..simulators.tool_function import ToolFunction
 
 Teller = Callable[[Transcript], Start]
 
@@ -100,6 +102,8 @@ def open_twin(
         return simulator, plainly
     if isinstance(simulator, Predictor):
         return PredictorSimulator(simulator), plainly
+    if is_tool_function(simulator):
+        return ToolFunction(simulator), plainly
     config = as_config(simulator)
     fitted, located = locate(config, None)  # type: ignore[arg-type]
     if fitted and options.prompt is not None:

@@ -1,6 +1,6 @@
 """The settings of a twin and of a judge, and the keywords that give them in Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt
@@ -13,7 +13,7 @@ from .contract import Predictor
 from .judges.cases import OUTCOME_KINDS, SCALES, SUCCESS, judge_kind
 
 AnyModel = StrPath | Model | ModelConfig | Mapping[str, Any]
-AnySimulator = AnyModel | Predictor
+AnySimulator = AnyModel | Predictor | Callable[..., Any]
 Knowledge = Literal["informed", "blind"]
 
 

@@ -16,6 +16,7 @@ from ..envs.adapters.gym import FRESH, NOTHING, GymAdapter
 from ..envs.native import NativeEnv
 from ..envs.registry import benchmark_name, is_benchmark, registered_id
 from ..envs.survey import Survey, survey
+from ..envs.tools.names import is_tool_function
 from .code import CodeSimulator
 from .contract import Predictor, PredictorSimulator, Simulator
 from .fresh_ids import WithStandIns
@@ -210,6 +211,12 @@ def open_native(
     )
 
 
+def refuse_user_model(native: NativeEnv, command: str) -> None:
+    """Raise if native calls a model. This command plays episodes before it has a budget or log."""
+    for caller in native.benchmark.parts.engine.callers:
+        raise InputError(f"{command} is about the tools, so leave out {caller.role}=.")
+
+
 def build_twin(
     native: NativeEnv,
     simulator: Any,
@@ -231,7 +238,17 @@ def build_twin(
         simulator = PredictorSimulator(simulator)
     elif isinstance(simulator, GymSimulator):
         simulator.stand_in_for(native)
-    informed = options.knowledge != "blind"
+    elif is_tool_function(simulator):
+        from .tool_function import ToolFunction
+
+        if not native.benchmark.parts.briefing.tools:
+            raise InputError(
+                f"{native.benchmark.name} has no tools for a function to stand in for."
+            )
+        simulator = ToolFunction(simulator, is_blind=options.knowledge != "informed")
+    briefing, is_vetted = native.benchmark.parts.briefing, native.benchmark.parts.engine.is_vetted
+    hides_state = briefing.tools and not briefing.hidden_state and not is_vetted  # a user's tools
+    informed = options.knowledge == "informed" if hides_state else options.knowledge != "blind"
     if not isinstance(simulator, Simulator):
         from ..models.config import as_config
         from .build import open_llm  # here, so that a native environment does not load Jinja

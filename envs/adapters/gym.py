@@ -239,6 +239,8 @@ class GymAdapter:
                     sources.append(kind.__qualname__)
         sources += self.translation.fresh.named
         source = "its own tasks" if self._task_ids else "one task for each reset seed"
+        if made_from := attribute(self._first, "made_from"):  # tools, whose code is elsewhere
+            source, sources = f"{made_from}, {source}", [*sources, made_from]
         return Provenance(
             split or "all", source, False, digest(self.tasks(split), self._rules, sources)
         )
@@ -259,6 +261,7 @@ class GymAdapter:
         accepted = facts(after.observation, action, "").accepted if facts else None
         if accepted is None:
             is_listed = not state.admissible or self._spelling(action) in state.admissible
+            is_listed |= bool(self.parts.briefing.tools)  # whose list holds only templates
             accepted = is_listed and (after.success or not is_error_reply(after.observation))
         reason = after.reason
         if not reason and not accepted:

@@ -20,6 +20,7 @@ from ...core.hashing import derive_seed
 from ...core.plugins import load_plugin
 from ..contract import Outcome
 from ..text_env import not_text
+from ..tools.names import maker_for
 from .codecs import Codec
 from .draws import listed_task
 from .fresh import Renaming
@@ -57,6 +58,7 @@ def make_env(
     try:
         if isinstance(env, gymnasium.Env) and not env.spec:
             return copy.deepcopy(env)
+        env = maker_for(env) or env
         if is_address(env):
             env = functools.partial(load_plugin("remote environment"), env)
         settings = {
@@ -83,7 +85,7 @@ def make_env(
 
 def versioned(env: Any) -> Any:
     """Return an id without a version as that of the latest, about which `gymnasium.make` warns."""
-    if not isinstance(env, str) or re.search(r"-v\d+$", env):
+    if not isinstance(env, str) or maker_for(env) or re.search(r"-v\d+$", env):
         return env
     module, colon, _ = env.rpartition(":")
     return module + colon + _spec_of(env).id
@@ -226,8 +228,9 @@ class Live:
         success = bool(stated[0]) if stated else translation.wins(reward, terminated, self._steps)
         text, admissible = self._text(observation), self._offer(info)
         reason = str(info.get("reason") or "")
+        changed = info.get("changed") if attribute(self.env, "tool_schemas") else None
         return Outcome(
-            None, text, admissible, reward, terminated, success, reason, None, bool(truncated)
+            None, text, admissible, reward, terminated, success, reason, changed, bool(truncated)
         )
 
     def value(self, name: str, *arguments: Any) -> Any:

@@ -20,11 +20,15 @@ UNSEEN_CHANCE_IF_KNOWN = 0.01
 _CANDIDATES = 40  # the commonest replies, with which a reworded one is compared
 
 
-def find_same(chain: ComparatorChain, step: Step, replies: Replies) -> Reply | bool | None:
+def find_same(
+    samples: NativeSamples, chain: ComparatorChain, step: Step, replies: Replies
+) -> Reply | bool | None:
     """Return the one of `replies` that `step` says, False if it is none, or None if in doubt."""
     said = reply_of(step)
     if said in replies:
         return said
+    if said[0] in samples.with_text:
+        return False  # it is another of native's own replies, and so no rewording
     with_outcome = [reply for reply, _ in replies.most_common() if reply[1:] == said[1:]]
     is_sure = len(with_outcome) <= _CANDIDATES
     for reply in with_outcome[:_CANDIDATES]:
@@ -61,12 +65,15 @@ class SampledConstraints(Constraints):
         # The word that differs between openings may be what settles the reply.
         return label or (UNDECIDED if self._samples.survey.label is not None else None)
 
+    def could_give(self, step: Step) -> bool:
+        return self._samples.survey.label is None and self._by_samples(step) is None
+
     def record(self, step: Step) -> None:
         if self._stated:
             self._stated.record(step)
         reply = reply_of(step)
         if reply[0] not in self._samples.with_text:
-            found = find_same(self._chain, step, self._after_last_step(step.action))
+            found = find_same(self._samples, self._chain, step, self._after_last_step(step.action))
             reply = found if isinstance(found, tuple) else reply
         self._history.append((step.action, reply))
         self._previous = reply[0]
@@ -76,13 +83,13 @@ class SampledConstraints(Constraints):
 
     def _by_samples(self, step: Step) -> str | None:
         nearby = self._after_last_step(step.action)
-        known = find_same(self._chain, step, nearby)
+        known = find_same(self._samples, self._chain, step, nearby)
         exact: Replies = Counter()
         for reply in self._samples.after_history(self._start, self._history, step.action):
             if reply in (known, reply_of(step)):
                 return None
             exact[reply] += 1
-        found = find_same(self._chain, step, exact)
+        found = find_same(self._samples, self._chain, step, exact)
         if found:
             return None
         allowed = UNSEEN_CHANCE if known is False else UNSEEN_CHANCE_IF_KNOWN

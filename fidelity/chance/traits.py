@@ -65,7 +65,7 @@ def _traits(
         nearby = (
             Counter() if before is None else samples.after.get((before, step.action), Counter())
         )
-        match = find_same(chain, step, nearby)
+        match = find_same(samples, chain, step, nearby)
         text = match[0] if isinstance(match, tuple) else step.observation.strip()
         if not match and skeleton(text) not in samples.skeletons:
             text = None  # it may be one of native's replies in other words

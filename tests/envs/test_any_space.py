@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
-from support.models import Scripted
 
+from support.models import Scripted
 from twingym.agents import evaluate
 from twingym.core import InputError
 from twingym.envs.adapters.codecs import SpaceCodec

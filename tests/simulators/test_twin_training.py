@@ -12,8 +12,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
-from support.models import Scripted
 
+from support.models import Scripted
 from twingym.agents import evaluate
 from twingym.core import InputError, ModelFailure, Stopped
 from twingym.core.records import Step

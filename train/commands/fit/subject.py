@@ -22,7 +22,7 @@ from ....envs.transcripts.record import verb_of
 from ....fidelity.comparators.chain import ComparatorChain
 from ....models.config import as_config
 from ....simulators.build import open_prompter
-from ....simulators.factory import open_native
+from ....simulators.factory import open_native, refuse_user_model
 from ....simulators.fitted.folder import PROMPT, Fitted, Note, mark
 from ....simulators.fitted.views import WHOLE, View
 from ....simulators.prompter import Prompter, load_template
@@ -199,6 +199,7 @@ def open_natives(settings: FitConfig, resources: contextlib.ExitStack) -> list[N
     for options in _mixed(settings):
         native = open_native(settings.env, settings.native_settings | options, settings.rules)
         natives.append(resources.enter_context(contextlib.closing(native)))
+        refuse_user_model(native, "A fit")
     return natives
 
 
