@@ -12,7 +12,7 @@ from .lexicon import Token, words_in
 _ARTICLES = frozenset({"a", "an", "the"})
 _BETWEEN = word_set("be been able manage managed to quite even actually really get seem yet")
 _OF_PRESENCE = lex.SEEING | lex.CARRYING | word_set("facing face have at")
-_RESISTING = word_set("refuses refuse resists resist stuck jammed broken slips")
+_RESISTING = word_set("refuses refuse resists resist stuck jammed broken slips locked miss misses")
 _BARRING = word_set("bars barred blocks blocked prevents prevented obstructed instead")
 _NEGATING = FAILURES | {"not", "never", "against"}
 _AUXILIARIES = [[word] for word in "do does did can could will would".split()]
@@ -71,12 +71,14 @@ def denies_event(sentence: list[Token], intent: lex.Intent) -> bool:
                 return True
     if (words & _TRYING and words & {"but", "yet", "only"}) or words & _BARRING:
         return True
-    if "too" in words and "to" in texts[texts.index("too") :]:
+    if ("too" in words and "to" in texts[texts.index("too") :]) or "short of" in " ".join(texts):
         return True
     is_named = intent.item in texts or (intent.item is None and intent.target in texts)
     is_undone = intent.verb in ("close", "use", "take") or words & {"closed", "shut"}
     if is_named and {"you", "but"} <= words and is_undone and intent.verb != "go":
         return True
+    if intent.verb == "close" and is_named and "open" in words and not words & NEGATIONS:
+        return "close" not in map(lex.EVENTS.get, words)
     if intent.verb == "go" or not is_named or intent.verb in map(lex.EVENTS.get, words - {"open"}):
         return False
     if intent.verb == "place":
@@ -105,6 +107,8 @@ def deed(sentence: list[Token], intent: lex.Intent) -> str | None:
     before = {last for last, text in itertools.pairwise(texts) if text == intent.target}
     done = {event for event, verbs in _HANDLING.items() if words & verbs}
     done |= {event for event, words in _DIRECTIONS.items() if before & words}
-    if not done and before & {"on", "in"} and not words & (lex.CARRYING | NEGATIONS):
+    lands = before & {"on", "in"} or f"{intent.item} down" in " ".join(texts)
+    is_moved = intent.item in texts and words & {"you", "now"}
+    if not done and lands and is_moved and not words & (lex.CARRYING | lex.SEEING | NEGATIONS):
         return "place"
     return done.pop() if len(done) == 1 else None

@@ -20,6 +20,7 @@ _POSSESSING = lex.CARRYING | {"have"}
 _SHUT = frozenset({"closed", "shut", "sealed", "unopened"})
 _AJAR = frozenset({"open", "opened", "ajar"})
 _BESIDE_A_REFUSAL = lex.VOCABULARY - _ABSENCE - _SHUT - _AJAR
+_DESCRIBING = (_ABSENCE | _SHUT | _AJAR | {"here", "you", "it"}) - {"has"}
 _DOUBTS = HEDGES | lex.EXPLAINING | {"try", "tried", "attempt", "task", "almost", "nearly"}
 
 
@@ -70,6 +71,7 @@ class _Reading:
         self.implied: dict[str, Hashable] = {}
         self.conditions: set[str] = set()
         self.denied = False  # it says in so many words that the action did not happen
+        self.names = self.bare_denial = False
         self.mentioned: set[str] = set()
         self.deeds: set[str] = set()
 
@@ -83,6 +85,8 @@ class _Reading:
         self.mentioned |= mentions(sentence, self.intent)
         denies = words & (NEGATIONS | SAMENESS | {"nothing"}) and "i" not in words
         self.on_topic |= bool(named or denies)
+        self.names |= any(token.kind != "word" for token in sentence)
+        self.bare_denial |= bool(denies) and not words & _DESCRIBING
         cannot = {"can", "not"} <= words and not words & {*lex.SEEING, *lex.PLAIN, "i"}
         is_denial = "i" not in words and denies_event(sentence, self.intent)
         self.denied |= is_denial
@@ -225,8 +229,10 @@ class _Reading:
     def facts(self) -> Facts:
         (verb, _, target), slots = self.intent, self.slots
         self.implied["mentions"] = frozenset(self.mentioned)
-        if self.denied or (self.refused and not self.events):
-            whole = self.understood and not slots and not self.events
+        # A reply that only denies, and names nothing, cannot be reporting an event.
+        only_denies = self.bare_denial and not (self.names or self.events or slots)
+        if self.denied or only_denies or (self.refused and not self.events):
+            whole = self.understood and not (slots or self.events) and self.refused
             return Facts(False, {}, {"mentions": self.implied["mentions"]}, whole)
         if len(self.deeds) == 1 and not self.events:
             self.implied["event"] = next(iter(self.deeds))

@@ -13,7 +13,7 @@ from .words import is_sentence, said_in, words_of
 
 _HESITANT = word_set(
     "try tries tried attempt attempts but yet however must need needs first should would could can "
-    "if already far away beyond reach stays remains stay remain still requires only"
+    "if already far beyond reach stays remains stay remain still requires only"
 )
 
 
@@ -124,12 +124,10 @@ class LeftoverComparator:
         if found and found.label not in FAULTS:
             return found
         native, twin = pair.native.observation, pair.twin.observation
-        if pair.native.reason:
-            if is_bare_refusal(native) and _reports_doing(pair):
-                return Comparison("accepted_invalid", True, stage="refusals")
-            return None
+        if is_bare_refusal(native) and _reports_doing(pair):
+            return Comparison("accepted_invalid", True, stage="refusals")
         # A verdict has no numbered things, and its reasons may hold any denial.
-        is_of_things = is_sentence(native) and said_in(native).numbers
+        is_of_things = not pair.native.reason and is_sentence(native) and said_in(native).numbers
         if is_of_things and (differing := clash(native, twin, True, by_number=False)):
             return Comparison("wrong_value", None, differing, stage="clashes")
         return None

@@ -16,6 +16,8 @@ READERS = {
 TAKE = ("take mug 1 from desk 1", "You pick up the mug 1 from the desk 1.")
 VISIT = ("go to desk 1", "You arrive at loc 4. On the desk 1, you see a desklamp 1, and a mug 1.")
 SHUT = ("go to drawer 2", "You arrive at drawer 2. The drawer 2 is closed.")
+OPEN = ("open fridge 1", "You open the fridge 1. The fridge 1 is open. In it, you see a egg 1.")
+LOOK = ("look", "You are facing the desk 1. Next to it, you see nothing.")
 REFUSED = ("take mug 1 from drawer 2", "Nothing happens.")
 MAZE = "The goal is at position 8, 6. Your current position is at position {}. There are walls {}."
 
@@ -40,6 +42,19 @@ def label(env, action, native, twin, previous=""):
         (TAKE, "You should pick up the mug 1 from the desk 1.", "unparsed"),
         (TAKE, "You do not pick up the mug 1 from the desk 1.", "rejected_valid"),
         (TAKE, "You can't take the mug 1.", "rejected_valid"),
+        (TAKE, "The mug 1 is too heavy to lift.", "rejected_valid"),
+        (TAKE, "That accomplishes nothing.", "rejected_valid"),
+        (TAKE, "You snag the mug 2.", "invented"),
+        (TAKE, "You plonk the mug 1 onto the desk 1.", "wrong_value"),
+        (TAKE, f"{TAKE[1]} Now go to the shelf 2.", "invented"),
+        (TAKE, f"**Observation:** {TAKE[1]}\n\nWhat do you do next?", "paraphrase"),
+        (OPEN, OPEN[1].replace("You open", "You do not open"), "rejected_valid"),
+        (OPEN, "You open the fridge 1. Various odds and ends lie jumbled inside.", "omitted"),
+        (OPEN, OPEN[1].replace("you see", "you do not see"), "wrong_value"),
+        (OPEN, "The fridge 1 creaks open, exposing an egg 1.", "unparsed"),
+        (LOOK, f"{LOOK[1]} On the floor is a key 2.", "invented"),
+        (LOOK, "You are facing the desk 1. On it, you see a mug 1.", "invented"),
+        (REFUSED, "You snag the mug 1 off the drawer 2.", "accepted_invalid"),
         (TAKE, "take mug 1 from desk 1", "malformed"),
         (TAKE, "", "malformed"),
         (TAKE, "I am a helpful assistant.", "malformed"),
