@@ -56,7 +56,8 @@ class Memory:
         for kept in (self._replies, self._promises, self._made if "undoes" in effect else {}):
             for key in [key for key in kept if owners.get(key[0]) == owners[name]]:
                 del kept[key]
-        made = arguments.get(effect.get("makes", ""), dict(leaves).get((effect.get("makes"),)))
+        field = effect.get("makes", "")
+        made = arguments.get(field, dict(leaves).get((field,)))
         if accepted and isinstance(made, str | int) and _PLAIN_NAME.fullmatch(str(made)):
             for tool, argument in effect.get("finds", {}).items():
                 self._made[_key(tool, {argument: made})] = arguments.get(_TOKEN)

@@ -113,8 +113,6 @@ def read_tasks(data: Path) -> tuple[dict[str, Task], dict[str, str], str]:
 
 
 def _is_wanted(name: PurePosixPath) -> bool:
-    if not name.name:  # an archive's entry for its own folder
-        return False
     official = _OFFICIAL_FILE.fullmatch(name.name.partition(".")[0])
     is_other = {"unused_datasets", "multi_turn_func_doc"} & set(name.parts)
     return is_table(name) and not is_other and (not official or "multi_turn" in official[1])
