@@ -72,7 +72,7 @@ def describe_health(
     if refusal is None:
         clauses.append("no action was refused")
     else:
-        clauses.append(f"a refusal looks like {' '.join(refusal.split())[:_QUOTED]!r}")
+        clauses.append(f"its usual refusal is {' '.join(refusal.split())[:_QUOTED].rstrip('.')!r}")
     if episodes and parts.engine.can_be_won:
         share = percent(wins / len(episodes))
         clauses.append(f"scripted play won {share} of {plural(len(episodes), 'episode')}")

@@ -142,6 +142,7 @@ class CheckSetup:
 
     def scorer(self, start: Start, own_history: bool, baseline: bool = False) -> Scorer:
         shown = self.blind_tools.begin() if self.blind_tools else None
+        baseline = baseline and not self.samples  # each of its replies would take a search
         return Scorer(self.chain, start, not self.knows_all, own_history, baseline, shown)
 
     def use_extractor(self) -> None:

@@ -50,9 +50,10 @@ class Planner:
         for number, task in enumerate(surveyed):
             seen.update(sorted(self._finder.kinds_in(task, number < _THOROUGH_TASKS)))
         required = [kinds.WIN] if parts.engine.can_be_won else []
-        required += [kind for kind in (kinds.LOSS, kinds.WRONG_ANSWER) if seen[kind]]
-        # Under chance, a twin that cannot be forced goes its own way, and cannot be kept stuck.
+        required += [kinds.LOSS] if seen[kinds.LOSS] else []
+        # Under chance, a twin that cannot be forced goes its own way, and cannot be led to these.
         if not self._setup.samples or TEACHER_FORCED in self._setup.protocols:
+            required += [kinds.WRONG_ANSWER] if seen[kinds.WRONG_ANSWER] else []
             stuck = [self._finder.stuck_kinds(task) for task in surveyed[:_THOROUGH_TASKS]]
             required += sorted(set().union(*stuck))
         required += [kinds.ACTION + verb for verb in parts.reader.verbs]
@@ -106,13 +107,14 @@ class Planner:
     def odds_wave(self) -> list[Job]:
         """Return episodes on new seeds, for as long as the test of odds needs them.
 
-        Code costs nothing, so it also gets more while some kind of step has not come up.
+        Code costs nothing, so it also gets more while wins or losses have come up too seldom.
         """
         odds, counts = self._findings.luck.odds, self._findings.kinds
         if not odds or not self._donors or max(odds.events, self._jobs[ODDS]) >= _MOST_PAIRS:
             return []
         is_free = not self._setup.simulator.traits.costs_calls
-        waits = is_free and any(len(counts.tasks(k)) < kinds.TASKS_TO_COVER for k in self.required)
+        endings = {kinds.WIN, kinds.LOSS}.intersection(self.required)
+        waits = is_free and any(0 < len(counts.tasks(k)) < kinds.TASKS_TO_COVER for k in endings)
         if odds.events >= LEAST_PAIRS and odds.evidence <= 1 and not waits:
             return []
         jobs = []
