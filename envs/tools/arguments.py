@@ -149,7 +149,8 @@ class Filler:
             shares = [value in held for value in chosen]
             # A replacement is listed beside what it replaces, and not in the record being changed.
             tie = shares[-1] and not all(shares) if is_another and shares else any(shares[:1])
-            lateness = 1 + 4 * 0.7 ** (len(self._shown) - 1 - at)
+            # What was known at the start stays likely, or one value would crowd out the others.
+            lateness = 1 + 4 * 0.7 ** (len(self._shown) - 1 - at) if at else 5
             weights.append(lateness * (200 if tie else 1) * 8 ** max(s for s, _ in values))
         return self._rng.choice(self._rng.choices(list(by_reply.values()), weights)[0])[1]
 

@@ -217,7 +217,9 @@ class ToolEnv(TextEnv):
 
     def verb(self, action: str) -> str:
         """Return the tool that an action calls."""
-        return calls.verb(action, self._source.tools)
+        name = calls.verb(action, self._source.tools)
+        is_known = name in (*self.verbs, calls.MESSAGE, calls.BROKEN, calls.SEVERAL)
+        return name if is_known else "unknown tool"
 
     def _choose_task(self, named: Any, seed: int | None) -> str:
         if named is not None and self.tasks and str(named) not in self._tasks:

@@ -131,24 +131,35 @@ def read_back(box: Toolbox, action: str, history: Sequence[Exchange] = ()) -> st
         own += shown_by(history[-1])
     earlier = [each for found in reversed(_shown(box, history)) for each in found]
     about = words(call.name).union(*map(words, call.arguments))
-    best: tuple[tuple[float, ...], str] | None = None
+    worked = {each.name: each.arguments for each in (*box.recorded, *history) if not each.failed}
+    ranked = []
     for tool in (tool for tool in box.tools if tool["name"] not in box.writes):
-        root, arguments, fits = tool["parameters"], {}, []
-        for key in root.get("required", ()):
-            schema = resolved(root.get("properties", {}).get(key), root)
-            value, former = (_closest(key, schema, root, each) for each in (own, earlier))
-            choices = schema.get("enum") or ([] if "id" in words(key) else quoted_in(schema))
-            fits += [value is not None] if value is not None or not choices else []
-            arguments[key] = next((v for v in (value, former, *choices) if v is not None), None)
-        if None not in arguments.values():
-            name = words(tool["name"])
-            overlap = len(name & words(call.name)) + len(name & about)
-            told = len(words(str(tool.get("description", ""))) & about) / 10
-            uses = sum(each.name == tool["name"] for each in history)  # equals take turns
-            rank = (all(fits), overlap + any(fits) + told - min(uses, 4) / 5)
-            if best is None or rank > best[0]:
-                best = rank, write_action(tool["name"], arguments)
-    return best and best[1]
+        arguments, fits = _reading(tool["parameters"], own, earlier)
+        if None in arguments.values() and tool["name"] in worked:
+            arguments, fits = worked[tool["name"]], [True]  # such as a query, which nothing shows
+        elif None in arguments.values():
+            continue
+        name = words(tool["name"])
+        overlap = len(name & words(call.name)) + len(name & about)
+        told = len(words(str(tool.get("description", ""))) & about) / 10
+        uses = sum(each.name == tool["name"] for each in history)  # equals take turns
+        rank = (all(fits), overlap + any(fits) + told - min(uses, 4) / 5)
+        ranked.append((rank, write_action(tool["name"], arguments)))
+    return max(ranked, key=lambda each: each[0])[1] if ranked else None
+
+
+def _reading(
+    root: Mapping[str, Any], own: Sequence[Found], earlier: Sequence[Found]
+) -> tuple[Mapping[str, Any], list[bool]]:
+    """Return a read's arguments, None where there is none; and which ids are the write's own."""
+    arguments, fits = {}, []
+    for key in root.get("required", ()):
+        schema = resolved(root.get("properties", {}).get(key), root)
+        value, former = (_closest(key, schema, root, each) for each in (own, earlier))
+        choices = schema.get("enum") or ([] if "id" in words(key) else quoted_in(schema))
+        fits += [value is not None] if value is not None or not choices else []
+        arguments[key] = next((v for v in (value, former, *choices) if v is not None), None)
+    return arguments, fits
 
 
 def glance(box: Toolbox, action: str) -> str:
@@ -163,6 +174,7 @@ def _closest(
     kind = type_of(resolved(schema.get("items"), root) if is_list else schema)
     wanted = str if kind == "string" else int | float
     fitting = [each for each in found if isinstance(each.value, wanted)]
+    fitting = [each for each in fitting if str(each.value).count(" ") < 3]  # a sentence is no id
     fitting = [each for each in fitting if each.value in schema.get("enum", [each.value])]
     best = max(fitting, key=lambda each: likeness(words(key), each), default=None)
     if best is None or likeness(words(key), best) < 2:

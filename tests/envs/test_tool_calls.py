@@ -129,6 +129,15 @@ def test_a_write_is_read_back_by_the_id_that_it_made():
     assert read == write_action("get_order", {"order_id": "A18"})
 
 
+def test_a_write_in_free_text_is_read_back_by_a_read_that_has_worked():
+    tools = [tool("write_query", query="string"), tool("read_query", query="string")]
+    read = Exchange("read_query", {"query": "select * from pets"})
+    write = write_action("write_query", {"query": "delete from pets where id = 1"})
+    assert exploring.read_back(Toolbox(tools, ["write_query"]), write) is None
+    box = Toolbox(tools, ["write_query"], recorded=[read])
+    assert exploring.read_back(box, write) == write_action(*read[:2])
+
+
 def test_exploring_gets_every_tool_to_work_and_its_near_misses_are_refused():
     env = make_tool_env(Shop)
     steps = [step for seed in range(4) for step in explore(env, seed)]
