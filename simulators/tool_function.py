@@ -8,10 +8,11 @@ from typing import Any
 
 from ..core.errors import InputError, ModelFailure, TwingymError
 from ..core.records import Start, Step
-from ..envs.tools.calls import Call, calls_in, join_replies, split_replies, tools_in
+from ..envs.tools.calls import Call, calls_in, join_replies, split_replies
 from ..envs.tools.env import ENDED, NO_CALL, NO_TASK
 from ..envs.tools.functions import refusal, result_text
 from ..envs.tools.names import TOOLS
+from ..envs.tools.offers import listed_tools
 from .contract import HistorySimulator, Prediction, Traits
 
 _EXTRAS = ("history", "start", "seed")
@@ -45,7 +46,7 @@ class ToolFunction(HistorySimulator):
     def predict(
         self, start: Start, history: Sequence[Step], action: str, seed: int = 0
     ) -> Prediction:
-        tools = tools_in(start.observation)
+        tools = listed_tools(start.observation)
         calls = calls_in(action, tools)
         if not calls:
             ends = not start.observation.endswith(NO_TASK)

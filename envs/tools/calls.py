@@ -9,7 +9,6 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...core.files import json_or_text
 from ...core.replies.call_forms import MOST_CALLS, Call, api_name, as_call
 from ...core.replies.calls import read_calls
 from ..refusals import is_error_reply
@@ -120,15 +119,6 @@ def split_replies(observation: str, count: int) -> list[str] | None:
     replies = inner.split("</tool_response>\n<tool_response>")
     is_joined = len(replies) == count
     return [each.removeprefix("\n").removesuffix("\n") for each in replies] if is_joined else None
-
-
-def tools_in(opening: str) -> list[Schema]:
-    """Return the schemas that an opening begins with, as `describe_tools` lists them."""
-    if not opening.startswith("<tools>\n"):
-        return []
-    lines = opening.partition("\n</tools>")[0].split("\n")[1:]
-    listed = [json_or_text(line) for line in lines]
-    return [tool for tool in listed if isinstance(tool, dict) and "name" in tool]
 
 
 def call_templates(tools: Iterable[Schema]) -> tuple[str, ...]:

@@ -64,7 +64,7 @@ def _unwrapped(tool: Any) -> Function:
 def schema_of(name: str, function: Function) -> dict[str, Any]:
     """Return a tool's schema, from its signature and its docstring."""
     try:
-        parameters = pydantic.TypeAdapter(function).json_schema()
+        parameters = _adapter(function).json_schema()
     except (pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
         cause = str(error).splitlines()[0].partition(". ")[0]
         raise InputError(f"The signature of the tool {name} has no JSON schema: {cause}.") from None
@@ -79,11 +79,16 @@ def schema_of(name: str, function: Function) -> dict[str, Any]:
     return {"name": name, "description": described, "parameters": parameters}
 
 
+def _adapter(function: Any) -> pydantic.TypeAdapter[Any]:
+    """Return what checks a function's arguments, and then calls it."""
+    return pydantic.TypeAdapter(function)
+
+
 def call_function(function: Function, arguments: Mapping[str, Any]) -> Reply:
     """Call a tool. What it raises is its refusal, unless it tells of an outage."""
     try:
         # Tools may keep references to their arguments, and change them later.
-        result = pydantic.TypeAdapter(function).validate_python(copy.deepcopy(dict(arguments)))
+        result = _adapter(function).validate_python(copy.deepcopy(dict(arguments)))
         return as_reply(result_text(result))
     except pydantic.ValidationError as error:
         faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
@@ -121,6 +126,6 @@ def _plain(value: Any) -> Any:
     """An array's numbers, or an object's public attributes, since its repr holds an address."""
     if hasattr(value, "tolist"):
         return value.tolist()
-    fields = getattr(value, "__dict__", None)
-    is_bare = fields is not None and type(value).__repr__ is object.__repr__
+    fields = getattr(value, "__dict__", {})
+    is_bare = type(value).__repr__ is object.__repr__
     return {k: v for k, v in fields.items() if not k.startswith("_")} if is_bare else str(value)

@@ -107,7 +107,7 @@ class McpSettings(NamedTuple):
     def read(cls, given: Mapping[str, Any]) -> "McpSettings":
         """Check the settings. No server has been started yet."""
         lists = {name: names_in(name, given[name]) for name in ("reads", "writes", "variables")}
-        settings = cls(**{name: given[name] for name in cls._fields} | lists)
+        settings = cls._make(lists.get(name, given[name]) for name in cls._fields)
         _, reads, writes, template, restart, reset, _, timeout = settings
         if both := sorted({*reads} & {*writes}):
             raise InputError(f"{both[0]} is among both the reads and the writes. List it once.")

@@ -24,15 +24,15 @@ def is_tool_function(simulator: Any) -> bool:
 
 def maker_for(env: Any) -> Callable[..., Any] | None:
     """Return the function that makes the tool environment so named, or None for any other."""
+    make: Any
     if is_mcp(env):
-        from .mcp import make_mcp_env as make
+        from .mcp import make_mcp_env
 
-        opened: Callable[..., Any] = functools.partial(make, env.removeprefix(MCP))
+        make, opened = make_mcp_env, functools.partial(make_mcp_env, env.removeprefix(MCP))
     elif _is_named(env, TOOLS):
-        from .python import make_tool_env as make
-        from .python import open_named
+        from .python import make_tool_env, open_named
 
-        opened = functools.partial(open_named, env.removeprefix(TOOLS))
+        make, opened = make_tool_env, functools.partial(open_named, env.removeprefix(TOOLS))
     else:
         return None
 

@@ -126,7 +126,7 @@ class _PythonSource(Source):
         takes = {} if self._is_made else _parameters(factory)
         self._takes = [name for name in ("task", "seed") if name in takes]
         self.varies, self.shows_state = bool(self._takes), state is not None
-        self.name = getattr(factory, "__name__", type(factory).__name__)
+        self.name = str(getattr(factory, "__name__", type(factory).__name__))
         with _MODULES.lock:
             holder, _MODULES.holder = _MODULES.holder, None  # a factory may reset a module's state
             made = self.make(task)

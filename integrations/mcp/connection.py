@@ -38,7 +38,7 @@ class Connection:
     def __init__(self, server: Server, timeout: float) -> None:
         self._server, self._timeout = server, timeout
         self.resources = contextlib.ExitStack()  # what is released once the server has ended
-        self._log = self.resources.enter_context(tempfile.TemporaryFile("a+"))  # noqa: SIM115
+        self._log: Any = self.resources.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
         self._portal = self.resources.enter_context(anyio.from_thread.start_blocking_portal())
         self._stop = self._portal.call(anyio.Event)
         self._ready = concurrent.futures.Future[dict[str, Any]]()
@@ -137,8 +137,8 @@ class Connection:
     def _cause(self, error: BaseException | None) -> str:
         """Say what went wrong, with the last line that the server logged, and no key."""
         size = os.fstat(self._log.fileno()).st_size
-        self._log.buffer.seek(max(size - 4000, 0))
-        logged = self._log.buffer.read().decode(errors="replace").strip().splitlines()
+        self._log.seek(max(size - 4000, 0))
+        logged = self._log.read().decode(errors="replace").strip().splitlines()
         last = next((line for line in reversed(logged) if "error" in line.lower()), None)
         cause = str(error or "the connection closed") or type(error).__name__
         cause += f" ({(last or logged[-1]).strip()})" if logged else ""

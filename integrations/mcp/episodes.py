@@ -10,8 +10,8 @@ from ...core.errors import InputError, ModelFailure, TwingymError, unknown
 from ...core.replies.calls import write_call
 from ...envs.refusals import is_error_reply
 from ...envs.tool_lists import without_tools
-from ...envs.tools.calls import tools_in
 from ...envs.tools.env import NO_TASK
+from ...envs.tools.offers import listed_tools
 from ..hosting import Host
 from .connection import FAILURE
 
@@ -41,7 +41,7 @@ class Episodes:
         self.task = host.tasks[0] if task is None else task
         opening = host.new().reset(options={"task": self.task})[0]
         self.briefing = briefing = host.briefing(self.task)
-        hints = {tool["name"]: tool.get("annotations") for tool in tools_in(opening)}
+        hints = {tool["name"]: tool.get("annotations") for tool in listed_tools(opening)}
         self.tools = [
             {
                 "name": tool["name"],
