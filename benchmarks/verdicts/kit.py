@@ -22,6 +22,7 @@ from twingym.core import Start, Step
 from twingym.envs.contract import Outcome
 from twingym.envs.native import NativeEnv
 from twingym.simulators import Prediction, Predictor, make_twin
+from twingym.simulators.contract import PredictorSimulator, Traits
 from twingym.simulators.reference import open_reference
 
 Env = gym.Env[str, str]
@@ -70,10 +71,11 @@ class Twin:
         assert self.predictor
         return make_twin(self.native, self.predictor(), knowledge=self.knowledge)
 
-    def settings(self, counter: Counter) -> dict[str, Any]:
-        """Return the keywords that give this twin to `check`."""
+    def settings(self, counter: Counter, as_model: bool = False) -> dict[str, Any]:
+        """Return the keywords that give this twin to `check`, as code or as if calls cost money."""
         if self.predictor:
             simulator = _CountedPredictor(self.name, self.predictor(), counter)
+            simulator = _Costly(simulator) if as_model else simulator
             return {"simulator": simulator, "knowledge": self.knowledge}
         return {"twin": lambda: _CountedEnv(self.open(), counter), "knowledge": self.knowledge}
 
@@ -93,6 +95,10 @@ class _CountedPredictor:
         self._counter.add()
         # Only the step is passed on: a reference twin's `reply` would name its planted fault.
         return Prediction(self._inner.predict(start, history, action, seed).step)
+
+
+class _Costly(PredictorSimulator):
+    traits = Traits(costs_calls=True)
 
 
 class _CountedEnv(gym.Wrapper):

@@ -67,12 +67,14 @@ def verify(chosen: list[Entry]) -> bool:
     return held == len(chosen)
 
 
-def check_one(entry: Entry, seed: int) -> str:
+def check_one(entry: Entry, seed: int, as_model: bool) -> str:
     """Check a twin, print its line and return the verdict, or `error` if the check broke."""
     twin, counter, began = entry.twin, kit.Counter(), time.process_time()
     with tempfile.TemporaryDirectory() as out:
         try:
-            result = check(twin.native, seed=seed, concurrency=1, out=out, **twin.settings(counter))
+            result = check(
+                twin.native, seed=seed, concurrency=1, out=out, **twin.settings(counter, as_model)
+            )
             verdict, headline = result.verdict, result.report["headline"]
         except Exception as error:  # one broken check must not cost the rest of a long run
             verdict, headline = "error", repr(error)
@@ -81,12 +83,12 @@ def check_one(entry: Entry, seed: int) -> str:
     return verdict
 
 
-def measure(chosen: list[Entry], seeds: list[int]) -> bool:
+def measure(chosen: list[Entry], seeds: list[int], as_model: bool) -> bool:
     """Check each twin with each seed, print the totals, and return whether no check failed."""
     totals: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for entry in chosen:
         for seed in seeds:
-            verdict = check_one(entry, seed)
+            verdict = check_one(entry, seed, as_model)
             totals[entry.kind, entry.half][OUTCOMES.get(verdict, verdict)] += 1
     print()
     failures = 0
@@ -109,6 +111,7 @@ def main() -> None:
     parser.add_argument("--half", choices=HALVES)
     parser.add_argument("--kind", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--as-model", action="store_true", help="spare calls, as for a model")
     parser.add_argument("--witness", action="store_true", help="verify the twins themselves")
     parser.add_argument("--list", action="store_true", help="say what each twin does")
     arguments = parser.parse_args()
@@ -124,7 +127,11 @@ def main() -> None:
     if arguments.list:
         for kind, half, twin in chosen:
             print(f"{kind:5} {half:6} {twin.name:40} {twin.about}")
-    elif not (verify(chosen) if arguments.witness else measure(chosen, arguments.seeds)):
+    elif not (
+        verify(chosen)
+        if arguments.witness
+        else measure(chosen, arguments.seeds, arguments.as_model)
+    ):
         sys.exit(1)
 
 
