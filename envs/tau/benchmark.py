@@ -84,7 +84,7 @@ class Tau(BuiltIn):
                 action_for=self.action_for,
             ),
             Actions(sample_action=self.sample_action, glance=self.glance, wins_idly=self.wins_idly),
-            Reader(verbs=tuple(self._toolkit.entries)),
+            Reader(verbs=tuple(self._toolkit.entries), blind_recall=0.77),
             faults=Faults(wordings=(Path(__file__).with_name("wordings.json"),)),
             engine=Engine(callers=(self._user.caller,) if self._user else ()),
         )
@@ -105,6 +105,7 @@ class Tau(BuiltIn):
             return Provenance(name, source, True, digest(VERSION, self._seed, name, user))
         if unjudged := sum(self._data.tasks[task].assertions > 0 for task in self.tasks(name)):
             notes.append(f"the NL assertions of {unjudged} tasks are not judged")
+        notes += ["twingym's own user guidelines"] if user and not self._data.guidelines else []
         notes += [] if self._data.policy else ["twingym's own policy"]
         source = f"{self._path} ({'; '.join(filter(None, [*notes, self._data.skipped]))})"
         return Provenance(name, source, False, digest(self._data.hash, name, user))

@@ -66,13 +66,13 @@ def _find(data: str | os.PathLike[str], domain: Domain) -> dict[str, DataFile]:
     expected = f"tau2-bench's {domain.name} folder, with {DATABASE} and {TASKS}"
     names = (DATABASE, TASKS, SPLITS, POLICY, GUIDELINES)
     found = find_files(data, expected, lambda name: name.name in names)
-    if len(found) == 1 and isinstance(found[0].source, Path) and Path(data).expanduser().is_file():
+    own = found[0]
+    if isinstance(own.source, Path) and Path(data).expanduser().is_file():
         # One file names its folder. Under another name, it is that folder's list of tasks.
-        (own,) = found
         beside = find_files(own.source.parent, expected, lambda name: str(name) in names)
         files = {file.name.name: file for file in beside}
-        files |= {} if own.name.name in names else {TASKS: own}
         if own.name.name not in names:
+            files[TASKS] = own
             files.pop(SPLITS, None)
     else:
         folder = _folder_of(found, domain, expected)
@@ -125,7 +125,7 @@ def _read_task(record: Record, tables: Tables, domain: Domain) -> Task:
     if len(actions or ()) > MOST_CALLS:
         raise record.error(f"has more than {MOST_CALLS} reference calls")
     calls = []
-    for action in (criteria.within(each, "a reference call") for each in actions or ()):
+    for action in (record.within(each, "a reference call") for each in actions or ()):
         calls.append(Exchange(action.get("name", str), action.get("arguments", dict, {})))
         if calls[-1].name not in domain.toolkit.entries:
             raise record.error(f"calls {calls[-1].name!r:.60}, which {domain.name} does not have")
@@ -149,7 +149,7 @@ def _scenario(record: Record) -> str:
     instructions = scenario.get("instructions", (str, dict))
     parts = {"Who you are": scenario.get("persona", str, "")}
     if isinstance(instructions, dict):
-        inner = scenario.within(instructions, "its instructions")
+        inner = record.within(instructions, "its instructions")
         inner.get("reason_for_call", str)
         parts |= {title: inner.get(name, str, "") for name, title in _SCENARIO_PARTS.items()}
     lines = [f"{title}: {text.strip()}" for title, text in parts.items() if text.strip(". \n")]

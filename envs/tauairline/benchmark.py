@@ -144,9 +144,9 @@ class Airline(Domain):
         if "reservation_id" in given:
             yield ("reservations", given["reservation_id"]), value
         elif call.name == "get_user_details":
-            yield ("users", given.get("user_id")), value
+            yield ("users", given.get("user_id", "")), value
         elif call.name == "book_reservation" and isinstance(value, dict):
-            yield ("reservations", value.get("reservation_id")), value
+            yield ("reservations", value.get("reservation_id", "")), value
         elif call.name.startswith("search_") and isinstance(value, list):
             pairs = (each if isinstance(each, list) else [each] for each in value)
             for offer in (each for pair in pairs for each in pair if isinstance(each, dict)):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field, FiniteFloat, RootModel
 
 Cabin = Literal["business", "economy", "basic_economy"]
 
@@ -37,7 +37,7 @@ class Certificate(BaseModel):
 
     source: Literal["certificate", "gift_card"]
     id: str
-    amount: float
+    amount: FiniteFloat
 
 
 class User(BaseModel):

@@ -19,15 +19,15 @@ NOW = "2024-05-15T15:00:00"
 NEW_RESERVATIONS = ("HATHAT", "HATHAU", "HATHAV")
 NEW_CERTIFICATES = ("certificate_3221322", "certificate_3221323", "certificate_3221324")
 BAG_FEE, INSURANCE_FEE = 50, 30
-AIRPORTS = dict(
-    each.split(" ", 1)
+AIRPORTS = {
+    each[:3]: each[4:]
     for each in (
         "SFO San Francisco, JFK New York, LAX Los Angeles, ORD Chicago, DFW Dallas, DEN Denver, "
         "SEA Seattle, ATL Atlanta, MIA Miami, BOS Boston, PHX Phoenix, IAH Houston, LAS Las Vegas, "
         "MCO Orlando, EWR Newark, CLT Charlotte, MSP Minneapolis, DTW Detroit, PHL Philadelphia, "
         "LGA LaGuardia"
     ).split(", ")
-)
+}
 
 
 def departure_id(flight_number: str, date: str) -> str:

@@ -78,7 +78,7 @@ def generate(toolkit: Toolkit, rng: random.Random, seed: int) -> Task:
 
 
 def _draw_user(rng: random.Random) -> JsonObject:
-    gift = {"source": "gift_card", "id": f"gift_card_{digits(rng, 7)}"}
+    gift: JsonObject = {"source": "gift_card", "id": f"gift_card_{digits(rng, 7)}"}
     gift["balance"] = float(rng.choice((rng.randrange(1, 20), rng.randrange(20, 600))))
     paypal = {"source": "paypal", "id": f"paypal_{digits(rng, 7)}"}
     methods = [draw_card(rng), *rng.sample([gift, paypal], rng.randint(1, 2))]

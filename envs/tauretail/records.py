@@ -2,14 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 
 
 class Variant(BaseModel):
     item_id: str
     options: dict[str, str]
     available: bool
-    price: float
+    price: FiniteFloat
 
 
 class Product(BaseModel):
@@ -42,7 +42,7 @@ class Card(BaseModel):
 class GiftCard(BaseModel):
     source: Literal["gift_card"]
     id: str
-    balance: float
+    balance: FiniteFloat
 
 
 class PayPal(BaseModel):
@@ -63,7 +63,7 @@ class Item(BaseModel):
     name: str
     product_id: str
     item_id: str
-    price: float
+    price: FiniteFloat
     options: dict[str, str]
 
 
@@ -74,7 +74,7 @@ class Parcel(BaseModel):
 
 class Transaction(BaseModel):
     transaction_type: Literal["payment", "refund"]
-    amount: float
+    amount: FiniteFloat
     payment_method_id: str
 
 
@@ -90,6 +90,6 @@ class Order(BaseModel):
     exchange_items: list[str] | None = None
     exchange_new_items: list[str] | None = None
     exchange_payment_method_id: str | None = None
-    exchange_price_difference: float | None = None
+    exchange_price_difference: FiniteFloat | None = None
     return_items: list[str] | None = None
     return_payment_method_id: str | None = None

@@ -255,6 +255,7 @@ def test_the_files_are_found_from_any_level(where):
     ("file", "old", "new", "cause"),
     [
         ("db.json", '"balance": 5', '"balance": "much"', "users/ann_lee_1/payment_methods/g1"),
+        ("db.json", '"balance": 5', '"balance": NaN', "finite number"),
         ("db.json", '"orders": {', '"trips": {', "has no `orders`"),
         ("db.json", '{"#W1": {', '{"#W2": {', "another `order_id`"),
         ("tasks.json", "cancel_pending_order", "cancel_reservation", "retail does not have"),

@@ -4,10 +4,12 @@ import functools
 import json
 import lzma
 import random
+import tarfile
 
 import gymnasium as gym
 import pytest
 
+from twingym.envs.downloads import data_sets
 from twingym.envs.rollout import following, rollout
 from twingym.envs.tools.calls import write_action
 
@@ -129,3 +131,15 @@ def test_a_real_agents_calls_get_the_replies_that_it_got(data, domain):
         assert [env.step(action_of(call))[0] for call in calls] == replies
         count += len(calls)
     assert count > 100
+
+
+def test_the_pinned_files_are_these_and_open_where_a_download_puts_them(data, domain):
+    (wanted,) = data_sets(f"Tau{domain}")
+    with tarfile.open(data / "tools" / "tau2_data.tar.xz") as archive:
+        for file in wanted.files:
+            (wanted.folder / file.path).parent.mkdir(parents=True, exist_ok=True)
+            (member,) = [each for each in archive if each.name.endswith(f"tau2/{file.path}")]
+            (wanted.folder / file.path).write_bytes(archive.extractfile(member).read())
+    assert wanted.status() == "present"
+    benchmark = gym.make(f"twingym/{wanted.benchmark}-v0", data=wanted.data).unwrapped.benchmark
+    assert benchmark.provenance(None).hash == official(data, domain).benchmark.provenance(None).hash

@@ -12,6 +12,9 @@ from support.models import Scripted
 from twingym.core import InputError
 from twingym.envs.policies import ScriptedPolicy
 from twingym.envs.rollout import following, rollout
+from twingym.envs.tau.briefing import read_hidden_state
+from twingym.envs.tau.game import play
+from twingym.envs.tau.task import solve
 from twingym.envs.tools.calls import write_action
 from twingym.fidelity import check
 from twingym.simulators.code import as_step
@@ -66,6 +69,26 @@ def test_an_informed_twin_knows_who_wins_and_a_blind_one_does_not(name):
         assert label(env, True, [*calls, lost]) == "missed_success"
         assert label(env, True, [replace(last, action="Done.")]) == "false_success"
         assert label(env, False, [*calls, lost]) is None
+
+
+def test_a_world_with_nothing_but_the_told_records_is_never_at_fault(name):
+    env, rng, differing = make(name), random.Random(0), 0
+    benchmark = env.benchmark
+    for task in env.tasks[:20]:
+        steps = rollout(env, ScriptedPolicy("random", env, rng), task).steps
+        start, solved = env.describe_start(True), benchmark.solved(task)
+        tables = {table: {} for table in solved.task.tables}
+        for (table, key), record in read_hidden_state(start.hidden).records.items():
+            tables[table] |= {key: record} if record else {}
+        small = solve(solved.task._replace(tables=tables), benchmark.domain.toolkit)
+        state, constraints = benchmark.start(task).state, benchmark.constraints(start)
+        for native in steps:
+            outcome = play(benchmark.domain.toolkit, small, None, state, native.action)
+            state, step = outcome.state, as_step(native.action, outcome)
+            assert constraints.violation(step) is None, step
+            constraints.record(step)
+            differing += step.observation != native.observation
+    assert differing >= 3
 
 
 def test_most_planted_faults_are_provable_for_an_informed_twin(name):
