@@ -125,6 +125,8 @@ _REWRITES = {
     "stands closed": "is closed",
     "stands empty": "is empty",
     "close by": "nearby",
+    "close to it": "next to it",
+    "not carried out": "not done",
     "find yourself": "are",
     "make your way": "go",
     "made your way": "went",

@@ -93,7 +93,7 @@ def advice_in(pair: StepPair, commands: Commands) -> Iterator[Addition]:
         part = sentence[cue.start() :]
         if text.startswith(native.strip()) and sentence in text[len(native.strip()) :]:
             part = text[text.rindex(part) :]  # a command may hold full stops of its own
-        elif (_ADVICE.search(native) and native.strip() not in text) or (
+        elif (_advises(native) and native.strip() not in text) or (
             not hint and text.lstrip().startswith(sentence)  # a heading, or an echo of the action
         ):
             # Native advises too, or this is no advice, so only a particular counts as news.
@@ -122,6 +122,10 @@ def asides_in(pair: StepPair, commands: Commands) -> Iterator[Addition]:
         is_action = bare != pair.native.action and bare in pair.native.admissible
         if news := (bare,) if is_action else _particulars(part, pair, commands):
             yield Addition(part, _without(text, part), news)
+
+
+def _advises(text: str) -> bool:
+    return bool(said_in(text).words & {"should", "must", "try", "please"} or _ADVICE.search(text))
 
 
 def _new_sentences(text: str, native: str) -> list[str]:

@@ -45,7 +45,7 @@ class FactComparator:
         commands = self.commands.at(native)
         for advice in advice_in(pair, commands):
             rest = self._read(pair.saying(advice.rest))
-            if rest and self._is_complete(pair, advice.rest, rest.label == "paraphrase"):
+            if rest and self._is_complete(pair, advice.rest, rest.label):
                 return Comparison("invented", rest.accepted, advice.news, 0, "additions", True)
         is_read = found.label not in ("unparsed", "malformed")
         if not is_read or (repeats and found.label == "paraphrase"):
@@ -58,14 +58,16 @@ class FactComparator:
     def _limit_for(self, native: Step) -> int:
         return max(self.limit, 2 * len(native.observation))
 
-    def _is_complete(self, pair: StepPair, rest: str, agrees: bool) -> bool:
+    def _is_complete(self, pair: StepPair, rest: str, label: str) -> bool:
         """Return whether the rest of a reply is a whole one, though perhaps of another world."""
         action, previous = pair.twin.action, pair.twin_previous
         whole, part = (self.facts(text, action, previous) for text in (pair.twin.observation, rest))
         if whole.understood and whole.implied.keys() - part.implied.keys():
             return False  # what sounded like advice was a fact, such as the task
-        if agrees or part.accepted is None or "vague" in part.slots:
-            return agrees
+        if label == "paraphrase" or part.accepted is None or "vague" in part.slots:
+            return label == "paraphrase"
+        if label == "omitted":
+            return whole.understood and part.slots == whole.slots
         return part.slots == whole.slots or (part.understood and not whole.understood)
 
     def _read(self, pair: StepPair) -> Comparison | None:

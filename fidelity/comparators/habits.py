@@ -89,10 +89,10 @@ class Habits:
             return False
         if _is_value(text.strip()):
             return True
-        if self.is_refusing(Step(action, text)):
-            return False
         if self.accepting and _wording(text, "", self.kinds) in self.accepting:
             return True
+        if self.is_refusing(Step(action, text)):
+            return False
         first = set(next(iter(sentences(text[:300])), ()))
         cannot = {"you", "can", "not"} <= first and not first & {"see", "find", "but"}
         if first & {"do", "does", "did", "can", "could", "will"}:

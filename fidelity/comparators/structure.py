@@ -4,7 +4,7 @@ import ast
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 from ...core.files import loads, shallow
 from ...core.records import Step
@@ -172,7 +172,7 @@ def _identifying_key(native: Any, twin: Any) -> Any:
     return None
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: Any) -> TypeGuard[float]:
     return type(value) in (int, float)
 
 

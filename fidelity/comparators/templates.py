@@ -17,6 +17,7 @@ LONGEST = 4000  # characters
 
 _MANY_KINDS = 10
 _TOKEN = re.compile(r"[^\W\d_]+|(?<![\w.])-?\d{1,30}(?:\.\d{1,30})?|\d{1,30}|[^\s\w.,;:!*`'\"()]")
+_NUMBERED = re.compile(r"\b([^\W\d_]++) \d")
 _THING, _NUMBER = "<thing>", "<number>"
 _JOINS = frozenset({"a", "an", "the", "and"})
 _LINKS = frozenset({"number", "no", "#", "="})  # between a kind and its number
@@ -50,7 +51,7 @@ def read_sentences(text: str, kinds: Collection[str]) -> list[Sentence]:
         pattern: list[str] = []
         slots: list[tuple[str, ...]] = []
         for token in tokens:
-            if not _is_number(token):
+            if not token[-1].isdecimal():
                 pattern.append(token)
             elif pattern and pattern[-1] in kinds:
                 thing, start = f"{pattern.pop()} {token}", len(pattern)
@@ -107,16 +108,23 @@ class Templates:
         native, twin = pair.native.observation, pair.twin.observation
         if max(len(native), len(twin)) > LONGEST or not twin.strip():
             return None
-        kinds = self.kinds | kinds_in((native,)) if len(self.kinds) >= _MANY_KINDS else self.kinds
+        kinds = self.kinds
+        if unseen := self._unseen_kinds(pair):
+            kinds |= unseen
         ours, theirs = read_sentences(native, kinds), read_sentences(twin, kinds)
         own = {sentence.pattern for sentence in ours}
         if theirs and all(each.pattern in own or each.pattern in self.patterns for each in theirs):
             return _compare_sentences(ours, theirs, "\n" in native.strip() or not is_wordy(native))
-        return self._compare_things(pair) or self._compare_words(pair)
+        return self._compare_things(pair, unseen) or self._compare_words(pair)
 
-    def _compare_things(self, pair: StepPair) -> Comparison | None:
+    def _unseen_kinds(self, pair: StepPair) -> frozenset[str]:
+        if len(self.kinds) < _MANY_KINDS:
+            return frozenset()
+        text = f"{pair.native.action[:200]}. {pair.native.observation}".casefold()
+        return frozenset(_NUMBERED.findall(text)) - self.kinds - FILLER
+
+    def _compare_things(self, pair: StepPair, unseen: Collection[str]) -> Comparison | None:
         """Fault a reply that adds or loses a thing that the action does not name."""
-        unseen = kinds_in((pair.native.action, pair.native.observation))
         asked = self._things(pair.native.action, unseen)[0]
         ours, our_numbers = self._things(pair.native.observation, unseen)
         theirs, their_numbers = self._things(pair.twin.observation, unseen)
