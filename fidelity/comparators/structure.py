@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any, TypeGuard
 
 from ...core.files import loads, shallow
-from ...core.records import Step
 from ...core.replies.values import end_of_brackets, parse_expression
 from .clashes import clash
 from .labels import Comparison, StepPair
@@ -228,9 +227,3 @@ def _compare_with_text(value: Any, native: str, twin: str) -> Comparison | None:
     elif _is_number(value) and len(twin.split()) == 1 and not said_in(twin).numbers:
         return Comparison("wrong_value", None, (native[:80], twin[:80]))
     return None
-
-
-def compare_plainly(native: str, twin: str) -> tuple[str, tuple[str, ...]]:
-    """Return the label of two texts by their structure alone, and the values that differ."""
-    found = StructureComparator().compare(StepPair(Step("", native), Step("", twin), "", ""))
-    return (found.label, found.differing) if found else ("unparsed", ())
