@@ -1,5 +1,6 @@
 """Compares a blind twin's tool results with native's, by acceptance, shape and what was shown."""
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -127,6 +128,7 @@ class ShownSoFar:
         return Comparison(UNKNOWABLE, True, stage=STAGE)
 
 
+@functools.lru_cache(maxsize=256)  # each step is asked about several times
 def _tool_steps(step: Step) -> list[ToolStep]:
     calls = calls_in(step.action)
     replies = split_replies(step.observation, len(calls)) if calls else None
