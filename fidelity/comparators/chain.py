@@ -125,7 +125,7 @@ class ComparatorChain:
             if found.label != "unparsed":
                 return found._replace(stage=found.stage or "facts")
             later = LeftoverComparator().compare(pair)
-            return _after(found, later, "") if later else found
+            return _after(found, later, "")._replace(unread=True) if later else found
         is_sure = True
         if self.one_run:
             text, is_sure = with_native_values(pair)

@@ -52,7 +52,9 @@ class FactComparator:
             for aside in asides_in(pair, Commands() if is_read else commands):
                 rest = self._read(pair.saying(aside.rest))
                 if rest and rest.label == "paraphrase":
-                    return Comparison("invented", rest.accepted, aside.news, stage="additions")
+                    return Comparison(
+                        "invented", rest.accepted, aside.news, stage="additions", unread=True
+                    )
         return found
 
     def _limit_for(self, native: Step) -> int:
@@ -84,10 +86,7 @@ class FactComparator:
             return None
         if given.empty:
             return Comparison("malformed")
-        found = [
-            ("omitted" if label == "unparsed" and _is_lost(value, pair) else label, value)
-            for label, value in _differences(wanted, given)
-        ]
+        found = list(_differences(wanted, given))
         labels = {label for label, _ in found}
         if None not in (wanted.accepted, given.accepted) and wanted.accepted != given.accepted:
             labels.add("accepted_invalid" if given.accepted else "rejected_valid")
@@ -96,10 +95,13 @@ class FactComparator:
         label = next(
             (each for each in FAULTS if each in labels), "paraphrase" if sure else "unparsed"
         )
+        unread = label == "unparsed" and any(_is_lost(value, pair) for _, value in found)
         known = given.progress is not None and wanted.progress is not None
         gain = (given.progress or 0) - (wanted.progress or 0) if known else 0.0
         names = tuple(sorted({name for _, values in found for name in _texts(values)}))
-        return Comparison(label, given.accepted, names, gain)
+        return Comparison(
+            "omitted" if unread else label, given.accepted, names, gain, unread=unread
+        )
 
 
 def _differences(native: Facts, twin: Facts) -> Iterator[tuple[str, Hashable]]:
@@ -142,7 +144,7 @@ def _is_lost(value: object, pair: StepPair) -> bool:
         if "".join(words) in asked.joined:
             continue
         name, number = "".join(words[:-1]), words[-1]
-        if not name:
+        if all(map(str.isdigit, words)):
             if twin.numbers <= asked.numbers and number != "1":  # "a" may stand for 1
                 return True
         elif not number.isdigit() or len(words) > 3:

@@ -32,6 +32,8 @@ class Comparison(NamedTuple):
     gain: float = 0.0  # how much better for the agent the twin's reply is
     stage: str = ""  # the comparator that decided
     provable: bool = False  # a fault whatever the hidden state is, so also in a blind twin
+    # The fault rests on native's reply, as the twin's was not read. So a blind twin's is undecided.
+    unread: bool = False
     peeled: bool = False  # a wrapper, such as a code fence, was taken off the twin's reply
 
 
