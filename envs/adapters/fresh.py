@@ -87,6 +87,7 @@ class FreshValues:
     has_live_ids: bool = False  # which differ even for the same seed
     has_clock: bool = False
     masks_stamps: bool = False  # in any field whose name says that it is one
+    steady: frozenset[str] = frozenset()  # values that both runs had, though others there differed
 
     def __bool__(self) -> bool:
         return bool(self.sites or self.named)
@@ -110,6 +111,8 @@ class FreshValues:
     def site_of(self, token: Token) -> Site | None:
         """Return the site at which a token is a fresh value, or None if it is not one."""
         text, here = token.text, self._by_label.get(token.label, ())
+        if text in self.steady or (re.fullmatch(HASH, text) and text[:_SHORT] in self.steady):
+            return None
         for site in here:
             if site.shape.fits(text) if site.shape else _is_like(token, site.stand_in):
                 return site

@@ -53,11 +53,21 @@ def learn_fresh(
     seeded = _seeded_sites(engine, played, steady, tasks, rules)
     learnt = FreshValues((*live, *seeded))
     facts = [token for token in steady if not FreshValues(seeded).site_of(token)]
+    # A clock that shows only minutes agrees with itself for a while.
+    kept = [
+        token.text
+        for token in facts
+        if learnt.site_of(token)
+        and token.label not in named
+        and not ((token.is_time or is_epoch(token.text)) and _could_tick(token))
+    ]
+    kept += [text[:7] for text in kept if re.fullmatch(HASH, text)]
     return FreshValues(
         tuple(dict.fromkeys(each for site in learnt.sites for each in _widened(site, facts))),
         named,
         has_live_ids=any(site.shape for site in live),
         has_clock=any(not site.shape for site in live),
+        steady=frozenset(kept),
     )
 
 

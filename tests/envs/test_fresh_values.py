@@ -124,6 +124,13 @@ def test_chance_and_facts_are_never_masked(new, says, no_wait):
     assert opened(lambda: Desk(new, says)).benchmark.parts.engine.fresh == ()
 
 
+def test_a_fixed_value_among_live_ones_keeps_its_name():
+    fixed = str(uuid.UUID(int=7 << 90))
+    says = '[{{"id": "' + fixed + '"}}, {{"id": "{}"}}]'
+    native = opened(lambda: Desk(live_uuid, says))
+    assert fixed in play(native).steps[0].observation and play(native) == play(native)
+
+
 def test_an_id_that_an_informed_twin_is_told_keeps_its_name():
     class Told(Desk):
         def reset(self, **arguments):
