@@ -68,6 +68,11 @@ def sampled_episodes(env, tasks, sources=("noisy", "random", "searching")):
         yield rollout(env, policy, task)
 
 
+def untimed(result):
+    """A step's result without the one part of a twin's that varies."""
+    return *result[:4], result[4] | {"seconds": 0}
+
+
 def spread(tasks, count):
     return random.Random(0).sample(tasks, count)
 
@@ -147,13 +152,9 @@ def test_a_twin_has_the_spaces_tasks_and_info_keys_of_native(name):
     )
     assert native.unwrapped.tasks == twin.unwrapped.tasks
     (opening, info), (twin_opening, twin_info) = native.reset(seed=5), twin.reset(seed=5)
-    assert (opening, info["task"], info.keys()) == (
-        twin_opening,
-        twin_info["task"],
-        twin_info.keys(),
-    )
+    assert (opening, info["task"]) == (twin_opening, twin_info["task"])
     assert info["admissible"] and twin_info["admissible"] == ()
-    assert native.step("x")[4].keys() == twin.step("x")[4].keys() == info.keys()
+    assert native.step("x")[4].keys() == info.keys() < twin_info.keys() == twin.step("x")[4].keys()
 
 
 def test_splits_are_sorted_disjoint_and_open_to_each_other(name):
@@ -212,7 +213,7 @@ def test_the_step_limit_truncates_and_is_part_of_a_snapshot(name, bare, settings
     assert last[1:4] == (0, ends, not ends) and not last[4]["success"]
     env.reset(seed=1)
     env.restore(snapshot)
-    assert env.step("x") == last
+    assert untimed(env.step("x")) == untimed(last)
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
@@ -222,7 +223,7 @@ def test_a_copy_made_in_mid_episode_goes_on_alike(name, settings, clone):
     for action in actions[: len(actions) // 2]:
         env.step(action)
     other, rest = clone(env), actions[len(actions) // 2 :]
-    assert rest and [other.step(action) for action in rest] == [env.step(action) for action in rest]
+    assert rest and all(untimed(other.step(action)) == untimed(env.step(action)) for action in rest)
 
 
 def test_interleaved_episodes_do_not_disturb_each_other(name, settings):
