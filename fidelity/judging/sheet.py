@@ -4,6 +4,7 @@ import csv
 import heapq
 import io
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from ...core.errors import InputError
 from ...core.files import write_atomically
 from ...core.hashing import digest
 from ...core.records import JsonObject
-from ...core.rows.columns import Columns
+from ...core.rows.columns import Columns, Row
 from ...core.stats.agreement import kappa_estimate
 from ...core.tables import Table, as_text
 from ...simulators.judges.cases import ADHERENCE, END_TO_END, SCALES
@@ -69,26 +70,19 @@ class Sheet:
 
         An existing one is left alone, since it may have been filled in.
         """
-        if not self._items or path.exists():
-            return
-        content = io.StringIO()
-        writer = csv.writer(content)
-        writer.writerow(["item", "label", "question", "case", "version"])
-        for kind, texts in sorted(self._texts.items()):
-            for key, text in sorted(texts):
-                for name in (_name(key, at) for at in range(len(SCALES[kind].criteria))):
-                    question = _QUESTIONS[self._items[name].measure]
-                    writer.writerow([name, "", question, text, FORMAT_VERSION])
-        write_atomically(path, "\ufeff" + content.getvalue())  # so that Excel reads it as UTF-8
+        rows = [
+            [name, "", _QUESTIONS[self._items[name].measure], text, FORMAT_VERSION]
+            for kind, texts in sorted(self._texts.items())
+            for key, text in sorted(texts)
+            for name in (_name(key, at) for at in range(len(SCALES[kind].criteria)))
+        ]
+        write_sheet(path, ["item", "label", "question", "case", "version"], rows)
 
     def read(self, path: Path) -> dict[str, int]:
         """Return the labels of a filled-in sheet, by item."""
-        table, labels = Table(path, Columns(("item", "label"), ["version"])), {}
-        for row in table:
-            name = as_text(row.values.get("item")).strip().lower()
+        labels = {}
+        for table, row, name in labelled_rows(path, "label", FORMAT_VERSION):
             label = table.number(row, "label")
-            if (table.number(row, "version") or 0) > FORMAT_VERSION:
-                raise InputError(f"{path} has a newer format. Upgrade twingym to read it.")
             if label is None:
                 continue
             if name not in self._items:
@@ -122,6 +116,29 @@ class Sheet:
         }
 
 
+def write_sheet(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Write rows as CSV for a spreadsheet. An existing file, which may hold labels, is left."""
+    if not rows or path.exists():
+        return
+    content = io.StringIO()
+    csv.writer(content).writerows([header, *([_cell(str(each)) for each in row] for row in rows)])
+    write_atomically(path, "\ufeff" + content.getvalue())  # so that Excel reads it as UTF-8
+
+
+def labelled_rows(path: Path, column: str, version: int) -> Iterator[tuple[Table, Row, str]]:
+    """Yield each row of a sheet whose labels are in `column`, with its table and its item."""
+    table = Table(path, Columns(("item", column), ["version"]))
+    for row in table:
+        if (table.number(row, "version") or 0) > version:
+            raise InputError(f"{path} has a newer format. Upgrade twingym to read it.")
+        yield table, row, as_text(row.values.get("item")).strip().lower()
+
+
+def _cell(text: str) -> str:
+    text, half = text.replace("\0", ""), _CELL_LIMIT // 2
+    return f"{text[:half]}\n[cut]\n{text[-half:]}" if len(text) > _CELL_LIMIT else text
+
+
 def _name(key: int, criterion: int) -> str:
     return f"x{key:012x}{'abc'[criterion]}"  # the x keeps a spreadsheet from reading a number
 
@@ -138,5 +155,4 @@ def _as_text(opening: str, case: JsonObject) -> str:
         parts.append(thought + exchange)
     if case["plan"]:
         parts.append(f"Plan:\n{numbered(case['plan'])}")
-    text, half = "\n\n".join(parts).replace("\0", ""), _CELL_LIMIT // 2
-    return f"{text[:half]}\n[cut]\n{text[-half:]}" if len(text) > _CELL_LIMIT else text
+    return "\n\n".join(parts)
