@@ -9,7 +9,7 @@ from typing import Any
 from ...core.errors import InputError
 from ...models.protocol import Reply, Request, encodable
 
-# Each must hold in both directions, since a reply that leaves something out is entailed by native's.
+# Each must hold in both directions, since native's reply entails one that leaves a fact out.
 ENTAILED, CONTRADICTED = 0.5, 0.9
 _MOST_TOKENS = 512
 

@@ -63,9 +63,9 @@ def relabel(record: EpisodeRecord, answers: Answers, blind: bool, stage: str) ->
         return record
     record = record.copy()
     record["steps"] = [_relabelled(row, answers, blind, stage) for row in record["steps"]]
-    if (opening := opening_pair(record)) and (same := answers.get(opening.name)) is not None:
-        if same or not blind:
-            record["opening_check"] = {"agrees": same, "twin": opening.twin}
+    opening = opening_pair(record)
+    if opening and (same := answers.get(opening.name)) is not None and (same or not blind):
+        record["opening_check"] = {"agrees": same, "twin": opening.twin}
     return record
 
 

@@ -58,7 +58,7 @@ class Questions:
         self.sampled = [rate for rate in self._units if self._all_pairs(rate) is None]
 
     def wanted(self, labels: Answers, unsettled: Sequence[Ground]) -> list[Pair]:
-        """Return the pairs without a label that the rate of faults and the `unsettled` ones need."""
+        """Return the unlabelled pairs that the rate of faults and the `unsettled` ones need."""
         pairs: list[Pair] = []
         for rate in self._units:
             if rate != STEP_FAULTS and rate not in unsettled:
@@ -132,7 +132,7 @@ class Questions:
                     self._units[rate][task].append(unit)
 
     def _all_pairs(self, rate: Ground) -> list[Pair] | None:
-        """Return each pair of a rate that the rules did not clear, or None if there are too many."""
+        """Return each pair of a rate that the rules did not clear, or None if too many."""
         tasks = self._units[rate]
         units = (unit for units in tasks.values() for unit in units)
         pairs = list(dict.fromkeys(unit.pair for unit in units if unit.pair and not unit.same))

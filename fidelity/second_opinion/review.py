@@ -3,6 +3,7 @@
 Opinions give a second estimate, and never change the verdict. Labels are taken as the truth.
 """
 
+import contextlib
 import dataclasses
 import functools
 from collections import Counter
@@ -25,7 +26,10 @@ CUT_SHORT = Ground("labels", "cut short")  # the rules ended the check before al
 
 
 class Review:
-    """Reads what is stored beside the `records` of the check in `folder`."""
+    """Reads what is stored beside the `records` of the check in `folder`.
+
+    The labels of a filled-in `sheet` are stored first. They replace earlier ones of the same pairs.
+    """
 
     def __init__(
         self,
@@ -34,12 +38,15 @@ class Review:
         scope: Scope,
         gates: Sequence[Gate],
         records: Records,
+        sheet: Path | None = None,
     ) -> None:
         self._folder, self._config, self._scope, self._records = folder, config, scope, records
         self._blind, self._scored = judged_as_blind(config), config["protocols"][0]
         self._gates = gates
         self._rounds = stored(folder / "labels.jsonl")
         self._labels = {k: same for each in self._rounds for k, same in each["labels"].items()}
+        if sheet:
+            self._add_labels(sheet)
         self._opinion = next(reversed(stored(folder / "opinions.jsonl")), None)
         self.rates: dict[str, Estimate] = {}  # those that a labelled sample has replaced
         self.fields: dict[str, Any] = {"second_opinion": None, "labelled": None, "sheet": None}
@@ -47,14 +54,6 @@ class Review:
     def labelled(self, record: EpisodeRecord) -> EpisodeRecord:
         """Return a record with the person's labels in it."""
         return relabel(record, self._labels, self._blind, "labels")
-
-    def add_labels(self, sheet: Path) -> None:
-        """Store a filled-in sheet's labels. They replace earlier ones of the same pairs."""
-        labels = read_pairs(sheet, self._ask(self._plain).names())
-        if not labels.items() <= self._labels.items():
-            journal = Journal(self._folder / "labels.jsonl")
-            journal.append({"format": FORMAT, "labels": labels})
-            journal.close()
 
     def decide(self, findings: Findings) -> Decision:
         """Return the verdict, fill in `rates` and `fields`, and write a sheet if labels would help.
@@ -95,6 +94,14 @@ class Review:
         answers = self._opinion["answers"] if self._opinion else {}
         return {name: same for name, same in answers.items() if same is not None}
 
+    def _add_labels(self, sheet: Path) -> None:
+        labels = read_pairs(sheet, self._ask(self._plain).names())
+        if not labels.items() <= self._labels.items():
+            self._labels |= labels
+            self._rounds.append({"format": FORMAT, "labels": labels})
+            with contextlib.closing(Journal(self._folder / "labels.jsonl")) as journal:
+                journal.append(self._rounds[-1])
+
     def _findings(self, records: Iterable[EpisodeRecord]) -> Findings:
         findings = Findings(self._config, self._gates)
         for record in records:
@@ -127,7 +134,7 @@ class Review:
         return findings.decide(scope, statuses)
 
     def _guarded(self, decision: Decision, plain: Findings) -> Decision:
-        """Withhold a clearance from a live check that left tests out because of the rules' labels."""
+        """Withhold a clearance from a live check that the rules made leave tests out."""
         scope = self._scope
         if "actions" not in self._config or decision.verdict == "unfaithful":
             return decision

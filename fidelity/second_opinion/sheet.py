@@ -20,12 +20,15 @@ def sheet_name(rounds: int) -> str:
 
 def write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
     """Write a sheet, unless it exists. Neither its cells nor its order tell any verdict."""
-    rows = [
+    rows = []
+    for pair in sorted(pairs, key=lambda pair: pair.name):
         # A cell that opens with a fixed word is never taken for a formula.
-        [pair.name, "", f"Action: {pair.action or '(reset)'}", f"Native: {pair.native}"]
-        + [f"Twin: {pair.twin}", _QUESTION, FORMAT_VERSION]
-        for pair in sorted(pairs, key=lambda pair: pair.name)
-    ]
+        texts = (
+            f"Action: {pair.action or '(reset)'}",
+            f"Native: {pair.native}",
+            f"Twin: {pair.twin}",
+        )
+        rows.append([pair.name, "", *texts, _QUESTION, FORMAT_VERSION])
     write_sheet(path, ["item", "same", "action", "native", "twin", "question", "version"], rows)
 
 
