@@ -29,7 +29,7 @@ _ONE_LINE = re.compile(
     re.IGNORECASE,
 )
 _FIRST_KEY = re.compile(r"""\{\s*["']error["']\s*:\s*(?:["'][^"']|\{\s*["'])""", re.IGNORECASE)
-_HINT = re.compile(r"err|exception|fail|false|detail|message|\b[45]\d\d\b", re.IGNORECASE)
+_HINTS, _CODE = ("err", "exception", "fail", "false", "detail", "message"), re.compile(r"[45]\d\d")
 _ERROR_KEYS = frozenset({"error", "errors", "err", "exception", "iserror", "errormessage"})
 _STATUS_KEYS = frozenset({"status", "statuscode", "code", "httpstatus", "result", "type"})
 _MESSAGE_KEYS = frozenset(
@@ -52,7 +52,8 @@ def is_error_reply(text: str) -> bool:
 
 def _is_error_object(text: str) -> bool:
     if len(text) <= _LONGEST:
-        if not _HINT.search(text):
+        lower = text.lower()  # a pattern that ignores case takes ten times as long
+        if not (any(hint in lower for hint in _HINTS) or _CODE.search(text)):
             return False
         try:
             return _reports_error(decode(text))

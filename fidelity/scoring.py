@@ -161,6 +161,8 @@ class Scorer:
             return comparison._replace(label="unparsed"), "untested"
         if label := self._constraints.violation(twin):
             return comparison._replace(label=label), _FINDINGS.get(label, "impossible")
+        if comparison.unread and not self._constraints.could_give(twin):
+            return comparison._replace(label="unparsed"), ""
         return comparison._replace(label="unknowable"), "unknowable"
 
     def _judge_alone(self, prediction: Prediction) -> tuple[Comparison, str]:

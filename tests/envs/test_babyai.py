@@ -277,7 +277,7 @@ def test_every_wording_reads_as_a_paraphrase():
         ),
         (f"You turn to the left. {said(ROOM)}", "unparsed"),
         (f"{said(ROOM)} The blue box is 2 steps behind you.", "unparsed"),
-        ("You are now in another room.", "unparsed"),
+        ("You are now in another room.", "omitted"),
         ("Here is a poem about spring.", "malformed"),
     ],
 )
