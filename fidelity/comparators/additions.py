@@ -114,7 +114,8 @@ def advice_in(pair: StepPair, commands: Commands) -> Iterator[Addition]:
 def asides_in(pair: StepPair, commands: Commands) -> Iterator[Addition]:
     """Yield each sentence of the twin's reply with a number, name or action that native's lacks."""
     text, native = pair.twin.observation, pair.native.observation.strip()
-    parts = _new_sentences(text, native)
+    # A line of data may stand for one of native's, and then adds nothing.
+    parts = [part for part in _new_sentences(text, native) if "{" not in part or "{" not in native]
     if native and native in text:
         parts = [side.strip() for side in text.split(native, 1)]
     for part in filter(None, parts):
