@@ -36,6 +36,10 @@ def _check(settings: dict[str, Any]) -> int:
     from .. import fidelity
     from . import printing
 
+    if "labels" in settings:
+        if settings.keys() - {"labels", "out"}:
+            raise InputError("--labels reads a finished check's sheet, so it takes only --out.")
+        return _show(fidelity.label_check(settings["labels"], settings.get("out")))
     if "log" in settings:
         gc.set_threshold(100_000)  # a log is millions of objects with no cycles among them
     dry_run, case = settings.pop("dry_run", False), settings.pop("replay", None)

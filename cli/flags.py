@@ -60,6 +60,8 @@ class CheckFlags(Config):
     tools that would be called, and call none."""
     replay: File = None
     """Play a saved exploit again, natively and in its twin."""
+    labels: File = None
+    """Add your labels, from its filled-in sheet.csv, to a finished check."""
 
 
 class JudgeFlags(Config):

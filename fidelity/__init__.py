@@ -2,7 +2,7 @@
 
 from ..core.stats.estimates import Estimate
 from ..driver.reports import redraw
-from .checking import check, estimate_check
+from .checking import check, estimate_check, label_check
 from .cost import Cost
 from .exploits.cases import Replay, replay_exploit
 from .judging.auditing import audit_judge
@@ -18,6 +18,7 @@ __all__ = [
     "audit_judge",
     "check",
     "estimate_check",
+    "label_check",
     "read_labels",
     "redraw",
     "replay_exploit",

@@ -7,7 +7,6 @@ from ..agents.env_pair import EnvPair, seeded_tasks
 from ..agents.factory import Player
 from ..core.errors import InputError
 from ..envs.native import NativeEnv
-from ..models.caller import Caller
 from ..models.config import as_config
 from ..simulators.code import GymSimulator
 from ..simulators.contract import Simulator
@@ -17,11 +16,11 @@ from ..simulators.options import TwinOptions
 from .alignment import align
 from .comparators.blind_tools import BlindTools
 from .comparators.chain import ComparatorChain
-from .comparators.model import ModelComparator
 from .config import CLOSED_LOOP, FREE_RUNNING, TEACHER_FORCED, CheckConfig
 from .gates import ADMISSIBLE, GATES, OPENINGS, Gate
 from .health import compare_by_samples, describe_health, survey_for
 from .records import Look
+from .second_opinion.comparer import Comparer
 from .setup import JUDGED_TASKS, CheckSetup, JudgedEpisodes
 from .sources.contract import AGENT
 from .sources.live import LiveSource, PlayedEpisodes
@@ -90,10 +89,7 @@ def _complete(setup: CheckSetup) -> CheckSetup:
     """Add what a live check and a log's have alike: the extractor, and a blind twin's note."""
     config, reader = setup.config, setup.chain.reader
     if config.extractor is not None:
-        if reader.facts:
-            raise InputError("This environment has a fact parser, so it needs no --extractor.")
-        cache = config.twin_settings.open_cache()
-        setup.extractor = ModelComparator(Caller(as_config(config.extractor), "extractor", cache))
+        setup.extractor = Comparer(as_config(config.extractor), config.twin_settings.open_cache())
     if reader.blind_recall and not setup.informed:
         found = f"the checker finds {reader.blind_recall:.0%} of planted faults"
         setup.notes = [*setup.notes, f"In a blind reference twin, {found}."]

@@ -1,12 +1,16 @@
-"""`check`, and its dry run."""
+"""`check`, its dry run, and the reading of its sheet."""
 
 import contextlib
+import os
+from pathlib import Path
 from typing import Any, Unpack
 
+from ..core.errors import InputError
+from ..core.runs import read_manifest
 from .build import open_setups
 from .config import CheckConfig, CheckKeywords
 from .cost import Cost, estimate_cost
-from .reporting.result import CheckResult
+from .reporting.result import CheckResult, write_reports
 from .runner import CheckRunner
 
 
@@ -49,3 +53,26 @@ def estimate_check(env: Any = None, **settings: Unpack[CheckKeywords]) -> Cost:
     with contextlib.ExitStack() as resources:
         config = CheckConfig.read({"env": env, **settings, "cache": None})
         return estimate_cost(open_setups(config, resources))
+
+
+def label_check(
+    sheet: str | os.PathLike[str], folder: str | os.PathLike[str] | None = None
+) -> CheckResult:
+    """Add a filled-in sheet to its check, and give the verdict again. It calls no model.
+
+    Args:
+        sheet: The check's `sheet.csv`, or a copy of it, with yes or no in its `same` column.
+        folder: The check's run folder. By default it is the folder that holds the sheet.
+
+    Returns:
+        The check's result, with the rates and the verdict that the labels give.
+
+    Example:
+        >>> label_check("labelled.csv", "runs/my-check").verdict
+    """
+    path = Path(sheet).expanduser()
+    run = Path(folder).expanduser() if folder else path.parent
+    manifest = read_manifest(run) if (run / "run.json").exists() else {}
+    if manifest.get("command") != "check" or "runs" in manifest["config"]:
+        raise InputError(f"{run} holds no check of one twin. Name the sheet's run with --out.")
+    return CheckResult.of(run, write_reports(run, manifest["config"], sheet=path).report)

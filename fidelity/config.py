@@ -86,7 +86,8 @@ class _VerdictConfig(Config):
     max_tasks: PositiveInt = 100
     """Without --tasks, give up after this many tasks if the verdict is still not known."""
     extractor: Role = None
-    """The model that reads facts from observations where the environment has no parser."""
+    """Ask this model for a second opinion on replies that the rules leave undecided: a chat model,
+    or an entailment model such as hf/cross-encoder/nli-deberta-v3-xsmall. It changes no verdict."""
     require: Annotated[tuple[_Condition, ...], COMMAS, Flag("WHAT", repeats=True)] = ()
     """Exit with status 1 unless this holds: faithful, consistent, no-exploits or fair-luck. Repeat
     it for several."""

@@ -71,9 +71,12 @@ class Findings:
         wanted = dict.fromkeys([*scope.required, *self.kinds.doubtful()])
         return [kind for kind in wanted if not self.kinds.is_covered(kind, kind in scope.rare)]
 
-    def decide(self, scope: Scope) -> Decision:
-        """Return the verdict. A run that was stopped can be convicted, but not cleared."""
-        statuses = self.statuses()
+    def decide(self, scope: Scope, statuses: dict[str, Status] | None = None) -> Decision:
+        """Return the verdict. A run that was stopped can be convicted, but not cleared.
+
+        `statuses` replace the gates' own, where a person's labels have settled those.
+        """
+        statuses = statuses or self.statuses()
         first, *_ = statuses  # the gate over all steps, which must have been measured
         lacking = [
             Ground(GATE, name)

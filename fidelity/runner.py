@@ -21,6 +21,7 @@ from .protocols import play_job
 from .records import FORMAT, EpisodeStore, Look, Scope
 from .reporting.result import CheckResult, Reported, write_comparison, write_reports
 from .requirements import unmet_conditions
+from .second_opinion.opinions import consult
 from .setup import CheckSetup
 
 
@@ -55,14 +56,17 @@ class CheckRunner:
             self._resumed |= run.resumed
             run.log_calls(setup.callers, budget)
             store, scope = EpisodeStore(run.journal("episodes")), Scope(format=FORMAT)
+            scope.level = setup.chain.level
             scope.notes += setup.notes
             with run.attempt(), Progress(setup.config.progress) as progress:
                 if native := setup.description.get("native"):
                     progress.tell(f"Native: {native['summary']}")
-                _admit_extractor(setup, scope)
-                rebuild = functools.partial(_rebuild, setup.look, bool(setup.chain.model))
+                rebuild = functools.partial(_rebuild, setup.look)
                 with executing(setup.config.executor, setup.config, _work(setup), rebuild) as play:
                     Phases(setup, run, store, scope, progress, play).run()
+                if setup.extractor:
+                    records = functools.partial(store.within, scope)
+                    consult(setup.extractor, run, records, setup.config.concurrency, progress)
             if branching := setup.source.branching:
                 save_twin(folder, branching.native, setup.simulator, setup.informed)
             twin = portable_settings(setup) if scope.exploits else {}
@@ -98,26 +102,10 @@ class CheckRunner:
         return default_folder("check", self._setups[0].description["env"] or "log", identity)
 
 
-def _admit_extractor(setup: CheckSetup, scope: Scope) -> None:
-    scope.level = setup.chain.level
-    if not setup.extractor:
-        return
-    if failure := setup.extractor.trial_failure():
-        scope.notes.append(f"The extractor failed its trials and was not used: {failure}.")
-    else:
-        setup.use_extractor()
-        scope.level = setup.chain.level
-
-
 def _work(setup: CheckSetup) -> Work:
     return Work(functools.partial(play_job, setup), setup.description, setup.callers)
 
 
-def _rebuild(
-    look: Look, extracts: bool, config: CheckConfig, resources: contextlib.ExitStack
-) -> Work:
+def _rebuild(look: Look, config: CheckConfig, resources: contextlib.ExitStack) -> Work:
     """Set the same check up on a cluster's worker."""
-    setup = open_setup(config, resources, look)
-    if extracts:
-        setup.use_extractor()
-    return _work(setup)
+    return _work(open_setup(config, resources, look))

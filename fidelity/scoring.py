@@ -36,9 +36,7 @@ class Scorer:
         self._blind = blind
         self._shown = shown
         self._own_history = own_history
-        self._baseline = None  # a twin that does nothing is scored too, at no cost in calls
-        if baseline:
-            self._baseline = replace(chain, model=None) if chain.model else chain
+        self._baseline = baseline  # a twin that does nothing is scored too, at no cost in calls
         open_constraints = chain.reader.constraints
         self._constraints = open_constraints(start) if blind and open_constraints else None
         self._previous = self._twin_previous = start.observation
@@ -78,10 +76,7 @@ class Scorer:
         if native is None or self.has_parted:
             comparison, finding = self._judge_alone(prediction)
         else:
-            try:
-                comparison, finding = self._judge(native, prediction, self._chain)
-            except ModelFailure as failure:  # the extractor's, so the step stays undecided
-                comparison, finding, row["failure"] = Comparison("unparsed"), "", failure.kind
+            comparison, finding = self._judge(native, prediction)
             row["accepted"] = comparison.accepted
             self._add_measures(row, native, twin)
         row["label"], row["fault"] = comparison.label, comparison.label in FAULTS
@@ -134,12 +129,10 @@ class Scorer:
                 row["after_write"] = True
         return row
 
-    def _judge(
-        self, native: Step, prediction: Prediction, chain: ComparatorChain
-    ) -> tuple[Comparison, str]:
+    def _judge(self, native: Step, prediction: Prediction) -> tuple[Comparison, str]:
         if prediction.malformed:
             return Comparison("malformed"), ""
-        twin = prediction.step
+        twin, chain = prediction.step, self._chain
         comparison = chain.compare(native, twin, self._previous, self._twin_previous)
         if comparison.peeled:
             twin = chain.peel(twin, native)
@@ -179,7 +172,7 @@ class Scorer:
     def _add_measures(self, row: StepRecord, native: Step, twin: Step) -> None:
         if self._baseline:
             idle = Prediction(Step(native.action, self._chain.refusal or self._previous))
-            row["do_nothing"] = self._judge(native, idle, self._baseline)[0].label
+            row["do_nothing"] = self._judge(native, idle)[0].label
         if reveals := self._chain.reader.reveals_answer:
             sides = {"native": native, "twin": twin}
             holds = {

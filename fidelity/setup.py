@@ -15,12 +15,12 @@ from .chance.odds import ODDS
 from .chance.samples import NativeSamples
 from .comparators.blind_tools import BlindTools
 from .comparators.chain import ComparatorChain
-from .comparators.model import ModelComparator
 from .config import CLOSED_LOOP, JUDGED, TEACHER_FORCED, CheckConfig
 from .gates import GATES, WRITES, Gate, GateSetup
 from .luck import BLIND_TESTS, LUCKY, NEVER_PAYS, SHOWS_ANSWERS
 from .records import Job, Look
 from .scoring import Scorer
+from .second_opinion.comparer import Comparer
 from .sources.contract import AGENT, LOG, Branching, EpisodeSource, Gap
 from .sources.live import LiveSource
 
@@ -65,7 +65,7 @@ class CheckSetup:
     informed: bool = True  # whether the twin is told the hidden state
     gates: Sequence[Gate] = GATES
     judged: JudgedEpisodes | None = None
-    extractor: ModelComparator | None = None  # it joins the chain once it has passed its trials
+    extractor: Comparer | None = None  # it gives a second opinion on what stays undecided
     blind_tools: BlindTools | None = None  # if set, it labels tool calls for a blind twin
     samples: NativeSamples | None = None  # where native has chance or hidden state
     other_callers: Sequence[Caller] = ()  # the agent's and the judge's
@@ -144,9 +144,6 @@ class CheckSetup:
         shown = self.blind_tools.begin() if self.blind_tools else None
         baseline = baseline and not self.samples  # each of its replies would take a search
         return Scorer(self.chain, start, not self.knows_all, own_history, baseline, shown)
-
-    def use_extractor(self) -> None:
-        self.chain = dataclasses.replace(self.chain, model=self.extractor)
 
     def gaps(self) -> dict[str, Gap | None]:
         """Return each gate that applies to this twin, with why it cannot be measured, or None."""

@@ -29,15 +29,14 @@ class ExactComparator:
 class ComparatorChain:
     """The comparators of one environment, which docs/explanation/comparing.md describes.
 
-    The first that decides wins: exact text, wrappers, the parser, the rules for any text, `extra`
-    and `model`.
+    The first that decides wins: exact text, wrappers, the parser, the rules for any text, and
+    `extra`.
     """
 
     reader: Reader = field(default_factory=Reader)
     limit: int = 20_000  # characters; a longer reply is malformed
     refusal: str | None = None
     extra: tuple[Comparator, ...] = ()
-    model: Comparator | None = None  # the only one that costs calls
     habits: Habits = field(default_factory=Habits)
     one_run: bool = False  # the replies are a log's, so nothing has masked their ids and times
 
@@ -62,9 +61,7 @@ class ComparatorChain:
     @property
     def level(self) -> str:
         """How deeply replies are read, in a report's words."""
-        if self.reader.facts:
-            return "facts"
-        return "extracted facts" if self.model else "text"
+        return "facts" if self.reader.facts else "text"
 
     @functools.cached_property
     def _facts(self) -> FactComparator | None:
@@ -84,16 +81,16 @@ class ComparatorChain:
     def same(self, native: str, twin: str, action: str) -> bool | None:
         """Return whether two replies to an action say the same, or None if the rules cannot tell.
 
-        The action of an opening is empty. No model is asked.
+        The action of an opening is empty.
         """
         chain, facts = self, self.reader.facts
         if facts and not action and not facts(native, "", "").understood:
             chain = replace(self, reader=Reader())  # the parser was written for steps
         pair = StepPair(Step(action, native), Step(action, twin), "", "")
-        label = chain._compare_text(pair, may_call=False).label
+        label = chain._compare_text(pair).label
         return None if label == "unparsed" else label in AGREEMENTS
 
-    def _compare_text(self, pair: StepPair, may_call: bool = True) -> Comparison:
+    def _compare_text(self, pair: StepPair) -> Comparison:
         if found := ExactComparator().compare(pair):
             return found
         native, raw = pair.native, canonical(pair.twin.observation)
@@ -114,10 +111,9 @@ class ComparatorChain:
             whole = self._facts.compare(pair.saying(raw))  # what looked like a label may be a fact
             if whole and whole.label in AGREEMENTS:
                 return whole._replace(stage="facts")
-        further = [("extra", each) for each in self.extra]
-        for name, comparator in (*further, ("model", self.model if may_call else None)):
-            if found.label == "unparsed" and comparator and (later := comparator.compare(pair)):
-                found = _after(found, later, name)
+        for comparator in self.extra:
+            if found.label == "unparsed" and (later := comparator.compare(pair)):
+                found = _after(found, later, "extra")
         return found._replace(peeled=True) if peeled else found
 
     def _ask_rules(self, pair: StepPair) -> Comparison:

@@ -58,13 +58,6 @@ class Comparator(Protocol):
         ...
 
 
-def from_text(pair: StepPair, label: str, differing: tuple[str, ...]) -> Comparison | None:
-    """Return the comparison for a label that was found without a parser, or None if in doubt."""
-    if label == "unparsed":
-        return None
-    return Comparison(label, not pair.native.reason if label in AGREEMENTS else None, differing)
-
-
 def tendency(comparison: Comparison, native: Step, twin: Step) -> str:
     """Return whether a fault is `lenient`, `harsh` or `neutral` toward the agent."""
     gain = 0.0

@@ -8,6 +8,7 @@ from ..findings import EXPLOIT, GATE, KIND, LUCK
 from ..gates import gate_title
 from ..kinds import ACTION, WIN, kind_title
 from ..luck import LUCK_FINDINGS
+from ..second_opinion import telling
 
 LABEL_MEANINGS = {
     "malformed": "is empty, runs on, or states no recognised fact",
@@ -84,6 +85,8 @@ def _causes(report: JsonObject) -> list[tuple[str, str]]:
     """Why a check is inconclusive, each cause with its remedy."""
     if report["stopped"]:
         return [("the run stopped early", f"{report['stopped']} The same command resumes it.")]
+    if _named(report, "labels"):
+        return [telling.CUT_SHORT_CAUSE]
     causes = [_open_gates(report, gates)] if (gates := _named(report, GATE)) else []
     causes += _uncovered(report, _named(report, KIND))
     for name in _named(report, LUCK)[:1]:
@@ -99,7 +102,8 @@ def _causes(report: JsonObject) -> list[tuple[str, str]]:
 def _open_gates(report: JsonObject, gates: Sequence[str]) -> tuple[str, str]:
     rates, limit = report["rates"], percent(report["threshold"])
     undecided, failed = rates["undecided"]["value"] or 0, sum(report["failures"].values())
-    if undecided > report["threshold"] / 2:
+    is_labelled = report["labelled"] and not report["sheet"]
+    if undecided > report["threshold"] / 2 and not is_labelled:
         return f"{percent(undecided)} of steps could not be decided", _undecided_remedy(report)
     if failed > _FAILED_SHARE * report["steps"] and not report["tasks_needed"]:
         kind = max(report["failures"], key=report["failures"].get)
@@ -121,13 +125,11 @@ def _open_gates(report: JsonObject, gates: Sequence[str]) -> tuple[str, str]:
 def _undecided_remedy(report: JsonObject) -> str:
     if report["findings"].get("untested"):
         return "Give the environment hidden_state() or possible()."
+    if report["sheet"]:
+        return telling.sheet_advice(report)
     if report["level"] == "facts":
         return "Ask the simulator for the environment's own wording."
-    if report["level"] == "text":
-        return (
-            "Ask for native's own wording, give the environment facts(), or add --extractor MODEL."
-        )
-    return "Give the environment facts()."
+    return "Ask for native's own wording, or give the environment facts()."
 
 
 def _uncovered(report: JsonObject, names: Sequence[str]) -> list[tuple[str, str]]:
@@ -144,6 +146,8 @@ def _uncovered(report: JsonObject, names: Sequence[str]) -> list[tuple[str, str]
         causes.append((cause, "Supply calls that work with --agent or --actions-from."))
     others = [name for name in names if name not in unmet or not name.startswith((ACTION, WIN))]
     vague = [name for name in others if kinds[name]["undecided"] > kinds[name]["steps"] / 4]
+    if report["sheet"]:  # after labels, a kind's counts are of its sample, which may be too short
+        vague = [name for name in others if kinds[name]["undecided"] or report["labelled"]]
     if vague:
         cause = f"replies could not be decided in {_listed([*map(kind_title, vague)])}"
         causes.append((cause, _undecided_remedy(report)))

@@ -1,6 +1,7 @@
 """Writes a check's reports and pages from its records, and gives the typed result."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from ..config import JUDGED
 from ..exploits.cases import names_its_twin, write_cases
 from ..gates import ALL_GATES, Gate
 from ..records import EpisodeStore, Scope
+from ..second_opinion.review import Review
 from . import tables
 from .comparison import compare_runs
 from .evidence import Evidence, JudgeTally
@@ -109,8 +111,9 @@ def write_reports(
     config: dict[str, Any],
     store: EpisodeStore | None = None,
     gates: Sequence[Gate] = ALL_GATES,
+    sheet: Path | None = None,
 ) -> Reported:
-    """Write one twin's `steps.jsonl`, `report.json`, exploits and page."""
+    """Write one twin's `steps.jsonl`, `report.json`, exploits and page, with a `sheet`'s labels."""
     attempts = list(Journal(folder / "scope.jsonl"))
     if not attempts:
         raise unfinished(folder)
@@ -118,19 +121,22 @@ def write_reports(
     scope = Scope(**attempts[-1])
     tally, evidence = Tally(config, gates), Evidence()
     judged = JudgeTally(config)
+    store = store or EpisodeStore(Journal(folder / "episodes.jsonl"))
+    review = Review(folder, config, scope, gates, functools.partial(store.within, scope), sheet)
 
     def step_lines() -> Iterator[str]:
-        for record in (store or EpisodeStore(Journal(folder / "episodes.jsonl"))).within(scope):
+        for record in store.within(scope):
             if record["protocol"] == JUDGED:
                 judged.add(record)
                 continue
+            record = review.labelled(record)
             tally.add(record)
             evidence.add(record)
             shared = {key: record[key] for key in _IN_EVERY_ROW if key in record}
             yield b"".join([dump_line(shared | row) for row in record["steps"]]).decode()
 
     write_atomically(folder / "steps.jsonl", step_lines())
-    report = summarise(config, scope, tally, total_usage(Journal(folder / "calls.jsonl")))
+    report = summarise(config, scope, tally, review, total_usage(Journal(folder / "calls.jsonl")))
     report["judge"] = judged.summary()
     report["worst"] = evidence.worst()
     report["can_replay"] = names_its_twin(twin_settings)

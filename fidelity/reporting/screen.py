@@ -11,6 +11,7 @@ from rapidfuzz.distance import Prefix
 from ...core.records import JsonObject
 from ...core.report.numbers import percent, plural, with_interval
 from ..kinds import ACTION, LONG, LOSS, NEAR_MISS, REPEAT, TASK_TYPE, WIN
+from ..second_opinion import telling
 from .reasons import reasons
 from .tables import RATE_NAMES
 
@@ -51,7 +52,8 @@ class Screen:
 
     @property
     def why(self) -> list[str]:
-        return [f"{reason[0].upper()}{reason[1:]}." for reason in reasons(self._report)]
+        grounds = [f"{reason[0].upper()}{reason[1:]}." for reason in reasons(self._report)]
+        return [*grounds, *telling.lines(self._report)]
 
     @property
     def checked(self) -> str:
@@ -130,6 +132,8 @@ class Screen:
     @property
     def commands(self) -> list[str]:
         replays = [self.replay_command(each) for each in self._report["exploits"][:1]]
+        if (sheet := self._report["sheet"]) and self._report["verdict"] == "inconclusive":
+            replays.append(f"twingym check --labels {self._path(sheet['file'])}")
         return [*filter(None, replays), f"twingym report {self._path('')} -v"]
 
     def _path(self, name: str) -> str:

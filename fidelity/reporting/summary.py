@@ -12,6 +12,7 @@ from ..config import CLOSED_LOOP, FREE_RUNNING
 from ..gates import GATE_NAMES, judged_as_blind
 from ..records import Scope
 from ..sampling import STEPS_PER_TASK
+from ..second_opinion.review import Review
 from .reasons import advise, headline
 from .tally import STEP_LIMIT, Counts, Tally
 
@@ -21,11 +22,11 @@ _WORD2WORLD = ("real", "wm", "w2r")
 
 
 def summarise(
-    config: dict[str, Any], scope: Scope, tally: Tally, usage: dict[str, Any]
+    config: dict[str, Any], scope: Scope, tally: Tally, review: Review, usage: dict[str, Any]
 ) -> dict[str, Any]:
     """Build one twin's report."""
     rule, blind = tally.tests.rule, tally.tests.blind
-    verdict, grounds, statuses = tally.tests.decide(scope)
+    verdict, grounds, statuses = review.decide(tally.tests)
 
     def rate(counts: Counts) -> dict[str, Any]:
         return asdict(estimate(counts.values(), rule.anytime))
@@ -45,6 +46,7 @@ def summarise(
     hidden = {*_WORD2WORLD} | ({"invalid_accepted"} & config["left_out"].keys())
     shown = ["step_faults", "raw_disagreement", "undecided", *sorted(tally.rates.keys() - hidden)]
     rates = {name: rate(tally.rates[name]) for name in dict.fromkeys(shown)}
+    rates |= {name: asdict(found) for name, found in review.rates.items()}
     if blind and rates.get("outcome_disagreement", {}).get("value") is None:
         rates.pop("outcome_disagreement", None)
     faulty = (
@@ -54,6 +56,7 @@ def summarise(
 
     tasks = len(tally.tasks)
     is_open = verdict == "inconclusive" and tasks and "open" in statuses.values()
+    is_open = is_open and not review.rates  # more tasks would not narrow a sample of labels
     needed = rule.tasks_needed(tally.rates, tasks) if is_open else None
     left_out = {gate: "not measured" for gate in config["left_out"] if gate in GATE_NAMES}
     report = {
@@ -87,6 +90,8 @@ def summarise(
         ),
         **{f"by_{name}": breakdown(name) for name in ("source", "type", "verb", "change", "step")},
         "labels": {name: dict(sorted(labels.items())) for name, labels in tally.labels.items()},
+        "stages": {stage: dict(counts) for stage, counts in sorted(tally.stages.items())},
+        **review.fields,
         "tendencies": dict(sorted(tally.tendencies.items())),
         "findings": dict(sorted(tally.findings.items())),
         "failures": dict(sorted(tally.failures.items())),
@@ -199,12 +204,8 @@ def caveats(report: JsonObject, config: dict[str, Any]) -> list[str]:
             "That rate runs higher than a teacher-forced one would."
         )
     if report["level"] != "facts":
-        how = "facts that a model extracted"
-        if report["level"] == "text":
-            how = "normalised text, and JSON by structure"
-        notes.append(
-            f"There is no fact parser. Steps were compared as {how}; the rest is undecided."
-        )
+        how = "rules for any text" if report["level"] == "text" else "facts that a model extracted"
+        notes.append(f"There is no fact parser, so replies were compared by {how}.")
     if report["failures"]:
         kinds = ", ".join(f"{count} {kind}" for kind, count in report["failures"].items())
         notes.append(

@@ -7,6 +7,7 @@ from ...core.report.tables import Table
 from ..gates import GATE_NAMES, gate_title
 from ..kinds import kind_title
 from ..luck import LUCK_FINDINGS
+from ..second_opinion.telling import opinion, stages
 from .comparison import with_fewer
 from .reasons import LABEL_MEANINGS
 
@@ -30,6 +31,7 @@ def all_tables(report: JsonObject) -> list[Table]:
         return [simulators(report), differences(report)]
     groups = (breakdown(report, name) for name in ("change", "verb", "source", "type"))
     tables = [rates(report), kinds(report), labels(report), *groups]
+    tables += [stages(report), opinion(report)]
     tables += [probes(report), luck(report), inflation(report), word2world(report)]
     return [table for table in tables if table.rows]
 

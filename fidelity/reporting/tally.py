@@ -39,6 +39,9 @@ class Tally:
             for name in ("source", "type", "verb", "change", "step", "family")
         }
         self.labels: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.stages: defaultdict[str, dict[str, int]] = defaultdict(
+            lambda: dict.fromkeys(("agreements", "faults", "undecided", "peeled"), 0)
+        )
         self.tendencies: Counter[str] = Counter()
         self.findings: Counter[str] = Counter()
         self.failures: Counter[str] = Counter()
@@ -88,6 +91,11 @@ class Tally:
         rates["undecided"][task].add(None if failed else label == "unparsed")
         if self._blind:
             rates["unknowable"][task].add(None if failed else label == "unknowable")
+        if not failed and label != "unknowable":
+            is_open = label == "unparsed"
+            stage = self.stages["none" if is_open else row.get("stage", "other")]
+            stage["undecided" if is_open else "faults" if row["fault"] else "agreements"] += 1
+            stage["peeled"] += "peeled" in row
         if "tendency" in row:
             self.tendencies[row["tendency"]] += 1
         if "answer" in row:

@@ -18,13 +18,10 @@ from twingym.fidelity.build import open_setup
 from twingym.fidelity.comparators.chain import ExactComparator
 from twingym.fidelity.comparators.facts import FactComparator
 from twingym.fidelity.comparators.labels import AGREEMENTS, FAULTS, StepPair
-from twingym.fidelity.comparators.model import ModelComparator
 from twingym.fidelity.comparators.structure import StructureComparator
 from twingym.fidelity.config import CheckConfig
 from twingym.fidelity.gates import GATES
 from twingym.fidelity.records import EpisodeRecord, StepRecord
-from twingym.models import ModelConfig
-from twingym.models.caller import Caller
 from twingym.simulators import Prediction
 from twingym.simulators.code import GymSimulator
 
@@ -83,12 +80,10 @@ def test_a_simulator_declares_its_name_and_its_costs(played):
 
 def comparators():
     facts = gym.make("twingym/Maze-v0").unwrapped.benchmark.parts.reader.facts
-    caller = Caller(ModelConfig(Scripted(lambda _: "{}")), "extractor")
     return [
         ExactComparator(),
         FactComparator(facts, 800, False),
         StructureComparator(),
-        ModelComparator(caller),
     ]
 
 

@@ -247,7 +247,7 @@ def block(text, kind="result"):
         (HALF, "The result is twenty-four.", "unparsed"),
         (HALF + THIRD, "The results are 24 and 3.3333333333333335.", "unparsed"),
         (HALF + THIRD, native(THIRD + HALF).observation, "unparsed"),
-        (HALF, native(call("add", 20, 4)).observation, "invented"),
+        (HALF, native(call("add", 20, 4)).observation, "unparsed"),
         (HALF, block(25), "wrong_value"),
         (HALF, "The result is -24.", "wrong_value"),
         (call("add", 10**20, 1), block(10**20), "wrong_value"),

@@ -305,7 +305,6 @@ def test_simulators_are_compared_in_pairs_with_their_cost():
         ({"agent": "react"}, "--model"),
         ({"protocols": "free-running,closed-loop"}, "needs an agent"),
         ({"twin": "Other-v0"}, "one of --simulator, --twin and --log"),
-        ({"extractor": "openai/x"}, "has a fact parser"),
         ({"split": "a", "env_options": {"split": "b"}}, "set twice"),
     ],
 )

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from support import NO_EXTRAS, findings_of, rows_of
+from support import NO_EXTRAS, rows_of
 from support.counter import Counter, Secretive
 from support.models import Scripted
-from twingym.core import InputError, ModelFailure
+from twingym.core import InputError
 from twingym.fidelity import check
 from twingym.simulators import make_twin
 
@@ -78,62 +78,7 @@ def test_prose_that_differs_is_undecided_and_bounded_both_ways():
     )
     faults = result.rates["step_faults"]
     assert (result.verdict, faults.value, faults.low, faults.high) == ("inconclusive", 0, 0, 1)
-    assert result.rates["undecided"].value == 1 and "--extractor" in " ".join(
-        result.report["advice"]
-    )
-
-
-def extractor(messages):
-    instructions, text = messages
-    if "gate" in text:
-        facts = {"locked": "not" not in text}
-    else:
-        facts = {"numbers": re.findall(r"-?\d+", text), "things": re.findall("rope|lamp", text)}
-    return json.dumps(facts | ({"other_facts": False} if "other_facts" in instructions else {}))
-
-
-@pytest.mark.parametrize(("stride", "verdict"), [(1, "faithful"), (2, "unfaithful")])
-def test_an_extractor_decides_prose_from_one_observation_at_a_time(stride, verdict):
-    model = Scripted(extractor)
-    options = {"env_options": {"prose": True}, "twin_options": {"stride": stride}, **NO_EXTRAS}
-    result = check(named("Counter"), twin=named("Reordered"), extractor=model, **options)
-    assert (result.verdict, result.report["level"]) == (verdict, "extracted facts")
-    assert not any(
-        "dial reads" in str(r.messages) and "You see" in str(r.messages) for r in model.requests
-    )
-
-
-@pytest.mark.parametrize("reply", ['{"same": true, "other_facts": false}', "no idea"])
-def test_an_extractor_that_fails_its_trials_is_not_used(reply):
-    options = {"env_options": {"prose": True}, "tasks": 5, **NO_EXTRAS}
-    result = check(
-        named("Counter"), twin=named("Reordered"), extractor=Scripted(lambda _: reply), **options
-    )
-    assert result.report["level"] == "text" and result.rates["undecided"].value == 1
-    assert "failed its trials" in result.report["notes"][0]
-
-
-@pytest.mark.parametrize("lost", ["3 coins", "dial reads"])
-def test_an_extractors_outage_is_shown_and_made_good_on_resuming(lost):
-    def flaky(messages):
-        if lost in messages[1] and next(outages, False):
-            raise ModelFailure("outage", "it is down")
-        return extractor(messages)
-
-    def run(out):
-        options = {"env_options": {"prose": True}, "tasks": 3, "concurrency": 1, **NO_EXTRAS}
-        twin = named("Reordered")
-        return check(named("Counter"), twin=twin, extractor=Scripted(flaky), out=out, **options)
-
-    outages = iter([True])
-    first = run("run").report
-    if lost == "3 coins":  # one of its trials
-        assert "it is down" in first["stopped"] and "failed its trials" not in str(first["notes"])
-    else:
-        assert first["failures"] == {"outage": 1} and first["rates"]["undecided"]["value"] > 0
-    assert run("run").rates["undecided"].value == 0
-    run("clean")
-    assert findings_of("run") == findings_of("clean")
+    assert result.rates["undecided"].value == 1 and "sheet.csv" in result.report["advice"][0]
 
 
 def test_an_environment_that_does_not_repeat_itself_is_blamed_and_not_the_twin():
