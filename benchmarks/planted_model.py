@@ -17,10 +17,14 @@ from twingym.simulators.reference import ReferenceTwin
 
 @contextlib.contextmanager
 def planted_model(
-    env: str, rate: float, seed: int = 0, notice: Callable[[Request], None] = lambda _: None
+    env: str,
+    rate: float,
+    seed: int = 0,
+    notice: Callable[[Request], None] = lambda _: None,
+    **settings: Any,
 ) -> Iterator[Any]:
     """It gets real prompts, and answers as a reference twin with independent faults at `rate`."""
-    benchmark = gym.make(f"twingym/{env}-v0").unwrapped.benchmark
+    benchmark = gym.make(f"twingym/{env}-v0", **settings).unwrapped.benchmark
     twin, asked = ReferenceTwin("", benchmark, "mixed", rate), threading.local()
     render = Prompter.messages
 
