@@ -62,7 +62,7 @@ def align(setup: CheckSetup, found: Survey) -> None:
         return
     starts = [setup.branching.replay(task, ()).start for task in setup.source.tasks[:_TRIED_TASKS]]
     pairs = [(start.observation, simulator.opening(start) or "") for start in starts]
-    differing = [pair for pair in pairs if setup.chain.same(*pair, "") is False]
+    differing = [pair for pair in pairs if setup.openings.agree(setup.chain, *pair) is False]
     if len(differing) < len(pairs) / 2:
         return
     if not found.is_tested and all(skeleton(ours) == skeleton(its) for ours, its in differing):

@@ -16,6 +16,7 @@ from .chance.odds import ODDS
 from .chance.traits import episode_pair, step_pairs
 from .comparators.labels import AGREEMENTS
 from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, PROBE, TEACHER_FORCED
+from .gates import OPENINGS
 from .kinds import AFTER_WRITE, NEAR_MISS, pattern_kinds, step_kinds
 from .luck import FAIR_SOURCES, WINS_OFTEN
 from .records import Job, Plan, StepRecord, compare_outcomes, step_at
@@ -63,8 +64,9 @@ def play_job(setup: CheckSetup, job: Job, on_step: Callable[[], None]) -> Fields
             branching.require_repeatable(native)
         if parts.briefing.task_type:
             fields["type"] = parts.briefing.task_type(job.task)
-    if job.protocol == setup.protocols[0] and (opening := setup.simulator.opening(native.start)):
-        agrees = setup.chain.same(native.start.observation, opening, "")
+    is_compared = OPENINGS in setup.gates and job.protocol == setup.protocols[0]
+    if is_compared and (opening := setup.simulator.opening(native.start)) is not None:
+        agrees = setup.openings.agree(setup.chain, native.start.observation, opening)
         fields["opening_check"] = {"agrees": agrees} | ({} if agrees else {"twin": opening})
     return job.heading() | {"opening": native.start.observation} | fields
 

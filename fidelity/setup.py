@@ -18,6 +18,7 @@ from .comparators.chain import ComparatorChain
 from .config import CLOSED_LOOP, JUDGED, TEACHER_FORCED, CheckConfig
 from .gates import GATES, WRITES, Gate, GateSetup
 from .luck import BLIND_TESTS, LUCKY, NEVER_PAYS, SHOWS_ANSWERS
+from .openings import Openings
 from .records import Job, Look
 from .scoring import Scorer
 from .second_opinion.comparer import Comparer
@@ -25,6 +26,7 @@ from .sources.contract import AGENT, LOG, Branching, EpisodeSource, Gap
 from .sources.live import LiveSource
 
 JUDGED_TASKS = 40
+_OPENINGS = 30  # from which to learn which words belong to a task
 
 
 class JudgedEpisodes(NamedTuple):
@@ -88,6 +90,12 @@ class CheckSetup:
         """The source's, for work that is done only where it has one."""
         assert self.source.branching
         return self.source.branching
+
+    @functools.cached_property
+    def openings(self) -> Openings:
+        """For a twin that writes its own, which only a live check has."""
+        starts = (self.branching.replay(task, ()).start for task in self.source.tasks[:_OPENINGS])
+        return Openings(start.observation for start in starts)
 
     @property
     def callers(self) -> list[Caller]:

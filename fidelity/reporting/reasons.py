@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...core.records import JsonObject
 from ...core.report.numbers import percent, plural, with_interval
 from ..findings import EXPLOIT, GATE, KIND, LUCK
-from ..gates import gate_title
+from ..gates import OPENINGS, gate_title
 from ..kinds import ACTION, WIN, kind_title
 from ..luck import LUCK_FINDINGS
 from ..second_opinion import telling
@@ -105,6 +105,11 @@ def _open_gates(report: JsonObject, gates: Sequence[str]) -> tuple[str, str]:
     is_labelled = report["labelled"] and not report["sheet"]
     if undecided > report["threshold"] / 2 and not is_labelled:
         return f"{percent(undecided)} of steps could not be decided", _undecided_remedy(report)
+    if gates[0] == OPENINGS.name and not rates[gates[0]]["value"] and rates[gates[0]]["high"] > 0.5:
+        return (
+            "the twin words its openings in a way that could not be decided",
+            "Have its reset() open in native's words.",
+        )
     if failed > _FAILED_SHARE * report["steps"] and not report["tasks_needed"]:
         kind = max(report["failures"], key=report["failures"].get)
         remedy = "Mend that, and repeat the command to try those calls again."

@@ -87,7 +87,8 @@ class Branching:
             f"{self.native.benchmark.name} is not deterministic, so no twin can be checked against "
             f"it, and this one is not to blame. On {episode.start.task}, the same seed and actions "
             f"gave {first} and then {second} at step {number}. Draw all randomness from "
-            "self.np_random, and clear all state in reset()."
+            "self.np_random, and clear all state in reset(). Name any field that is new in each "
+            "run with --fresh."
         )
 
 
