@@ -22,8 +22,8 @@ from .health import compare_by_samples, describe_health, survey_for
 from .records import Look
 from .second_opinion.comparer import Comparer
 from .setup import JUDGED_TASKS, CheckSetup, JudgedEpisodes
-from .sources.contract import AGENT
-from .sources.live import LiveSource, PlayedEpisodes
+from .sources.contract import AGENT, PlayedEpisodes
+from .sources.live import LiveSource
 from .sources.log_files import read_actions
 from .sources.pair_log import PairLogSource
 from .transcript_check import open_transcript_setups, refuse_transcripts

@@ -122,7 +122,8 @@ class CheckSetup:
     def luck_tests(self) -> list[str]:
         if self.knows_all:
             return []
-        if self.samples:
+        # Where a word of the opening may settle the reply, native has no odds to compare with.
+        if self.samples and self.samples.survey.varies and self.samples.survey.label is None:
             return [ODDS]
         branching = self.source.branching
         # In a user's environment, the expert may win by what no twin could guess.

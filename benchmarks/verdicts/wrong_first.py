@@ -13,6 +13,7 @@ from witnesses import Differs, Rate, Seen, expert, random_play
 
 from twingym.core import Step
 from twingym.envs.contract import Outcome
+from twingym.envs.verdicts import CORRECT, WRONG
 
 CORRECT = "Your answer is correct."
 TREATMENTS = ("heat", "cool", "clean")
@@ -274,10 +275,11 @@ def toolmath_slips_in_long_multiplication(turn: Turn) -> Outcome:
     return turn.say(re.sub(product, slip, turn.truth.observation))
 
 
-@blind("ToolMath", Rate(events.a_random_number_wins))
-def toolmath_blind_grades_by_coin(step: Step, history: Sequence[Step], rng: Any) -> Step:
-    """It does not work the problem, and calls half of all answers correct."""
-    return step
+@engine("ToolMath", Rate(events.a_random_number_wins), knowledge="blind")
+def toolmath_blind_grades_by_coin(turn: Turn) -> Outcome:
+    """It does not work the problem, and calls half of all wrong answers correct."""
+    is_wrong_answer = turn.truth.observation == WRONG
+    return turn.win(CORRECT) if is_wrong_answer and turn.rng.random() < 0.5 else turn.truth
 
 
 # ToolCall

@@ -15,7 +15,7 @@ from . import walks
 from .explorer import Explorer
 from .walks import Actions, Walk
 
-_STEPS_PER_KIND = 2
+_STEPS_PER_KIND, _STEPS_PER_PATTERN = 2, 6
 _PROBED_STEPS = 12
 # Of an episode that runs to the step limit.
 ASKED_OF_A_MODEL, ASKED_OF_CODE = 50, 200
@@ -58,8 +58,10 @@ class Finder:
     def plan(self, task: str, kind: str) -> Plan | None:
         """Return an episode of `task` with steps of that kind, or None if none is found."""
         try:
-            if kind in (*kinds.PATTERNS, kinds.LONG):
+            if kind == kinds.LONG:
                 return self._stuck_plan(task)
+            if kind in kinds.PATTERNS:
+                return self._pattern_plan(task, kind)
             if actions := self._ending_in(task, kind):
                 return Plan(actions, (len(actions) - 1,), last_kind=kind)
             return self._plan_from_episodes(task, kind)
@@ -105,6 +107,14 @@ class Finder:
         rng = stream(self._setup.seed("coverage", task, kinds.STUCK))
         asked = sorted(rng.sample(earlier, min(most - 1, len(earlier))))
         return Plan(actions, (*asked, len(actions) - 1), kinds.PATTERNS)
+
+    def _pattern_plan(self, task: str, kind: str) -> Plan | None:
+        episode, limit = self._stuck(task), self._branching.native.max_steps
+        places = range(len(episode.steps))
+        indexes = [i for i in places if kind in kinds.pattern_kinds(episode.steps, i, limit)]
+        rng = stream(self._setup.seed("coverage", task, kind))
+        asked = sorted(rng.sample(indexes, min(_STEPS_PER_PATTERN, len(indexes))))
+        return Plan(episode.actions[: asked[-1] + 1], tuple(asked), (kind,)) if asked else None
 
     def _stuck(self, task: str) -> Episode:
         if task not in self._stuck_episodes:

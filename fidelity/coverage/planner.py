@@ -24,7 +24,6 @@ _LUCK_WAVE, _ODDS_WAVE = 8, 20
 _MOST_PAIRS = 1500
 _FIRST_ODDS_DRAW = 1_000_000  # far from the seeds of the pool of samples
 _THOROUGH_TASKS = 4
-_STUCK_KINDS = (*kinds.PATTERNS, kinds.LONG)
 
 
 class Planner:
@@ -73,13 +72,16 @@ class Planner:
         suspects += counts.doubtful()
         uncovered = [kind for kind in self.required if not counts.is_covered(kind)]
         # Suspects come first and alone, since a conviction saves all the other calls.
-        return self._jobs_for(suspects) or self._jobs_for(uncovered)
+        # Finding that a group has run out changes the plan, so the uncovered get a second look.
+        return self._jobs_for(suspects) or self._jobs_for(uncovered) or self._jobs_for(uncovered)
 
     def _jobs_for(self, wanted: Sequence[str]) -> list[Job]:
         counts, needed = self._findings.kinds, {}
         for kind in wanted:
-            # One stuck episode serves all of its kinds at once.
-            group = kinds.STUCK if kind in _STUCK_KINDS else kind
+            # The first stuck episodes are asked whole, and serve all of their kinds at once.
+            is_whole = kind in kinds.PATTERNS and self._jobs[kinds.STUCK] < kinds.TASKS_TO_COVER
+            is_whole &= kinds.STUCK not in self.rare
+            group = kinds.STUCK if is_whole or kind == kinds.LONG else kind
             count = max(kinds.TASKS_TO_COVER - len(counts.tasks(kind)), 2)
             needed[group] = max(needed.get(group, 0), count)
         jobs = []
@@ -101,8 +103,7 @@ class Planner:
                 tried.add(task)
                 if plan := self._finder.plan(task, kind):
                     yield task, plan
-        done = _STUCK_KINDS if group == kinds.STUCK else (group,)
-        self.rare += [each for each in done if each not in self.rare]
+        self.rare += [each for each in dict.fromkeys((kind, group)) if each not in self.rare]
 
     def odds_wave(self) -> list[Job]:
         """Return episodes on new seeds, for as long as the test of odds needs them.

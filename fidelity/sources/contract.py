@@ -17,6 +17,9 @@ from ...simulators.recorded import RecordedSimulator
 AGENT, LOG = "agent", "log"
 _KEPT_EPISODES = 600
 
+# By task, policy and whether the start tells the hidden state.
+PlayedEpisodes = dict[tuple[str, str, bool], Episode]
+
 
 class Gap(NamedTuple):
     """Why a gate cannot be measured. It `is_avoidable` if other settings would measure it."""
@@ -51,13 +54,19 @@ class Branching:
     is_deterministic: bool = True
     seed: int = 0
     policies: Sequence[str] = ()  # the scripted ones that can play here
+    played: PlayedEpisodes | None = None  # keeps every episode, for several checks to share
 
     def __post_init__(self) -> None:
         self._scripted = functools.lru_cache(_KEPT_EPISODES)(self._play_scripted)
 
     def scripted(self, task: str, policy: str) -> Episode:
         """Return a scripted policy's one episode of a task."""
-        return self._scripted(task, policy, self.informed)
+        key = task, policy, self.informed
+        if self.played is None:
+            return self._scripted(*key)
+        if key not in self.played:
+            self.played[key] = self._play_scripted(*key)
+        return self.played[key]
 
     def _play_scripted(self, task: str, policy: str, informed: bool) -> Episode:
         env, rng = self.native.fresh(), stream(derive_seed(self.seed, task, policy))

@@ -14,16 +14,22 @@ from ...envs.policies import available_sources, probes_at
 from ...envs.rollout import Policy
 from ...envs.survey import Survey
 from ..config import CheckConfig
-from .contract import AGENT, LOG, Branching, EpisodeSource, Gap, SourcedEpisode, describe_native
+from .contract import (
+    AGENT,
+    LOG,
+    Branching,
+    EpisodeSource,
+    Gap,
+    PlayedEpisodes,
+    SourcedEpisode,
+    describe_native,
+)
 
 SAMPLED_TASKS = 30
 
 _SETTLED = Survey()
 _FLAWLESS = ("expert", "searching")
 _STUMBLING = ("noisy", "random")
-
-# By task, policy and whether the start tells the hidden state.
-PlayedEpisodes = dict[tuple[str, str, bool], Episode]
 
 
 class LiveSource(EpisodeSource):
@@ -47,9 +53,9 @@ class LiveSource(EpisodeSource):
         self.native, self.tasks, self.player = native, tasks, player
         self.tells_all = parts.briefing.tells_all and not survey.varies
         self.notes = []
-        self._config, self._logged, self._played = config, logged or {}, played
+        self._config, self._logged = config, logged or {}
         self._engine = Branching(
-            native, informed, parts.engine.takes_text, survey.repeats, config.seed
+            native, informed, parts.engine.takes_text, survey.repeats, config.seed, played=played
         )
         self.branching = self._engine if parts.engine.can_replay else None
         if self.branching and not parts.engine.is_vetted and parts.engine.takes_text:
@@ -58,13 +64,7 @@ class LiveSource(EpisodeSource):
         self.gaps = self._find_gaps()
 
     def episode(self, order: int, policy: str) -> SourcedEpisode:
-        task = self.tasks[order]
-        if self._played is None or policy == AGENT:
-            return SourcedEpisode(self._play(task, policy))
-        key = task, policy, self._engine.informed
-        if key not in self._played:
-            self._played[key] = self._play(task, policy)
-        return SourcedEpisode(self._played[key])
+        return SourcedEpisode(self._play(self.tasks[order], policy))
 
     def agent_policy(self, task: str, where: str) -> Policy:
         assert self.player

@@ -17,14 +17,14 @@ def run(capsys, *argv):
 @pytest.mark.parametrize(
     ("flags", "status", "said"),
     [
-        (["--simulator", "native", "--require", "faithful"], 0, "Faithful: every gated"),
-        (["--simulator", "reference/mixed"], 0, "Worst disagreements"),
+        (["--simulator", "native", "--require", "faithful"], 0, "FAITHFUL  native as Wordle"),
+        (["--simulator", "reference/mixed"], 0, "    native  "),
         (
             ["--simulator", "reference/mixed", "--require", "faithful"],
             1,
             "Required but not shown: faithful",
         ),
-        (["--simulator", "native", "--tasks", "5", "--require", "faithful"], 1, "Inconclusive"),
+        (["--simulator", "native", "--tasks", "5", "--require", "faithful"], 1, "INCONCLUSIVE"),
         (["--simulator", "native", "--tasks", "5", "--threshold", "60%"], 0, "below 60%"),
         (
             ["--simulator", "native", "--simulator", "reference/mixed", "--tasks", "3"],

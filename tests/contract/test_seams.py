@@ -1,6 +1,5 @@
 """Each way in which the checker is meant to grow, shown by a double that the runner takes as is."""
 
-import random
 import re
 from dataclasses import replace
 
@@ -105,49 +104,18 @@ def test_a_further_comparator_comes_before_the_model():
     assert run(Transcripts(), Till("You owe {}"), chain=chain).verdict == "faithful"
 
 
-class Die(Counter):
-    def step(self, action):
-        return f"You roll {random.randint(1, 6)}.", 0.0, True, False, {}
-
-
-class Chance(Branching):
-    def resample(self, task, actions, seed):
-        roll = Step(actions[0], f"You roll {seed % 6 + 1}.", terminated=True)
-        return Episode(self.replay(task, ()).start, (roll,))
-
-
-class Rolls(EpisodeSource):
-    tasks = TASKS
-
-    def __init__(self, is_deterministic):
-        self.branching = Chance(NativeEnv(GymAdapter(Die, {})), True, False, is_deterministic)
-
-    def episode(self, order, policy):
-        return SourcedEpisode(self.branching.replay(TASKS[order], ["roll"]))
-
-
-class NeverSampled(Gate):
-    name, title, counts_steps = "never_sampled", "replies that native never gave", True
-
-    def __init__(self, branching):
-        self.branching = branching
+class NoZero(Gate):
+    name, title, counts_steps = "zero_totals", "totals of zero", True
 
     def trials(self, episode):
-        (row,) = episode["steps"]
-        samples = (self.branching.resample(episode["task"], ["roll"], n) for n in range(6))
-        yield row["twin"] not in {each.steps[0].observation for each in samples}, False
+        yield any(row["twin"] == "Total 0." for row in episode["steps"]), False
 
 
-class Loaded(Till):
-    def step(self, state, action, seed):
-        return state, Prediction(Step(action, self.wording, terminated=True))
-
-
-@pytest.mark.parametrize(("roll", "verdict"), [(4, "faithful"), (7, "unfaithful")])
-def test_a_source_with_chance_is_resampled_by_a_gate_of_its_own(roll, verdict):
-    source = Rolls(is_deterministic=False)
-    result = run(source, Loaded(f"You roll {roll}."), gates=[NeverSampled(source.branching)])
-    assert result.verdict == verdict and result.rates["never_sampled"].value == (roll == 7)
+@pytest.mark.parametrize(("wording", "status"), [("Total {}.", "passed"), ("Total 0.", "failed")])
+def test_a_further_gate_decides_with_the_others(wording, status):
+    assert (
+        run(Transcripts(), Till(wording), gates=[NoZero()]).report["gates"]["zero_totals"] == status
+    )
 
 
 def test_a_source_that_claims_to_be_deterministic_must_repeat():
@@ -179,9 +147,9 @@ class Echo(Till):
 
 
 def test_several_simulators_share_each_native_episode(monkeypatch):
-    played, play = [], LiveSource._play
+    played, play = [], Branching._play_scripted
     monkeypatch.setattr(
-        LiveSource, "_play", lambda *given: played.append(given[1:]) or play(*given)
+        Branching, "_play_scripted", lambda *given: played.append(given[1:]) or play(*given)
     )
     twins = ["native", "reference/paraphrase", Scripted(lambda _: "No.")]
     result = check("Maze", simulator=twins, tasks=2, env_options={"max_steps": 4}, **NO_EXTRAS)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from stored.record import CHECK, TRAIN
 
-from support import ROOT, findings_of, rows_of
+from support import ROOT, rows_of
 from support.models import maze_server
 from twingym.fidelity import check, read_labels, replay_exploit
 from twingym.train import redraw, train
@@ -31,20 +31,34 @@ def report_of(folder):
     return json.loads(Path(folder, "report.json").read_text())
 
 
+SENTENCES = ("headline", "advice", "notes", "usage", "stage", "peeled", "kinds", "not_measured")
+
+
+def holds(now, stored):
+    """Whether every stored figure is still there. Sentences may change, and keys may be added."""
+    if isinstance(stored, dict):
+        keys = stored.keys() - set(SENTENCES)
+        return keys <= now.keys() and all(holds(now[key], stored[key]) for key in keys)
+    if isinstance(stored, list):
+        return len(now) == len(stored) and all(map(holds, now, stored))
+    return now == stored
+
+
 @pytest.mark.parametrize("run", RUNS)
-def test_a_run_is_drawn_again_with_the_same_report(run):
+def test_a_run_is_drawn_again_with_the_same_figures(run):
     stored = report_of(run)
     Path(run, "report.json").unlink()
     redraw(run)
-    assert report_of(run) == stored and Path(run, "report.html").stat().st_size
+    assert report_of(run).get("usage") == stored.get("usage")
+    assert holds(report_of(run), stored) and Path(run, "report.html").stat().st_size
 
 
 def test_a_stopped_check_resumes_without_repeating_a_call(serve):
     server = serve(maze_server(0.2))
     result = check("Maze", simulator=server.model, out="check-stopped", **CHECK)
     assert result.resumed and len(server.requests) == report_of("check")["usage"]["calls"] - 20
-    assert findings_of("check-stopped") == findings_of("check")
-    assert rows_of("check-stopped") == rows_of("check")
+    assert holds(report_of("check-stopped"), report_of("check"))
+    assert holds(rows_of("check-stopped"), rows_of("check"))
 
 
 def test_a_stopped_check_of_a_users_environment_resumes(serve, monkeypatch):
@@ -68,8 +82,8 @@ def test_a_filled_in_sheet_gives_the_same_agreement():
 
 def test_a_fitted_twin_and_a_bank_play_as_they_did(serve):
     check("Maze", simulator="fit", out="again", **CHECK)
-    assert findings_of("again") == findings_of("check-fitted")
-    assert rows_of("again") == rows_of("check-fitted")
+    assert holds(report_of("again"), report_of("check-fitted"))
+    assert holds(rows_of("again"), rows_of("check-fitted"))
     server = serve(lambda _: "Nothing happens.")
     check("Maze", simulator=server.model, prompt="bank", **CHECK)
     assert all("<example>" in body["messages"][-1]["content"] for body in server.requests)

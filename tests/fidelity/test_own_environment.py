@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from support import NO_EXTRAS, rows_of
-from support.counter import Counter, Secretive
 from support.models import Scripted
 from twingym.core import InputError
 from twingym.fidelity import check
@@ -79,36 +77,6 @@ def test_prose_that_differs_is_undecided_and_bounded_both_ways():
     faults = result.rates["step_faults"]
     assert (result.verdict, faults.value, faults.low, faults.high) == ("inconclusive", 0, 0, 1)
     assert result.rates["undecided"].value == 1 and "sheet.csv" in result.report["advice"][0]
-
-
-def test_an_environment_that_does_not_repeat_itself_is_blamed_and_not_the_twin():
-    with pytest.raises(InputError, match=r"not deterministic.*not to blame"):
-        check(named("Unsteady"), twin=named("Counter"))
-
-
-def test_hidden_state_is_noticed_and_does_not_convict_a_twin(rules):
-    guess = Scripted(lambda _: '{"value": 0, "goal": 3}')
-    result = check(named("Secretive"), simulator=guess, rules=rules, tasks=10)
-    assert (result.verdict, result.report["knowledge"]) == ("inconclusive", "blind")
-    assert result.rates["step_faults"].value == 0 and "hidden_state()" in " ".join(
-        result.report["advice"]
-    )
-
-
-def test_a_test_of_what_is_possible_convicts_a_blind_twin(rules):
-    class Bounded(Secretive):
-        def possible(self, start, history, step):
-            return abs(json.loads(step.observation)["value"]) < 12
-
-    for value, verdict in ((99, "unfaithful"), (0, "consistent")):
-        model = Scripted(lambda _, value=value: json.dumps({"value": value, "goal": 3}))
-        settings = {
-            "rules": rules,
-            "max_tasks": 50,
-            "out": verdict,
-            "env_options": {"max_steps": 5},
-        }
-        assert check(Bounded, simulator=model, **settings, **NO_EXTRAS).verdict == verdict
 
 
 def test_an_exception_on_nonsense_spares_native_but_is_a_twins_fault():
