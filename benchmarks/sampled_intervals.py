@@ -2,8 +2,8 @@
 
     python benchmarks/sampled_intervals.py
 
-Faults are planted once in the episodes of 300 ALFWorld tasks, which fixes the true rates. Each audit
-then draws tasks from those, and runs the check's own sampling, tests and stopping rule on them.
+Faults are planted once in the episodes of 300 ALFWorld tasks, which fixes the true rates. Each
+audit then draws from those, and runs the check's own sampling, tests and stopping rule.
 """
 
 import random

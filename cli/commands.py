@@ -36,10 +36,11 @@ def _check(settings: dict[str, Any]) -> int:
     from .. import fidelity
     from . import printing
 
+    is_verbose = settings.pop("verbose", False)
     if "labels" in settings:
         if settings.keys() - {"labels", "out"}:
             raise InputError("--labels reads a finished check's sheet, so it takes only --out.")
-        return _show(fidelity.label_check(settings["labels"], settings.get("out")))
+        return _show(fidelity.label_check(settings["labels"], settings.get("out")), is_verbose)
     if "log" in settings:
         gc.set_threshold(100_000)  # a log is millions of objects with no cycles among them
     dry_run, case = settings.pop("dry_run", False), settings.pop("replay", None)
@@ -55,7 +56,7 @@ def _check(settings: dict[str, Any]) -> int:
             printing.print_cost(fidelity.estimate_check(**settings), settings)
         return _unmet(dict.fromkeys(required, "a dry run measures nothing"))
     result = fidelity.check(**settings, progress=True)
-    status = _show(result)
+    status = _show(result, is_verbose)
     return UNMET if status == DONE and result.unmet else status
 
 
@@ -107,10 +108,10 @@ def _train(settings: dict[str, Any]) -> int:
     return DONE if is_worker() else _show(result)
 
 
-def _show(result: Any) -> int:
+def _show(result: Any, is_verbose: bool = False) -> int:
     from . import printing
 
-    printing.print_result(result)
+    printing.print_result(result, is_verbose)
     return DONE if result.complete else STOPPED
 
 
@@ -125,7 +126,7 @@ def _report(given: dict[str, Any]) -> int:
         raise given_twice("--format is given", *asked[:2])
     result = redraw(given["folder"])
     if asked in ([], ["text"]):
-        printing.print_result(result)
+        printing.print_result(result, given.get("verbose", False))
     else:
         printing.print_for_paper(result, asked[0])
     return DONE
@@ -178,7 +179,12 @@ COMMANDS = {
     "check": Command(
         "Measure a twin against its native environment.",
         _check,
-        ("twingym.fidelity.config:CheckConfig", f"{_FLAGS}:CheckFlags", _FILE),
+        (
+            "twingym.fidelity.config:CheckConfig",
+            f"{_FLAGS}:CheckFlags",
+            f"{_FLAGS}:SummaryFlags",
+            _FILE,
+        ),
     ),
     "eval": Command(
         "Score agents, natively or in a twin as well.",

@@ -52,6 +52,13 @@ class FileFlags(Config):
     """Read any of these flags from a TOML file. Where both give a flag, the command line wins."""
 
 
+class SummaryFlags(Config):
+    heading = "The output"
+
+    verbose: Annotated[bool, Flag("", letter="-v")] = False
+    """Print all of a check's tables before its summary."""
+
+
 class CheckFlags(Config):
     heading = "In place of a check"
 
@@ -141,7 +148,7 @@ class DataFlags(Config):
     $TWINGYM_MIRROR, if that is set."""
 
 
-class ReportFlags(Config):
+class ReportFlags(SummaryFlags):
     heading = "The output"
 
     folder: Annotated[str, Flag("DIR", positional=True)]

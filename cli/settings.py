@@ -57,9 +57,13 @@ class Setting:
                 return click.Argument([self.keyword], False, nargs=-1, metavar=f"{usage}...")
             return click.Argument([self.keyword], required, metavar=usage)
         if self.is_switch:
-            return click.Option([self.spelling, self.keyword], is_flag=True)
+            return click.Option([*self._spellings, self.keyword], is_flag=True)
         # Every value is collected, since click would keep only the last of a repeated flag.
         return click.Option([self.spelling, self.keyword], multiple=True, type=self._click_type())
+
+    @property
+    def _spellings(self) -> list[str]:
+        return [self.flag.letter, self.spelling] if self.flag.letter else [self.spelling]
 
     def _click_type(self) -> Any:
         if get_origin(self._kind) is Literal:
@@ -74,7 +78,7 @@ class Setting:
             return self.spelling, meaning
         if "By default" not in meaning:
             meaning += f" Default: {self._default()}."
-        return f"{self.spelling} {self.flag.takes}".strip(), meaning
+        return f"{', '.join(self._spellings)} {self.flag.takes}".strip(), meaning
 
     def _default(self) -> str:
         default = self._field.get_default(call_default_factory=True)

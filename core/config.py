@@ -51,6 +51,7 @@ class Flag:
         repeats: Whether it may be given several times, with different values.
         name: The flag's name, where that is not the field's.
         positional: Whether the value stands alone, with no flag before it.
+        letter: A switch's short form, such as `-v`.
     """
 
     takes: str
@@ -58,6 +59,7 @@ class Flag:
     repeats: bool = False
     name: str | None = None
     positional: bool = False
+    letter: str | None = None
 
 
 def as_flag(name: str) -> str:

@@ -13,7 +13,7 @@ from witnesses import Differs, Rate, Seen, expert, random_play
 
 from twingym.core import Step
 from twingym.envs.contract import Outcome
-from twingym.envs.verdicts import CORRECT, WRONG
+from twingym.envs.verdicts import WRONG
 
 CORRECT = "Your answer is correct."
 TREATMENTS = ("heat", "cool", "clean")

@@ -23,7 +23,7 @@ MODULES = {
     for path in (ROOT / layer).rglob("*.py")
 }
 # The only modules that may ask what kind of environment or simulator they have been given.
-BUILDERS = {"simulators.factory", "fidelity.build"}
+BUILDERS = {"simulators.factory", "fidelity.transcript_twins", "envs.tools.names"}
 # These two refuse an argument of the wrong kind.
 GUARDS = {"agents.playing", "envs.alfworld.export"}
 

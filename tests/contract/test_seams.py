@@ -9,7 +9,7 @@ import pytest
 from support import NO_EXTRAS, rows_of
 from support.counter import Counter
 from support.models import Scripted
-from twingym.core import InputError, Start, Step
+from twingym.core import Start, Step
 from twingym.core.records import Episode
 from twingym.envs.adapters.gym import GymAdapter
 from twingym.envs.native import NativeEnv
@@ -116,11 +116,6 @@ def test_a_further_gate_decides_with_the_others(wording, status):
     assert (
         run(Transcripts(), Till(wording), gates=[NoZero()]).report["gates"]["zero_totals"] == status
     )
-
-
-def test_a_source_that_claims_to_be_deterministic_must_repeat():
-    with pytest.raises(InputError, match="not deterministic"):
-        run(Rolls(is_deterministic=True), Loaded("You roll 7."))
 
 
 def test_an_engine_that_cannot_be_replayed_plays_each_episode_once():

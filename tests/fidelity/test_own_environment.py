@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from support import NO_EXTRAS, rows_of
+from support.counter import Counter
 from support.models import Scripted
 from twingym.core import InputError
 from twingym.fidelity import check
