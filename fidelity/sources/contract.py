@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ...core.errors import InputError
+from ...core.errors import InputError, Stopped
 from ...core.hashing import derive_seed, stream
 from ...core.records import Episode
 from ...envs.native import NativeEnv
@@ -77,8 +77,17 @@ class Branching:
         return replace(rollout(env, policy, task), start=env.describe_start(self.informed))
 
     def replay(self, task: str, actions: Sequence[str]) -> Episode:
-        """Play these actions from the start of a task."""
-        return self.play(self.native.fresh(), following(actions), task)
+        """Play these actions from the start of a task.
+
+        If native fails, as a server may, the check stops: a cut-off replay would look like a loss.
+        """
+        episode = self.play(self.native.fresh(), following(actions), task)
+        if episode.failure:
+            raise Stopped(
+                f"Native gave no answer ({episode.failure}) to {actions[len(episode.steps)][:200]} "
+                f"in {task}. If it does so again, leave that tool out or allow it more time."
+            )
+        return episode
 
     def require_repeatable(self, episode: Episode) -> None:
         """Refuse an environment that should be deterministic, but answers otherwise this time."""
