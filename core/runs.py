@@ -46,7 +46,9 @@ OUTPUTS = {
     }.items()
 }
 # These follow from the rest of a configuration, by rules that a later release may change.
-_DERIVED = {"check": ("gates", "left_out", "samples_steps", "luck_tests", "native")}
+_DERIVED = {
+    "check": ("gates", "left_out", "samples_steps", "luck_tests", "native", "available_tasks")
+}
 # Limits that give a finished run more to do when they grow.
 _SIZES = ("updates", "seeds", "arms")
 

@@ -151,6 +151,7 @@ def _live_setup(
             "judge": pair.judges[0].describe() if pair.judges else None,
             "judge_kinds": config.judge_kinds,
             "demo": is_demo,
+            "available_tasks": len(ordered),
         },
     )
     if pair.judges:

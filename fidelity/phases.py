@@ -106,7 +106,7 @@ class Phases:
         if self._findings.convictions(statuses):
             scope.skipped[COVERAGE] = CONVICTED
             return
-        if not could_clear and done < kinds.TASKS_TO_COVER:
+        if not (could_clear or self._anytime) and done < kinds.TASKS_TO_COVER:
             scope.skipped[COVERAGE] = f"it takes {kinds.TASKS_TO_COVER} tasks"
             return
         # A fixed sample is left only if nothing else stands between the twin and its clearance.

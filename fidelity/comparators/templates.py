@@ -22,6 +22,8 @@ _THING, _NUMBER = "<thing>", "<number>"
 _JOINS = frozenset({"a", "an", "the", "and"})
 _LINKS = frozenset({"number", "no", "#", "="})  # between a kind and its number
 
+_Blank = tuple[tuple[str, ...], tuple[str, ...]]  # a pattern before and after one of its words
+
 
 class Sentence(NamedTuple):
     """A sentence's words with its things and numbers masked, and what stood in each mask."""
@@ -89,6 +91,7 @@ class Templates:
     kinds: frozenset[str]
     patterns: frozenset[tuple[str, ...]]
     contrasts: tuple[frozenset[str], ...]
+    name_places: frozenset[_Blank] = frozenset()  # where native puts one of several names
 
     @classmethod
     def learn(cls, replies: Counter[str]) -> "Templates | None":
@@ -102,7 +105,7 @@ class Templates:
         covered = sum(patterns <= known for patterns in read.values())
         if not replies or covered < COVERAGE * len(replies):
             return None
-        return cls(kinds, known, tuple(_contrasts(known)))
+        return cls(kinds, known, tuple(_contrasts(known)), _name_places(known))
 
     def compare(self, pair: StepPair) -> Comparison | None:
         native, twin = pair.native.observation, pair.twin.observation
@@ -115,7 +118,18 @@ class Templates:
         own = {sentence.pattern for sentence in ours}
         if theirs and all(each.pattern in own or each.pattern in self.patterns for each in theirs):
             return _compare_sentences(ours, theirs, "\n" in native.strip() or not is_wordy(native))
-        return self._compare_things(pair, unseen) or self._compare_words(pair)
+        found = self._compare_things(pair, unseen) or self._compare_words(pair)
+        return found or self._compare_names(ours, theirs)
+
+    def _compare_names(self, ours: list[Sentence], theirs: list[Sentence]) -> Comparison | None:
+        """Fault one of native's own sentences with a name in it that native does not use."""
+        for native, twin in zip(ours, theirs, strict=False):
+            for at, (true, said) in enumerate(zip(native.pattern, twin.pattern, strict=False)):
+                blank = _blank(native.pattern, at)
+                is_other = said.isalpha() and true[:4] != said[:4]
+                if is_other and blank in self.name_places and blank == _blank(twin.pattern, at):
+                    return Comparison("wrong_value", None, (true, said))
+        return None
 
     def _unseen_kinds(self, pair: StepPair) -> frozenset[str]:
         if len(self.kinds) < _MANY_KINDS:
@@ -176,14 +190,32 @@ class Templates:
         return len(self.kinds) >= _MANY_KINDS and word.isalpha() and is_named
 
 
-def _contrasts(patterns: Collection[tuple[str, ...]]) -> Iterator[frozenset[str]]:
-    """The sets of words by which alone some patterns differ."""
+def _blank(pattern: tuple[str, ...], at: int) -> _Blank:
+    return pattern[:at], pattern[at + 1 :]
+
+
+def _fillers(patterns: Collection[tuple[str, ...]]) -> dict[_Blank, set[str]]:
     blanks = defaultdict(set)
     for pattern in patterns:
         for at, word in enumerate(pattern if 1 < len(pattern) <= 30 else ()):
             if word.isalpha() and word not in FILLER:
-                blanks[pattern[:at], pattern[at + 1 :]].add(word)
-    yield from sorted({frozenset(words) for words in blanks.values() if len(words) > 1}, key=sorted)
+                blanks[_blank(pattern, at)].add(word)
+    return blanks
+
+
+def _contrasts(patterns: Collection[tuple[str, ...]]) -> Iterator[frozenset[str]]:
+    """The sets of words by which alone some patterns differ."""
+    fillers = _fillers(patterns).values()
+    yield from sorted({frozenset(words) for words in fillers if len(words) > 1}, key=sorted)
+
+
+def _name_places(patterns: Collection[tuple[str, ...]]) -> frozenset[_Blank]:
+    """The places after an article that several words fill. Elsewhere a word may be a synonym."""
+    return frozenset(
+        (before, after)
+        for (before, after), words in _fillers(patterns).items()
+        if len(words) > 2 and before[-1:] in (("a",), ("an",), ("the",))
+    )
 
 
 def _compare_sentences(

@@ -40,11 +40,10 @@ class Finder:
         self._played[task].append(actions)
 
     def kinds_in(self, task: str, is_thorough: bool) -> set[str]:
-        """Return the kinds that a task can show. The costlier ones are sought if `is_thorough`."""
+        """Return the kinds that a task can show. Listed verbs are tried if `is_thorough`."""
         found = {kind for _, _, step_kinds in self._steps(task) for kind in step_kinds}
         if is_thorough:
-            listed = (*self._offers(task), kinds.WRONG_ANSWER)
-            found |= {kind for kind in listed if self.plan(task, kind)}
+            found |= {kind for kind in self._offers(task) if self.plan(task, kind)}
         return found | self._near_misses(task).keys()
 
     def stuck_kinds(self, task: str) -> set[str]:

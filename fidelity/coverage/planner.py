@@ -17,7 +17,8 @@ from .finder import Finder
 
 SURVEYED_TASKS = 16  # in which the kinds are looked for
 SEARCHED_TASKS = 150  # for a kind, before it is called rare
-MOST_TASKS = 24  # for one kind; after that many, more would seldom settle it
+# For one kind, and for the dear stuck episodes. After that many, more would seldom settle it.
+MOST_TASKS, MOST_STUCK_TASKS = 60, 24
 NAMED_KINDS = 40  # of one sort, such as verbs
 LUCK_TASKS = 40
 _LUCK_WAVE, _ODDS_WAVE = 8, 20
@@ -52,7 +53,8 @@ class Planner:
         required += [kinds.LOSS] if seen[kinds.LOSS] else []
         # Under chance, a twin that cannot be forced goes its own way, and cannot be led to these.
         if not self._setup.samples or TEACHER_FORCED in self._setup.protocols:
-            required += [kinds.WRONG_ANSWER] if seen[kinds.WRONG_ANSWER] else []
+            if any(self._finder.plan(task, kinds.WRONG_ANSWER) for task in surveyed):
+                required.append(kinds.WRONG_ANSWER)
             stuck = [self._finder.stuck_kinds(task) for task in surveyed[:_THOROUGH_TASKS]]
             required += sorted(set().union(*stuck))
         required += [kinds.ACTION + verb for verb in parts.reader.verbs]
@@ -86,7 +88,8 @@ class Planner:
             needed[group] = max(needed.get(group, 0), count)
         jobs = []
         for group, count in needed.items():
-            room = min(count, MOST_TASKS - self._jobs[group])
+            most = MOST_STUCK_TASKS if group == kinds.STUCK else MOST_TASKS
+            room = min(count, most - self._jobs[group])
             for task, plan in itertools.islice(self._plans(group), max(room, 0)):
                 self._jobs[group] += 1
                 source = group if group == kinds.STUCK else COVERAGE

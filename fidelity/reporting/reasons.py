@@ -122,7 +122,11 @@ def _open_gates(report: JsonObject, gates: Sequence[str]) -> tuple[str, str]:
         remedy = "More tasks are unlikely to help. Mend its faults, or choose another --threshold."
         return f"{cause} after {tasks}, too near the {limit} allowed", remedy
     flag = "--max-tasks" if report["early_stopping"] else "--tasks"
-    how = f": run it again with {flag} {report['tasks_needed']}" if report["is_live"] else ""
+    how, available = "", report["available_tasks"]
+    if available and available >= report["tasks_needed"]:
+        how = f": run it again with {flag} {report['tasks_needed']}"
+    elif available:
+        how = f", but there are only {available}. Add tasks, or raise --threshold"
     remedy = f"At these rates about {report['tasks_needed']} tasks would settle it{how}."
     return f"{tasks} did not settle it: {cause}, and {limit} is allowed", remedy
 

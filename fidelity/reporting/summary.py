@@ -69,7 +69,7 @@ def summarise(
         **{key: config[key] for key in ("env", "data", "knowledge", "threshold", "early_stopping")},
         "partly_informed": config["partly_informed"],
         "simulator": config["simulator"]["name"],
-        "is_live": "actions" in config,
+        "available_tasks": config.get("available_tasks"),
         "level": scope.level,
         "step_protocol": config["protocols"][0],
         "tasks": tasks,

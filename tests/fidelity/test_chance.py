@@ -141,7 +141,7 @@ def test_a_listed_task_is_drawn_again_under_its_own_name():
             assert start.task in Listed.tasks
             return super().predict(start, history, action, seed)
 
-    result = check(Listed, simulator=Strict(odds=(1, 1, 8)), threshold=0.9, **NO_EXTRAS)
+    result = check(Listed, simulator=Strict(odds=(1, 1, 8)), **NO_EXTRAS)
     assert result.report["grounds"] == [{"test": "luck", "name": "odds"}]
 
 
