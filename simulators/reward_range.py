@@ -2,12 +2,12 @@
 
 import math
 import re
-import time
 from collections import Counter
 from collections.abc import Iterator
 
 from ..core.hashing import stream
 from ..envs.adapters.live import EnvironmentRaised
+from ..envs.adapters.survey import allowance
 from ..envs.adapters.translation import RewardRange
 from ..envs.native import NativeEnv
 from ..envs.policies import ScriptedPolicy
@@ -31,7 +31,7 @@ def reward_range(native: NativeEnv) -> RewardRange:
     if engine.translation.rewards:
         return engine.translation.rewards
     paid: Counter[float] = Counter()
-    has_won, deadline = engine.translation.winning == "survival", time.monotonic() + SECONDS
+    has_won, is_spent = engine.translation.winning == "survival", allowance(SECONDS)
     for number, episode in enumerate(_episodes(native) if engine.can_replay else (), 1):
         paid.update(reward for reward, _ in episode)
         has_won |= any(success for _, success in episode)
@@ -39,7 +39,7 @@ def reward_range(native: NativeEnv) -> RewardRange:
         is_settled = has_won and min(paid.values(), default=0) >= 3
         if is_settled and number >= ENOUGH_EPISODES:
             return RewardRange(min(paid), max(paid), max(paid))
-        if number >= LEAST_EPISODES and (paid.total() > MOST_STEPS or time.monotonic() > deadline):
+        if number >= LEAST_EPISODES and (paid.total() > MOST_STEPS or is_spent()):
             break
     if not paid:
         return RewardRange(-math.inf, math.inf, math.inf)

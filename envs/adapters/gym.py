@@ -7,7 +7,7 @@ import functools
 import inspect
 import random
 import threading
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import gymnasium
 
 from ...core.errors import InputError, refuse_unknown, unknown
 from ...core.hashing import digest
-from ...core.records import Start, Step
+from ...core.records import Start
 from ...core.secrets import bare_address
 from ..contract import Constraints, Facts, Outcome, Probe, Provenance
 from ..parts import Actions, Benchmark, Briefing, Engine, Parts, Reader
@@ -40,6 +40,7 @@ from .replay_pool import ReplayPool
 from .space_values import count_numbers
 from .survey import as_used, learn_values
 from .translation import Translation
+from .user_readers import UserConstraints, as_facts
 
 SEED_TASKS = 1000
 DEFAULT_MAX_STEPS = 30
@@ -341,16 +342,12 @@ class GymAdapter:
             return live.sample_action(rng) or ""
 
     def _constraints(self, start: Start) -> Constraints:
-        return _UserConstraints(attribute(self._first, "possible"), start)
+        return UserConstraints(attribute(self._first, "possible"), start)
 
     def _facts(self, observation: str, action: str, previous: str) -> Facts:
         with self._first_lock:
             found = self._value("facts", observation) or {}
-        if not isinstance(found, Mapping):
-            raise InputError(f"{self.name}.facts must return a dictionary, or None.")
-        slots = {str(key): _frozen(value) for key, value in found.items()}
-        accepted, understood = slots.pop("accepted", None), slots.pop("understood", True)
-        return Facts(None if accepted is None else bool(accepted), slots, {}, bool(understood))
+        return as_facts(found, self.name)
 
 
 def _told(rules: str, native: Benchmark | None, task: str) -> str:
@@ -369,30 +366,3 @@ def _name_of(given: Any, env: gymnasium.Env[Any, Any]) -> str:
         return versioned(given)
     spec = env.unwrapped.spec
     return spec.id if spec else type(env.unwrapped).__name__
-
-
-def _frozen(value: Any) -> Hashable:
-    """Return a fact's value in a hashable form.
-
-    A set is a closed list in any order; a list keeps its order.
-    """
-    if isinstance(value, Mapping):
-        return frozenset((key, _frozen(inner)) for key, inner in value.items())
-    if isinstance(value, set | frozenset):
-        return frozenset(value)
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
-
-
-class _UserConstraints(Constraints):
-    def __init__(
-        self, possible: Callable[[Start, Iterable[Step], Step], object], start: Start
-    ) -> None:
-        self._possible = possible
-        self._start = start
-        self._history: list[Step] = []
-
-    def violation(self, step: Step) -> str | None:
-        return None if self._possible(self._start, tuple(self._history), step) else "contradiction"
-
-    def record(self, step: Step) -> None:
-        self._history.append(step.as_shown())

@@ -1,7 +1,7 @@
 """Plays a few episodes of somebody else's environment, to learn what it does not declare."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -47,15 +47,21 @@ def walk(engine: Live, task: str, length: int, number: int = 0) -> Walk:
 def walks(
     engine: Live, tasks: Sequence[str], count: int, length: int, seconds: float = SECONDS
 ) -> Iterator[Walk]:
-    """Yield up to `count` walks, or fewer once they have taken `seconds` in all."""
-    spent = 0.0
+    """Yield up to `count` walks, or fewer once they have used up an allowance of `seconds`."""
+    is_spent = allowance(seconds)
     for number in range(count):
-        if number >= LEAST_WALKS and spent > seconds:
+        if number >= LEAST_WALKS and is_spent():
             return
-        began = time.monotonic()
-        played = walk(engine, tasks[number % len(tasks)], length, number)
-        spent += time.monotonic() - began
-        yield played
+        yield walk(engine, tasks[number % len(tasks)], length, number)
+
+
+def allowance(seconds: float) -> Callable[[], bool]:
+    """Return a test of whether this thread has worked so long, or waited five times as long.
+
+    A busy machine then seldom changes what is learnt, and a slow server is still not kept long.
+    """
+    work, wait = time.thread_time() + seconds, time.monotonic() + 5 * seconds
+    return lambda: time.thread_time() > work or time.monotonic() > wait
 
 
 def as_used(engine: Live, task: str, declared: Translation) -> Translation:

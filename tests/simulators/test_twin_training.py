@@ -92,7 +92,7 @@ def test_a_seed_picks_the_named_task_that_it_picks_natively():
 
 
 def test_info_has_the_same_keys_at_every_step(tmp_path):
-    twin = make_twin(TAXI, Says("3\n[REWARD -1]", "Hello."), cache=tmp_path)
+    twin = make_twin("FrozenLake", Says("3\n[REWARD -1]", "Hello."), cache=tmp_path)
     first = twin.reset(seed=0)[1]
     good, bad = twin.step(0)[4], twin.step(0)[4]
     twin.reset(seed=0)
@@ -107,8 +107,7 @@ def test_info_has_the_same_keys_at_every_step(tmp_path):
     ("env", "action", "reply", "paid"),
     [
         (TAXI, 0, "3\n[REWARD 1e9]", 20),
-        (TAXI, 0, "3\n[REWARD 20]\n[SUCCESS]", 20),
-        (TAXI, 0, "3\n[REWARD -1e9]", -10),
+        ("Blackjack", 0, "[9,9,0]\n[REWARD -1e9]", -1),
         (TAXI, 0, "500\n[REWARD 20]\n[SUCCESS]", -10),
         ("CliffWalking", 0, "Up you go.", -100),
         ("CliffWalking", 0, "24", -1),
@@ -134,12 +133,14 @@ def test_the_checker_sees_the_raw_reward(tmp_path):
 
 
 def test_a_malformed_reply_has_the_chosen_outcome():
-    twin, opening = started(TAXI, "Hello.")
-    assert twin.step(0)[:4] == (opening, -10, False, False)
-    assert started(TAXI, "Hello.", on_malformed=-3)[0].step(0)[1] == -3
-    assert started(TAXI, "Hello.", on_malformed="truncate")[0].step(0)[3]
-    *answer, info = started(TAXI, "Hello.", "3\n[REWARD -1]", on_malformed="retry")[0].step(0)
-    assert answer == [3, -1, False, False] and info["calls"] == 2 and not info["malformed"]
+    def stepped(outcome):
+        settings = {"on_malformed": outcome, "reward_range": (-10, 20)}
+        return started("FrozenLake", "Hello.", "4\n[REWARD -1]", **settings)[0].step(1)
+
+    assert stepped("penalty")[:4] == (0, -10, False, False)
+    assert stepped(-3)[1] == -3 and stepped("truncate")[3]
+    *answer, info = stepped("retry")
+    assert answer == [4, -1, False, False] and info["calls"] == 2 and not info["malformed"]
 
 
 @pytest.mark.parametrize(
@@ -152,8 +153,8 @@ def test_wrong_settings_are_named(settings):
 
 
 def test_an_action_outside_the_space_is_an_error():
-    with pytest.raises(InputError, match="from 0 to 5, not 6"):
-        started(TAXI, "3")[0].step(6)
+    with pytest.raises(InputError, match="from 0 to 3, not 6"):
+        started("FrozenLake", "3")[0].step(6)
 
 
 def test_budgets_hold_and_survive_pickling():
@@ -169,7 +170,7 @@ def test_budgets_hold_and_survive_pickling():
 
 def test_a_failure_costs_one_episode_and_an_outage_raises():
     down = ModelFailure("outage", "no server")
-    twin, opening = started(TAXI, down, "3", down)
+    twin, opening = started(TAXI, down, "3", down, reward_range=(-10, 20))
     *answer, info = twin.step(0)
     assert answer == [opening, -10, False, True] and info["failed"]
     twin.reset()
@@ -191,7 +192,7 @@ def test_a_vector_calls_at_once_and_shares_its_budget():
             raise ModelFailure("context_overflow", "too long")
         return "3\n[REWARD -1]"
 
-    twins = make_twin_vec(TAXI, Scripted(answer), 4, call_budget=6)
+    twins = make_twin_vec(TAXI, Scripted(answer), 4, call_budget=6, reward_range=(-10, 20))
     native = gym.make_vec(TAXI, 4, "sync")
     assert data_equivalence(twins.reset(seed=5)[0], native.reset(seed=5)[0])
     _, rewards, _, truncated, info = twins.step(np.array([0, 1, 5, 2]))
