@@ -10,7 +10,7 @@ from ..core.errors import InputError
 from ..core.records import Start
 from ..envs.survey import Survey, other_draws
 from ..simulators.contract import Layer, Prediction, Simulator
-from .chance.samples import skeleton
+from .chance.numbers import skeleton
 from .setup import CheckSetup
 
 _TRIED_TASKS = 8

@@ -232,6 +232,10 @@ class Rule:
         statuses = {gate: self.status(rates.get(gate, {}).values()) for gate in gates}
         if statuses.get(WRITES.name) == "open":
             del statuses[WRITES.name]
+        # Under chance, lists can be compared too seldom to pass. Only an error holds a twin back.
+        lists = rates.get(ADMISSIBLE.name, {}).values()
+        if statuses.get(ADMISSIBLE.name) == "open" and not any(count.hits for count in lists):
+            del statuses[ADMISSIBLE.name]
         return statuses
 
     def tasks_needed(self, rates: Rates, tasks: int) -> int | None:

@@ -120,7 +120,8 @@ class LuckTests:
         self._observed += hit
         self._expected += native if chance is None else chance
         if chance is None:
-            self._add_pair(LUCKY, UNLUCKY if source in FAIR_SOURCES else None, hit, native)
+            # Random play picks among valid actions, which may tell it where luck lies natively.
+            self._add_pair(LUCKY, UNLUCKY if source == "searching" else None, hit, native)
         else:
             self._bet(LUCKY, hit, chance)
             self._bet(UNLUCKY, not hit, 1 - chance / 2)

@@ -1,7 +1,6 @@
 """Native episodes under other seeds, which show what native can reply, and how often."""
 
 import itertools
-import re
 import threading
 import time
 from collections import Counter, defaultdict
@@ -14,6 +13,7 @@ from ...envs.policies import ScriptedPolicy
 from ...envs.survey import Opening, Survey, other_draws, reply_of
 from ..coverage.explorer import Explorer
 from ..sources.contract import Branching
+from .numbers import skeleton
 
 POOL_STEPS = 12_000  # a reset counts as a step
 POOL_SECONDS = 60.0  # a slow environment gets a smaller pool, and leaves more undecided
@@ -23,18 +23,6 @@ _SCOUTS = 24  # replays that show whether enough seeds share a history
 
 Reply = tuple[str, float, bool, bool]
 Replies = Counter[Reply]
-
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
-
-
-def skeleton(text: str) -> str:
-    """Return a text without its numbers."""
-    return _NUMBER.sub("#", text.strip())
-
-
-def numbers_in(text: str) -> list[float]:
-    """Return a text's numbers, in order."""
-    return [float(each) for each in _NUMBER.findall(text)]
 
 
 def unseen_chance(replies: Replies) -> float:

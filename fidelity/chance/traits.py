@@ -12,8 +12,9 @@ from ...core.records import Episode, Start, Step
 from ...envs.survey import reply_of
 from ..comparators.chain import ComparatorChain
 from ..records import StepRecord
+from .numbers import numbers_in, skeleton
 from .possible import find_same
-from .samples import NativeSamples, Replies, Reply, numbers_in, skeleton
+from .samples import NativeSamples, Replies, Reply
 
 OUTCOME, FAMILIARITY, REPLY, CHANGE, TRANSITION = FAMILIES = (
     "outcome",

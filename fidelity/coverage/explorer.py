@@ -1,15 +1,18 @@
 """Looks for native wins in an environment that has no expert. It calls no model."""
 
+import functools
 import random
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from ...core.hashing import digest
+from ...core.hashing import digest, stream
+from ..chance.numbers import numbers_in
 from ..sources.contract import Branching
 from .walks import Actions, Walk
 
 STEP_BUDGET = 40_000  # over all tasks
 _EPISODES_PER_TASK = 150
+_WEIGHED = 32  # numbers of an observation
 _WON, _LOST = "won", "lost"  # they stand for the observation after an episode's last action
 
 
@@ -22,15 +25,20 @@ class Explorer:
     def __init__(self, branching: Branching, rng: random.Random) -> None:
         self._branching, self._rng = branching, rng
         self._leads_to: dict[str, dict[str, str | None]] = {}
+        self._winning_rule: float | None = None
         self._has_won = False
         self.steps = 0
 
     def win(self, task: str) -> Actions | None:
         """Return actions that win a task, or None if the budget ends before they are found."""
-        for _ in range(_EPISODES_PER_TASK):
+        # A map is of little use where places never come again, as in balancing a pole.
+        numbers = numbers_in(self._branching.replay(task, ()).start.observation)
+        is_continuous = not all(number.is_integer() for number in numbers)
+        for attempt in range(_EPISODES_PER_TASK):
             if self.steps >= STEP_BUDGET:
                 break
-            actions = self.play(task)
+            reacts = is_continuous and attempt % 4 != 3
+            actions = self._react(task, attempt) if reacts else self.play(task)
             if self._has_won:
                 return actions
         return None
@@ -61,6 +69,25 @@ class Explorer:
                 return tuple(walk.actions)
             here = there
 
+    def _react(self, task: str, attempt: int) -> Actions:
+        """Play by a random linear rule on the observation's numbers, or by one that has won."""
+        walk = Walk(self._branching, task, self._rng)
+        observation = walk.env.describe_start(False).observation
+        rule = self._winning_rule if self._winning_rule and not attempt else self._rng.random()
+        self._has_won = is_over = False
+        self.steps += 1
+        while not is_over and (
+            action := _reflex(rule, observation, walk.admissible) or walk.valid()
+        ):
+            observation, _, terminated, truncated, info = walk.env.step(action)
+            self.steps += 1
+            walk.actions.append(action)
+            walk.admissible, self._has_won = info["admissible"], info["success"]
+            is_over = terminated or truncated
+        if self._has_won:
+            self._winning_rule = rule
+        return tuple(walk.actions)
+
     def _arrive(self, observation: str, admissible: Iterable[str]) -> str:
         place = digest(observation)
         exits = self._leads_to.setdefault(place, {})
@@ -89,3 +116,19 @@ class Explorer:
                     came_by[end] = place, action
                     queue.append(end)
         return {}
+
+
+def _reflex(rule: float, observation: str, admissible: Sequence[str]) -> str | None:
+    """The action with the highest weighted sum of the numbers, by the weights of one `rule`."""
+    numbers = numbers_in(observation)
+
+    def score(action: str) -> float:
+        return sum(w * number for w, number in zip(_weights(rule, action), numbers, strict=False))
+
+    return max(admissible, key=score, default=None) if numbers else None
+
+
+@functools.lru_cache(256)
+def _weights(rule: float, action: str) -> list[float]:
+    rng = stream(rule, action)
+    return [rng.gauss() for _ in range(_WEIGHED)]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ...core.records import JsonObject
 from ...core.report.numbers import percent, plural, with_interval
+from ..config import COVERAGE
 from ..findings import EXPLOIT, GATE, KIND, LUCK
 from ..gates import OPENINGS, gate_title
 from ..kinds import ACTION, WIN, kind_title
@@ -180,7 +181,7 @@ def advise(report: JsonObject) -> list[str]:
         advice.append(f"The run stopped early. {report['stopped']} The same command resumes it.")
     if verdict == "unfaithful" and report["usage"]["by_role"].get("simulator"):
         advice.append("A larger model, --examples 2 or a prompt that states the rule may help.")
-    elif verdict in ("faithful", "consistent"):
+    elif verdict in ("faithful", "consistent") and COVERAGE not in report["not_measured"]:
         advice.append("Train in the twin, and still score the trained agent natively.")
     leaks = report["rates"].get("answer_leaks")
     if leaks and leaks["low"] > report["threshold"]:

@@ -10,6 +10,7 @@ from rapidfuzz.distance import Prefix
 
 from ...core.records import JsonObject
 from ...core.report.numbers import percent, plural, with_interval
+from ..config import COVERAGE
 from ..kinds import ACTION, LONG, LOSS, NEAR_MISS, REPEAT, TASK_TYPE, WIN
 from ..second_opinion import telling
 from .reasons import reasons
@@ -48,7 +49,10 @@ class Screen:
         )
         if not report["env"] and report["step_protocol"] == "teacher-forced":
             subject = f"{report['simulator']} on recorded results"
-        return f"{report['verdict'].upper()}  {subject}. {_MEANINGS[report['verdict']]}"
+        meaning = _MEANINGS[report["verdict"]]
+        if report["verdict"] in ("faithful", "consistent") and COVERAGE in report["not_measured"]:
+            meaning = "It holds on these steps. Check it live before you train in it."
+        return f"{report['verdict'].upper()}  {subject}. {meaning}"
 
     @property
     def why(self) -> list[str]:

@@ -191,7 +191,7 @@ def caveats(report: JsonObject, config: dict[str, Any]) -> list[str]:
         )
     if report["data"] and report["data"]["embedded"]:
         notes.append(f"The tasks are the {report['data']['source']}.")
-    if judged_as_blind(report):
+    if judged_as_blind(report) and not (report["native"] or {}).get("varies"):
         is_partly = report["partly_informed"]
         limit = "cannot be told all of the hidden state" if is_partly else "is blind"
         notes.append(
@@ -203,7 +203,7 @@ def caveats(report: JsonObject, config: dict[str, Any]) -> list[str]:
             "The twin ran on its own history, so each episode is scored up to its first fault. "
             "That rate runs higher than a teacher-forced one would."
         )
-    if report["level"] != "facts":
+    if report["level"] != "facts" and "transcripts" not in config:
         how = "rules for any text" if report["level"] == "text" else "facts that a model extracted"
         notes.append(f"There is no fact parser, so replies were compared by {how}.")
     if report["failures"]:
