@@ -20,12 +20,15 @@ nav:
       - how-to/check-a-twin.md
       - how-to/prompt-a-twin.md
       - how-to/check-a-log.md
+      - how-to/check-a-transcript.md
+      - how-to/check-python-tools.md
       - how-to/check-a-code-twin.md
       - how-to/compare-simulators.md
       - how-to/evaluate.md
       - how-to/audit-a-judge.md
       - how-to/fit-a-twin.md
       - how-to/train.md
+      - how-to/train-with-any-library.md
       - how-to/compare-methods.md
       - how-to/measure-transfer.md
       - how-to/control-cost.md
@@ -43,15 +46,18 @@ nav:
       - reference/flags.md
       - reference/api.md
       - reference/environments.md
+      - reference/spaces.md
       - reference/twins.md
       - reference/reference-twins.md
       - reference/agents.md
       - reference/judges.md
       - reference/models.md
       - reference/labels.md
+      - reference/verdict.md
       - reference/replies.md
       - reference/training.md
       - reference/files.md
+      - reference/transcripts.md
       - reference/run-folders.md
       - reference/limits.md
       - reference/results.md
@@ -67,6 +73,8 @@ nav:
       - reference/benchmarks/babyai.md
       - reference/benchmarks/toolmath.md
       - reference/benchmarks/toolcall.md
+      - reference/benchmarks/bfclmultiturn.md
+      - reference/benchmarks/tau.md
   - Methods:
       - reference/methods/index.md
       - reference/methods/smrc-sd.md
@@ -75,6 +83,10 @@ nav:
   - Explanation:
       - explanation/informed-and-blind.md
       - explanation/protocols.md
+      - explanation/comparing.md
+      - explanation/coverage.md
+      - explanation/chance.md
+      - explanation/exploring-tools.md
       - explanation/exploits.md
       - explanation/statistics.md
       - explanation/architecture.md

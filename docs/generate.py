@@ -48,6 +48,7 @@ MODULES = [
     "simulators",
     "models",
     "core",
+    "envs",
     "envs.downloads",
     "envs.alfworld",
     "integrations.trl",
