@@ -146,6 +146,7 @@ def _print_screen(terminal: Terminal, result: CheckResult, is_verbose: bool) -> 
     _print_under(terminal, "Checked:", [screen.checked, screen.generated])
     _print_under(terminal, "Native:", [screen.native])
     _print_under(terminal, "Covered:", [screen.covered])
+    _print_under(terminal, "Forecast:", [screen.forecast])
     if screen.examples:
         terminal.say()
     for example in screen.examples:
@@ -199,6 +200,11 @@ def print_cost(cost: Cost, settings: dict[str, Any]) -> None:
         "Repeated prompts are sent only once, which saves calls. "
         "Reasoning tokens and an extractor come on top."
     )
+    if cost.forecast_twin_steps:
+        say(
+            f"The forecast takes at most {cost.forecast_twin_steps:,} steps in the twin and "
+            f"{cost.forecast_native_steps:,} natively. A model's calls for those are counted above."
+        )
     if cost.early_stopping:
         say(
             "Early stopping can convict a twin after 3 tasks; "

@@ -93,7 +93,17 @@ class _VerdictConfig(Config):
     it for several."""
 
 
-class CheckConfig(_VerdictConfig, _ActionsConfig, _SubjectConfig, SpreadConfig):
+class _ForecastConfig(Config):
+    heading = "The forecast"
+
+    forecast: bool = False
+    """Also train a small learner in the twin and play it natively, to forecast the harm that the
+    twin would do in training. It takes tens of thousands of twin steps, so try --dry-run first."""
+    forecast_episodes: PositiveInt | None = None
+    """Train each of the forecast's four learners on this many episodes. By default it is 1024."""
+
+
+class CheckConfig(_ForecastConfig, _VerdictConfig, _ActionsConfig, _SubjectConfig, SpreadConfig):
     """The settings of `check`."""
 
     agent: Agents = None
@@ -128,6 +138,12 @@ class CheckConfig(_VerdictConfig, _ActionsConfig, _SubjectConfig, SpreadConfig):
             raise InputError("protocols must include teacher-forced or free-running.")
         if "no-exploits" in self.require and (self.log or self.exploit_budget == 0):
             raise InputError("--require no-exploits needs a live twin and an exploit budget.")
+        if self.forecast and self.log:
+            raise InputError(
+                "--forecast trains in the twin and plays natively, so it takes no --log."
+            )
+        if self.forecast_episodes and not self.forecast:
+            raise InputError("--forecast-episodes needs --forecast.")
         if self.twin_options and self.twin is None:
             raise InputError("--twin-set needs --twin.")
 
@@ -148,3 +164,5 @@ class CheckKeywords(SpreadKeywords, total=False):
     max_tasks: int
     extractor: AnyModel | None
     require: str | Sequence[_Condition]
+    forecast: bool
+    forecast_episodes: int | None

@@ -9,6 +9,7 @@ from ..models.protocol import estimate_prompt_tokens, estimate_tokens
 from ..simulators.contract import Simulator
 from .config import CLOSED_LOOP
 from .coverage.finder import ASKED_OF_A_MODEL
+from .forecast.cost import forecast_cost
 from .kinds import TASKS_TO_COVER
 from .sampling import STEPS_PER_TASK
 from .setup import CheckSetup
@@ -31,6 +32,9 @@ class Cost:
         prompt_tokens: The tokens sent in those calls.
         completion_tokens: The tokens of their replies.
         early_stopping: Whether the check may stop sooner, once its verdict is sure.
+        forecast_twin_steps: The most steps that a forecast takes in the twin. A model's calls for
+            them are among `calls`.
+        forecast_native_steps: The most steps that it takes natively.
 
     Example:
         >>> estimate_check("Maze", simulator="native", tasks=5).tasks
@@ -42,16 +46,20 @@ class Cost:
     prompt_tokens: int
     completion_tokens: int
     early_stopping: bool
+    forecast_twin_steps: int = 0
+    forecast_native_steps: int = 0
 
 
 def estimate_cost(setups: Sequence[CheckSetup]) -> Cost:
     """Return the cost of checking all these twins."""
     first = setups[0]
     totals = [_totals(setup) if setup.source.branching else _logged(setup) for setup in setups]
-    calls, prompt_tokens, completion_tokens = map(sum, zip(*totals, strict=True))
+    twin_steps, native_steps, *more = map(sum, zip(*map(forecast_cost, setups), strict=True))
+    calls, prompt_tokens, completion_tokens = map(sum, zip(*totals, more, strict=True))
     early_stopping = first.description["early_stopping"]
+    tasks = len(set(first.source.tasks))
     return Cost(
-        len(set(first.source.tasks)), calls, prompt_tokens, completion_tokens, early_stopping
+        tasks, calls, prompt_tokens, completion_tokens, early_stopping, twin_steps, native_steps
     )
 
 

@@ -16,6 +16,7 @@ from .coverage.planner import Planner
 from .exploits.leads import Leads
 from .exploits.search import ExploitSearch
 from .findings import Findings
+from .forecast.running import Forecaster
 from .protocols import jobs_for
 from .records import EpisodeRecord, EpisodeStore, Job, Scope
 from .setup import CheckSetup
@@ -45,6 +46,9 @@ class Phases:
         self._is_near_conviction = False
         self._leads = Leads()
         self._finder = Finder(setup) if setup.source.branching else None
+        self._forecaster = None
+        if setup.config.forecast:
+            self._forecaster = Forecaster(setup, run, scope, progress, self._on_step)
 
     def run(self) -> None:
         setup, scope, finder = self._setup, self._scope, self._finder
@@ -59,6 +63,8 @@ class Phases:
             self._run_on_own_history()
         if setup.judged:
             self._phase(setup.judged.jobs(), [JUDGED])
+        if self._forecaster:
+            self._leads.phantoms = self._forecaster.run()
         if finder:
             self._search_for_exploits(finder)
             return
@@ -127,7 +133,7 @@ class Phases:
     def _search_for_exploits(self, finder: Finder) -> None:
         setup, config, scope = self._setup, self._setup.config, self._scope
         is_wanted = config.exploit_budget is not None or "no-exploits" in config.require
-        if self._spares_calls() and not is_wanted:
+        if self._spares_calls() and not (is_wanted or self._leads.phantoms):
             scope.skipped["exploits"] = CONVICTED
         elif not setup.can_find_exploits:
             scope.skipped["exploits"] = (
@@ -208,6 +214,8 @@ class Phases:
         if not self._finder:
             return
         self._leads.add(record)
+        if self._forecaster:
+            self._forecaster.add(record)
         if record["source"] in (AGENT, LOG) and record["protocol"] == self._setup.protocols[0]:
             self._finder.remember(record["task"], tuple(row["action"] for row in record["steps"]))
 

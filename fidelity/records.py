@@ -156,6 +156,7 @@ class Scope:
     notes: list[str] = field(default_factory=list)
     exploits: list[dict[str, Any]] = field(default_factory=list)
     exploit_search: dict[str, Any] | None = None
+    forecast: dict[str, Any] | None = None  # which of the records in forecast.jsonl count
 
 
 class EpisodeStore:

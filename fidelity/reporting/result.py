@@ -15,6 +15,7 @@ from ...core.stats.estimates import Estimate
 from ...models.call_log import total_usage
 from ..config import JUDGED
 from ..exploits.cases import names_its_twin, write_cases
+from ..forecast.summary import summarise_forecast
 from ..gates import ALL_GATES, Gate
 from ..records import EpisodeStore, Scope
 from ..second_opinion.review import Review
@@ -138,6 +139,7 @@ def write_reports(
     write_atomically(folder / "steps.jsonl", step_lines())
     report = summarise(config, scope, tally, review, total_usage(Journal(folder / "calls.jsonl")))
     report["judge"] = judged.summary()
+    report["forecast"] = summarise_forecast(folder, scope.forecast)
     report["worst"] = evidence.worst()
     report["can_replay"] = names_its_twin(twin_settings)
     write_report(folder, report)

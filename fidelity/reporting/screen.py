@@ -11,6 +11,7 @@ from rapidfuzz.distance import Prefix
 from ...core.records import JsonObject
 from ...core.report.numbers import percent, plural, with_interval
 from ..config import COVERAGE
+from ..forecast.summary import forecast_line
 from ..kinds import ACTION, LONG, LOSS, NEAR_MISS, REPEAT, TASK_TYPE, WIN
 from ..second_opinion import telling
 from .reasons import reasons
@@ -94,6 +95,11 @@ class Screen:
             if count := sum(kind.startswith(prefix) for kind in covered):
                 parts.append(plural(count, noun))
         return ", ".join(parts) + "." if parts else ""
+
+    @property
+    def forecast(self) -> str:
+        """What training in the twin did to a small learner. Empty unless it was asked for."""
+        return forecast_line(self._report)
 
     @property
     def examples(self) -> list[Example]:

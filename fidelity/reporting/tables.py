@@ -4,6 +4,7 @@ from ...agents.evaluation.tables import INFLATION_PARTS
 from ...core.records import JsonObject
 from ...core.report.numbers import percent, with_interval
 from ...core.report.tables import Table
+from ..forecast.summary import forecast_table, phantom_table
 from ..gates import GATE_NAMES, gate_title
 from ..kinds import kind_title
 from ..luck import LUCK_FINDINGS
@@ -33,6 +34,7 @@ def all_tables(report: JsonObject) -> list[Table]:
     tables = [rates(report), kinds(report), labels(report), *groups]
     tables += [stages(report), opinion(report)]
     tables += [probes(report), luck(report), inflation(report), word2world(report)]
+    tables += [forecast_table(report), phantom_table(report)]
     return [table for table in tables if table.rows]
 
 
