@@ -96,7 +96,7 @@ def _add_module(first: str, sources: dict[str, str]) -> None:
         spec = _find(name)
         if spec is None or not spec.origin or not _is_own(spec.origin):
             continue
-        with contextlib.suppress(OSError, SyntaxError, ValueError):
+        with contextlib.suppress(OSError):
             sources[name], imports = _parsed(Path(spec.origin).read_bytes(), spec.parent or "")
             waiting += [name.rpartition(".")[0], *imports]
 
@@ -104,8 +104,13 @@ def _add_module(first: str, sources: dict[str, str]) -> None:
 @functools.lru_cache(maxsize=1024)
 def _parsed(source: bytes, package: str) -> tuple[str, tuple[str, ...]]:
     """A digest of a module without its comments, which change nothing; and what it imports."""
-    tree = ast.parse(source)
-    return digest(ast.unparse(tree)), tuple(_imports(tree, package))
+    imports: tuple[str, ...] = ()
+    try:
+        tree = ast.parse(source)
+        imports = tuple(_imports(tree, package))
+        return digest(ast.unparse(tree)), imports
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # the last two: deep nesting
+        return digest(source.hex()), imports
 
 
 def _find(name: str) -> importlib.machinery.ModuleSpec | None:

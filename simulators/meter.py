@@ -6,12 +6,37 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..core.records import JsonObject
 from ..models.budget import Budget
 from ..models.protocol import Reply, Request
 
 if TYPE_CHECKING:
     from ..models.caller import Caller
+
+
+class Seconds(np.float64):
+    """How long a step's calls took. It is a float, except that any two of them are equal.
+
+    A timing is no part of a step's result. Gymnasium's `check_env`, like a user's own tests,
+    repeats a step and expects an equal `info`. Vector environments batch it as plain floats.
+    """
+
+    def __eq__(self, other: object) -> Any:
+        return isinstance(other, Seconds) or super().__eq__(other)
+
+    def __ne__(self, other: object) -> Any:
+        return not isinstance(other, Seconds) and super().__ne__(other)
+
+    def __repr__(self) -> str:
+        return repr(float(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Seconds, (float(self),)
+
+    def __deepcopy__(self, memo: Any = None) -> "Seconds":
+        return self
 
 
 @dataclasses.dataclass

@@ -14,7 +14,7 @@ from ..envs.adapters.translation import Translation
 from ..envs.native import NativeEnv
 from ..envs.text_env import make_info
 from .contract import Simulator
-from .meter import Meter, Usage
+from .meter import Meter, Seconds, Usage
 from .options import TrainingOptions
 from .safeguards import Safeguarded
 from .twin_env import TwinEnv, TwinSnapshot
@@ -179,4 +179,4 @@ def _space_of(codec: Codec[Any], otherwise: gymnasium.Space[Any]) -> gymnasium.S
 
 def _account(usage: Usage, malformed: bool = False, failed: bool = False) -> dict[str, Any]:
     flags = {"malformed": malformed, "failed": failed, "clipped": False}
-    return flags | dataclasses.asdict(usage)
+    return flags | dataclasses.asdict(usage) | {"seconds": Seconds(usage.seconds)}

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 from ...core.errors import refuse_unknown
 
@@ -15,7 +15,7 @@ def is_mcp(env: Any) -> bool:
     return _is_named(env, MCP)
 
 
-def is_tool_function(simulator: Any) -> bool:
+def is_tool_function(simulator: Any) -> TypeGuard[Callable[..., Any] | str]:
     """Return whether a user's `simulator` is a plain function, or names one as `tools:m:f`."""
     if isinstance(simulator, str):
         return simulator.startswith(TOOLS)

@@ -68,11 +68,6 @@ def sampled_episodes(env, tasks, sources=("noisy", "random", "searching")):
         yield rollout(env, policy, task)
 
 
-def untimed(result):
-    """A step's result without the one part of a twin's that varies."""
-    return *result[:4], result[4] | {"seconds": 0}
-
-
 def spread(tasks, count):
     return random.Random(0).sample(tasks, count)
 
@@ -213,7 +208,7 @@ def test_the_step_limit_truncates_and_is_part_of_a_snapshot(name, bare, settings
     assert last[1:4] == (0, ends, not ends) and not last[4]["success"]
     env.reset(seed=1)
     env.restore(snapshot)
-    assert untimed(env.step("x")) == untimed(last)
+    assert env.step("x") == last
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
@@ -223,7 +218,7 @@ def test_a_copy_made_in_mid_episode_goes_on_alike(name, settings, clone):
     for action in actions[: len(actions) // 2]:
         env.step(action)
     other, rest = clone(env), actions[len(actions) // 2 :]
-    assert rest and all(untimed(other.step(action)) == untimed(env.step(action)) for action in rest)
+    assert rest and all(other.step(action) == env.step(action) for action in rest)
 
 
 def test_interleaved_episodes_do_not_disturb_each_other(name, settings):

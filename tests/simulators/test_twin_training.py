@@ -91,6 +91,18 @@ def test_a_seed_picks_the_named_task_that_it_picks_natively():
     assert [twin.reset(seed=seed)[1]["task"] for seed in range(6)] == list("abcabc")
 
 
+def test_timings_leave_a_repeated_step_equal_and_are_still_numbers():
+    twin = make_twin("FrozenLake", Says("4\n[REWARD 0]"))
+    check_env(twin, skip_render_check=True)
+    vector = gym.vector.SyncVectorEnv([twin.fresh] * 2)
+    vector.reset(seed=0)
+    seconds = vector.step(np.array([1, 1]))[4]["seconds"]
+    assert seconds.dtype == np.float64 and (seconds > 0).all()
+    timing = twin.step(1)[4]["seconds"]
+    assert timing != 0 and json.loads(json.dumps(timing)) == float(timing) == timing
+    assert pickle.loads(pickle.dumps(timing)) == twin.step(1)[4]["seconds"]
+
+
 def test_info_has_the_same_keys_at_every_step(tmp_path):
     twin = make_twin("FrozenLake", Says("3\n[REWARD -1]", "Hello."), cache=tmp_path)
     first = twin.reset(seed=0)[1]
