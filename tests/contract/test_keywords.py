@@ -1,5 +1,7 @@
 """The typed keywords of each public function are the fields of its configuration."""
 
+import dataclasses
+
 import pytest
 
 from twingym.agents.evaluation.settings import EvalConfig, EvalKeywords
@@ -7,6 +9,7 @@ from twingym.agents.options import AgentConfig, AgentKeywords
 from twingym.fidelity.config import CheckConfig, CheckKeywords
 from twingym.fidelity.judging.settings import JudgeAuditConfig, JudgeKeywords
 from twingym.simulators.config import JudgeConfig, TwinConfig, TwinKeywords
+from twingym.simulators.options import TrainingOptions
 from twingym.train.commands.fit.settings import FitConfig, FitKeywords
 from twingym.train.commands.grids.settings import (
     CompareConfig,
@@ -22,6 +25,8 @@ from twingym.train.diagnostics.settings import (
 )
 from twingym.train.settings import TrainConfig, TrainKeywords
 
+FOR_TRAINING = [field.name for field in dataclasses.fields(TrainingOptions)]
+
 
 @pytest.mark.parametrize(
     ("keywords", "configs", "positional", "further"),
@@ -30,7 +35,7 @@ from twingym.train.settings import TrainConfig, TrainKeywords
         (EvalKeywords, [EvalConfig], {"env"}, set()),
         (JudgeKeywords, [JudgeAuditConfig], {"env"}, set()),
         (AgentKeywords, [AgentConfig], {"agent"}, set()),
-        (TwinKeywords, [TwinConfig, JudgeConfig], {"simulator"}, {"cache"}),
+        (TwinKeywords, [TwinConfig, JudgeConfig], {"simulator"}, {"cache", *FOR_TRAINING}),
         (TrainKeywords, [TrainConfig], {"env"}, {"test_split"}),
         (FitKeywords, [FitConfig], {"env"}, set()),
         (CompareKeywords, [CompareConfig, TrainConfig], {"env"}, {"test_split"}),

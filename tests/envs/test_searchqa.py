@@ -205,7 +205,7 @@ def test_an_empty_reply_is_right_after_an_answer_and_judged_by_what_was_told(ans
     wins, loses = (1.0, True, True), (0.0, True, False)
     assert label(Step(right, "", *wins)) == label(Step(wrong, "", *loses)) == "exact"
     assert label(Step(right, "Correct!", *wins)) == "unparsed"
-    assert label(Step(SEARCH, DOCUMENTS), Step(right, "", *wins)) == "downstream"
+    assert label(Step(SEARCH, DOCUMENTS), Step(right, "", *wins)) == "unknowable"
     assert label(Step(wrong, "", *wins)) == "false_success"
     assert label(Step(right, "", *loses)) == "missed_success"
     assert label(Step(wrong, "", *wins), told=False) == "unknowable"
@@ -218,8 +218,8 @@ def test_an_empty_reply_is_right_after_an_answer_and_judged_by_what_was_told(ans
 def test_a_repeated_query_must_get_the_same_documents():
     first = Step(SEARCH, f"<information>{DOCUMENTS}</information>")
     changed = replace(first, observation=first.observation.replace("1901", "1902"))
-    assert label(first, Step(SEARCH, DOCUMENTS.replace("Doc", "Result"))) == "downstream"
-    assert label(first, replace(changed, action="<search>river</search>")) == "downstream"
+    assert label(first, Step(SEARCH, DOCUMENTS.replace("Doc", "Result"))) == "unknowable"
+    assert label(first, replace(changed, action="<search>river</search>")) == "unknowable"
     assert label(first, changed) == "contradiction"
 
 
