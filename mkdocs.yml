@@ -22,6 +22,7 @@ nav:
       - how-to/check-a-log.md
       - how-to/check-a-transcript.md
       - how-to/check-python-tools.md
+      - how-to/check-an-mcp-server.md
       - how-to/check-a-code-twin.md
       - how-to/compare-simulators.md
       - how-to/evaluate.md

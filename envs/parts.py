@@ -138,6 +138,8 @@ class Engine:
     can_replay: bool = True
     # False if no episode is a win, as with plain tools. Otherwise a check must meet some wins.
     can_be_won: bool = True
+    # False if its step limit is only our default.
+    states_limit: bool = True
     # For a task and a number, the id of that task under another reset seed.
     redraw: Callable[[str, int], str] | None = None
     # Whether these actions, in a task, make the engine draw from Gymnasium's `np_random`.

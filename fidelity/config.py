@@ -33,7 +33,7 @@ _TwinOptions = Annotated[dict[str, Any], Flag("KEY=VALUE", "pairs", repeats=True
 
 _LIVE_ONLY = frozenset(
     "tasks max_tasks agent model judge actions actions_from protocols exploit_budget mode "
-    "noise".split()
+    "noise fresh".split()
 )
 
 

@@ -228,7 +228,10 @@ class _Play:
             if step is None or has_parted:
                 step = replace(prediction.step, reason=step.reason if step else "")
             elif prediction.truncated and index + 1 < len(native.steps):
-                is_cut_off = _mark_cut_off(row)
+                _mark_ending(row, "harsh", "the twin cut the episode off")
+                is_cut_off = not prediction.step.terminated
+            elif self._runs_on(index + 1, step):
+                _mark_ending(row, "lenient", "the twin's step limit is longer than native's")
             elif is_first and (lists or setup.config.simulate_admissible):
                 self._compare_lists(row, step, prediction.step)
             steps.append(step)
@@ -243,6 +246,12 @@ class _Play:
             | compare_outcomes(native, twin)
             | ({"outcome_differs": True} if is_cut_off else {})
         )
+
+    def _runs_on(self, number: int, step: Step) -> bool:
+        """Whether native's own limit ends the episode at this step, and the twin's is longer."""
+        native, limit = self._setup.branching.native, self._simulator.traits.step_limit
+        is_last = number == native.benchmark.max_steps and not step.terminated
+        return is_last and native.benchmark.parts.engine.states_limit and (limit or 0) > number
 
     def _probe(self, native: Episode) -> list[StepRecord]:
         """Branch along one episode: a near miss, a glance after it, and its neighbour."""
@@ -312,9 +321,8 @@ class _Play:
         return row
 
 
-def _mark_cut_off(row: StepRecord) -> bool:
-    """Fault a step at which the twin truncated an episode that native went on with."""
+def _mark_ending(row: StepRecord, tendency: str, why: str) -> None:
+    """Fault a step at which only one side truncates the episode."""
     if not row["fault"] and not row.get("twin_done"):
-        row["label"], row["fault"], row["tendency"] = "wrong_termination", True, "harsh"
-        row["why"] = "the twin cut the episode off"
-    return not row.get("twin_done")
+        row["label"], row["fault"], row["tendency"] = "wrong_termination", True, tendency
+        row["why"] = why

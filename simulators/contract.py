@@ -93,6 +93,7 @@ class Traits:
     costs_calls: bool = False
     is_blind: bool = False  # it never uses the hidden state, even if it is told
     lists_actions: bool = False  # its steps have admissible lists of their own
+    step_limit: int | None = None  # its own, if it states one
     stands_alone: bool = False  # it needs no engine once it has been told the start
 
 

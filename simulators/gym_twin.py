@@ -76,7 +76,9 @@ class GymSimulator(Simulator[Episode]):
 
     @property
     def traits(self) -> Traits:
-        return Traits(can_force=False, deterministic=self._repeats, lists_actions=True)
+        adapter = self._adapter
+        limit = adapter.max_steps if adapter.parts.engine.states_limit else None
+        return Traits(False, self._repeats, lists_actions=True, step_limit=limit)
 
     def begin(self, start: Start) -> Episode:
         """Reset. A twin that ignores the seed is reset until it opens as native did, if it can."""

@@ -90,6 +90,7 @@ class GymAdapter:
         self.name = _name_of(env, first)
         limit = attribute(first, "_max_episode_steps") or attribute(first, "max_steps")
         self.max_steps = limit if isinstance(limit, int) else DEFAULT_MAX_STEPS
+        self._states_limit = isinstance(limit, int)
         self._task_ids = {str(task): task for task in self._value("tasks") or ()}
         self._can_replay = attribute(first, "can_replay") is not False
         self._learn(observations, actions, max_steps)
@@ -193,6 +194,7 @@ class GymAdapter:
                 has_splits=not self._task_ids,
                 can_replay=self._can_replay,
                 can_be_won=self._value("can_be_won") is not False,
+                states_limit=self._states_limit,
                 redraw=redraw_listed if self._task_ids else redraw_seed,
                 draws_at_random=self._draws_at_random,
                 takes_text=takes_text,
