@@ -90,10 +90,8 @@ class KindCounts:
                 fault = None if row["label"] == "failed" else row["fault"]
                 for kind in row["kinds"]:
                     self._add(kind, task, fault, row["label"] == "unparsed")
-        if episode["source"] == STUCK and any(LAST in row.get("kinds", ()) for row in rows):
+        if episode.get("reaches_limit") and rows:
             self._add_long(task, [row["label"] for row in rows])
-        elif episode["source"] == STUCK and rows and rows[-1]["label"] in _OUTCOME_FAULTS:
-            self._add(LONG, task, True)  # the twin ended it, so the last step never came
 
     def _add_long(self, task: str, labels: Sequence[str]) -> None:
         """One false ending or reward spoils an episode, however many of its steps were right."""

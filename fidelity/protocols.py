@@ -17,7 +17,7 @@ from .chance.traits import episode_pair, step_pairs
 from .comparators.labels import AGREEMENTS
 from .config import CLOSED_LOOP, FREE_RUNNING, JUDGED, PROBE, TEACHER_FORCED
 from .gates import OPENINGS
-from .kinds import AFTER_WRITE, NEAR_MISS, pattern_kinds, step_kinds
+from .kinds import AFTER_WRITE, NEAR_MISS, STUCK, pattern_kinds, step_kinds
 from .luck import FAIR_SOURCES, WINS_OFTEN
 from .records import Job, Plan, StepRecord, compare_outcomes, step_at
 from .sampling import sample_steps
@@ -109,7 +109,7 @@ class _Play:
         if TEACHER_FORCED in setup.protocols:
             rows = self._teacher_forced(native, plan.asked)
             odds = step_pairs(samples, setup.chain, native, rows) if samples and tests_odds else []
-            fields = {"steps": rows}
+            fields: Fields = {"steps": rows}
         else:
             twin, said = self._play_twin(policy if tests_odds else following(native.actions))
             fields = self._side_by_side(native, twin, said)
@@ -117,6 +117,8 @@ class _Play:
             odds = []
             if samples and tests_odds and is_sound:
                 odds = [episode_pair(samples, setup.chain, native, twin)]
+        if self._job.source == STUCK and len(native.steps) >= branching.native.max_steps:
+            fields["reaches_limit"] = True
         return native, fields | ({"odds": odds} if odds else {})
 
     def _sampled(self, native: Episode) -> list[StepRecord]:

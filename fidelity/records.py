@@ -102,6 +102,7 @@ class EpisodeRecord(Outcomes):
     protocol: str
     format: NotRequired[int]
     plan: NotRequired[str]
+    reaches_limit: NotRequired[bool]  # it is a stuck episode, which native plays to its step limit
     opening: str
     odds: NotRequired[list[list[Any]]]  # pairs of native's and the twin's traits
     opening_check: NotRequired[dict[str, Any]]  # for a twin that writes its own opening

@@ -50,7 +50,7 @@ class Finder:
         """Return the kinds that only a task's stuck episode can show."""
         steps, limit = self._stuck(task).steps, self._branching.native.max_steps
         found = {kind for i in range(len(steps)) for kind in kinds.pattern_kinds(steps, i, limit)}
-        if kinds.LAST in found:
+        if len(steps) >= limit:
             found.add(kinds.LONG)
         return found | ({kinds.LATE_WIN} if self.plan(task, kinds.LATE_WIN) else set())
 
