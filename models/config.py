@@ -115,7 +115,8 @@ class ModelConfig:
     @property
     def name(self) -> str:
         """The model without its server address, which may change when a run resumes."""
-        if isinstance(self.model, Model):
+        # Every call asks for this, and to test for a protocol is slow.
+        if not isinstance(self.model, str) and isinstance(self.model, Model):
             return self.model.name
         return split_address(os.fspath(self.model))[0]
 

@@ -10,7 +10,6 @@ import time
 import urllib.parse
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, TypeVar
 
 import httpx2
@@ -18,8 +17,9 @@ import httpx2
 from ..core.errors import InputError, ModelFailure, Stopped
 from ..core.hashing import digest
 from ..core.secrets import bare_address, redacted, secrets_in
-from . import refusals, transport
+from . import refusals
 from .config import OPENAI, PROVIDER_KEY, is_provider, key_variable_for, provider_address
+from .connections import Connections
 from .refusals import Retry
 
 # With a fifth of attempts failing, one call in ten million then fails for good.
@@ -67,7 +67,7 @@ class Endpoint:
         self._secrets = [self._key, provider_key, *secrets_in(self.url), *secrets]
         self._timeout = timeout
         self._connecting = threading.Lock()
-        self._client: httpx2.Client | None = None
+        self._connections: Connections | None = None
         self._dead: tuple[float, InputError] | None = None
 
     def persist(self, call: Callable[[], Result]) -> Result:
@@ -94,12 +94,11 @@ class Endpoint:
 
         `on_404` says what to do about a server that lacks the path.
         """
-        client = self._connect()
+        connections = self._connect()
         if path.startswith("/"):
             path = self.url.partition("?")[0].rstrip("/").removesuffix("/v1") + path
         try:
-            with transport.within(self._timeout):
-                response = client.request(method, path, params=httpx2.URL(path).params, json=body)
+            response = connections.request(method, path, body, self._timeout)
         except httpx2.TimeoutException:
             raise Retry("timeout", f"no reply in {self._timeout:g} seconds") from None
         except _CONNECTION_ERRORS as error:
@@ -150,32 +149,31 @@ class Endpoint:
     def check_alive(self) -> None:
         """Raise if the server is known to be gone for good."""
 
-    def _connect(self) -> httpx2.Client:
+    def _connect(self) -> Connections:
         with self._connecting:
             # Threads that queued behind a failed greeting share its answer.
             if self._dead and time.monotonic() - self._dead[0] < 1:
                 raise self._dead[1]
             try:
-                self._client = self._client or self._greet()
+                self._connections = self._connections or self._greet()
             except InputError as error:
                 self._dead = time.monotonic(), error
                 raise
-            return self._client
+            return self._connections
 
-    def _greet(self) -> httpx2.Client:
+    def _greet(self) -> Connections:
         """Find a dead endpoint in seconds, which the long timeout of a real call would not."""
         needs_key = self.url == OPENAI or self._key_variable != PROVIDER_KEY
         if self._key_variable and needs_key and not self._key:
             raise InputError(f"{self.name} needs a key. Set ${self._key_variable}.")
         if not self._key.isascii() or not self._key.isprintable():
             raise InputError(f"${self._key_variable} holds characters that no key has.")
-        client = self._open_client(self._key or "none")
+        connections = self._open(self._key or "none")
         cause = ""
         for pause in (0, FIRST_PAUSE, FIRST_PAUSE * 2):
             time.sleep(pause)
             try:
-                with transport.within(GREETING_TIMEOUT):
-                    listing = client.get("models", timeout=GREETING_TIMEOUT)
+                listing = connections.request("get", "models", None, GREETING_TIMEOUT)
                 if listing.is_success:  # many gateways do not list their models
                     self._weights = _weights_in(listing.text, self.name.partition("/")[2])
             except httpx2.TimeoutException:
@@ -186,28 +184,16 @@ class Endpoint:
                 continue
             except Retry:
                 pass  # it is alive, though its list is too slow or too long
-            return client
+            return connections
         raise InputError(
             f"Cannot reach {self.label} ({cause}). Check the address, and that the server is up."
         )
 
-    def _open_client(self, key: str, trust_env: bool = True) -> httpx2.Client:
-        address, _, query = self.url.partition("?")
+    def _open(self, key: str, trust_env: bool = True) -> Connections:
         headers = httpx2.Headers({"Authorization": f"Bearer {key}", **_PLAIN_HEADERS})
         if is_provider(self.url):
             headers.update(_provider_headers())
-        return httpx2.Client(
-            base_url=address,
-            params=dict(urllib.parse.parse_qsl(query)),
-            headers=headers,
-            # A load balancer's cookie would send every call to one replica.
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
-            timeout=httpx2.Timeout(self._timeout, connect=GREETING_TIMEOUT),
-            limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
-            follow_redirects=True,
-            trust_env=trust_env,
-            event_hooks=transport.HOOKS,
-        )
+        return Connections(self.url, headers, GREETING_TIMEOUT, trust_env)
 
     def _redact(self, text: str) -> str:
         return redacted(text, self._secrets)

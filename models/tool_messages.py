@@ -4,7 +4,6 @@ Keeping one text form lets prompts, caches and logs treat both styles alike. Wha
 adds to its message, such as a signature, travels beside the text and goes back with it.
 """
 
-import itertools
 import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -64,11 +63,17 @@ def as_api_messages(
     as plain text, which every server accepts.
     """
     converted: list[JsonObject] = []
-    for at, message in enumerate(messages):
+    turns: list[tuple[Message, list[str]]] = []
+    for message in messages:
         if message.role != "tool":
-            results = itertools.takewhile(lambda each: each.role == "tool", messages[at + 1 :])
-            texts = [encodable(each.content) for each in results]
-            converted += _turn(message, texts, len(converted), unwanted)
+            turns.append((message, []))
+        elif turns:
+            turns[-1][1].append(encodable(message.content))
+    for turn, results in turns:
+        if results or isinstance(turn, ModelMessage):
+            converted += _turn(turn, results, len(converted), unwanted)
+        else:
+            converted.append({"role": turn.role, "content": encodable(turn.content)})
     return converted
 
 

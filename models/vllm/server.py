@@ -18,6 +18,7 @@ from pathlib import Path
 import httpx2
 
 from ...core.errors import InputError, Stopped, TwingymError
+from ..connections import Connections
 from ..endpoint import Endpoint
 from . import guard
 from .launch import LOOPBACK, Launch
@@ -130,10 +131,10 @@ class StartedEndpoint(Endpoint):
     def served_weights(self) -> None:
         """Return nothing, so that a server is not started only to be asked."""
 
-    def _greet(self) -> httpx2.Client:
+    def _greet(self) -> Connections:
         self.url = self.server.start()
         # A proxy in the environment could not reach this machine's loopback.
-        return self._open_client(self.server.key, trust_env=False)
+        return self._open(self.server.key, trust_env=False)
 
 
 def free_port(host: str = LOOPBACK) -> int:
