@@ -2,13 +2,15 @@
 
     python benchmarks/twin_vector.py
 
-A loopback server in another process answers each call after 0.2 seconds. Both times are medians of
-one run.
+A loopback server in another process answers each call after 0.2 seconds. All times are medians of
+one run, which takes about ten seconds and needs an idle machine. It prints the row for
+docs/how-to/train-with-any-library.md, and the server's CPU time, to show how little of it is that.
 """
 
 import asyncio
 import json
 import multiprocessing
+import os
 import statistics
 import sys
 import time
@@ -33,36 +35,54 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
         writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(_BODY), _BODY))
 
 
-def serve(port: Connection) -> None:
+def serve(pipe: Connection) -> None:
+    """Send the port down the pipe, and then this process's CPU seconds whenever asked."""
+
+    def tell_cpu() -> None:
+        pipe.recv()
+        pipe.send(time.process_time())
+
     async def forever() -> None:
         server = await asyncio.start_server(answer, "127.0.0.1", 0, backlog=2 * TWINS)
-        port.send(server.sockets[0].getsockname()[1])
+        asyncio.get_running_loop().add_reader(pipe.fileno(), tell_cpu)
+        pipe.send(server.sockets[0].getsockname()[1])
         await server.serve_forever()
 
     asyncio.run(forever())
 
 
-def measure(step: Callable[[], object]) -> tuple[float, float]:
-    """Return a step's median seconds, and its mean CPU seconds."""
+def measure(step: Callable[[], object], server: Connection) -> list[float]:
+    """Return a step's median seconds: on the clock, of this process's CPU, and of the server's."""
+
+    def clocks() -> tuple[float, float, float]:
+        server.send(None)
+        served = server.recv()
+        return time.perf_counter(), time.process_time(), served
+
     step()  # which opens the connections
-    seconds, cpu = [], time.process_time()
+    spent = []
     for _ in range(STEPS):
-        began = time.perf_counter()
+        before = clocks()
         step()
-        seconds.append(time.perf_counter() - began)
-    return statistics.median(seconds), (time.process_time() - cpu) / STEPS
+        spent.append([now - then for now, then in zip(clocks(), before, strict=True)])
+    return [statistics.median(column) for column in zip(*spent, strict=True)]
 
 
 if __name__ == "__main__":
+    load = os.getloadavg()[0]
     ours, theirs = multiprocessing.Pipe()
     multiprocessing.Process(target=serve, args=(theirs,), daemon=True).start()
     model = f"openai/delayed@http://127.0.0.1:{ours.recv()}/v1"
     twin, twins = make_twin("Taxi", model), make_twin_vec("Taxi", model, TWINS)
     twin.reset(seed=0)
     twins.reset(seed=0)
-    one, _ = measure(lambda: twin.step(twin.action_space.sample()))
-    many, cpu = measure(lambda: twins.step(twins.action_space.sample()))
-    print(f"one twin: {one:.3f} s a step")
-    print(f"{TWINS} twins: {many:.3f} s a step, of which {cpu:.3f} CPU seconds")
-    print(f"ratio: {many / one:.2f} (target: at most {TARGET})")
+    one, _, _ = measure(lambda: twin.step(twin.action_space.sample()), ours)
+    many, cpu, served = measure(lambda: twins.step(twins.action_space.sample()), ours)
+    print(f"| Machine | One twin | {TWINS} twins | Ratio | Their CPU time | The server's |")
+    print("|---|---|---|---|---|---|")
+    print(
+        f"| {os.cpu_count()} CPU cores, load average {load:.1f} | {one:.3f} s | {many:.3f} s "
+        f"| {many / one:.2f} | {cpu:.3f} s | {served:.3f} s |"
+    )
+    print(f"\nThe target is a ratio of at most {TARGET}.")
     sys.exit(many / one > TARGET)

@@ -4,15 +4,12 @@ import contextlib
 import json
 import os
 import random
-import ssl
 import threading
 import time
 import urllib.parse
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
-
-import httpx2
 
 from ..core.errors import InputError, ModelFailure, Stopped
 from ..core.hashing import digest
@@ -32,13 +29,7 @@ GREETING_TIMEOUT = 8.0
 
 # What vLLM, llama-server and gateways say of the weights behind a name.
 _WEIGHT_FIELDS = ("root", "parent", "meta", "digest")
-_PLAIN_HEADERS = {
-    "Accept": "application/json",
-    "Content-Type": "application/json",
-    "User-Agent": "twingym",
-}
 _ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
-_CONNECTION_ERRORS = (httpx2.RequestError, ssl.SSLError)
 
 Result = TypeVar("Result")
 
@@ -99,17 +90,17 @@ class Endpoint:
             path = self.url.partition("?")[0].rstrip("/").removesuffix("/v1") + path
         try:
             response = connections.request(method, path, body, self._timeout)
-        except httpx2.TimeoutException:
+        except TimeoutError:
             raise Retry("timeout", f"no reply in {self._timeout:g} seconds") from None
-        except _CONNECTION_ERRORS as error:
+        except OSError as error:
             raise Retry("outage", str(error)) from None
         if response.is_success:
             return redacted(response.text, self._secrets, is_reply=True)
         text = self._redact(response.text)
-        if on_404 and response.status_code == 404:
+        if on_404 and response.status == 404:
             said = " ".join(text.split())[:400]
             raise InputError(f"{self.label} answered 404 ({said}). {on_404}")
-        raise self.classify(response.status_code, text, response.headers)
+        raise self.classify(response.status, text, response.headers)
 
     def ask(
         self, path: str, body: Any = None, method: str = "post", on_404: str = ""
@@ -176,10 +167,10 @@ class Endpoint:
                 listing = connections.request("get", "models", None, GREETING_TIMEOUT)
                 if listing.is_success:  # many gateways do not list their models
                     self._weights = _weights_in(listing.text, self.name.partition("/")[2])
-            except httpx2.TimeoutException:
+            except TimeoutError:
                 cause = f"no answer in {GREETING_TIMEOUT:.0f} seconds"
                 break
-            except _CONNECTION_ERRORS as error:
+            except OSError as error:
                 cause = self._redact(str(error))
                 continue
             except Retry:
@@ -190,7 +181,7 @@ class Endpoint:
         )
 
     def _open(self, key: str, trust_env: bool = True) -> Connections:
-        headers = httpx2.Headers({"Authorization": f"Bearer {key}", **_PLAIN_HEADERS})
+        headers = {"Authorization": f"Bearer {key}"}
         if is_provider(self.url):
             headers.update(_provider_headers())
         return Connections(self.url, headers, GREETING_TIMEOUT, trust_env)

@@ -17,6 +17,7 @@ import pytest
 
 from twingym.core import InputError, ModelFailure
 from twingym.models.endpoint import Endpoint
+from twingym.models.refusals import Retry
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -139,7 +140,7 @@ def test_a_connection_that_the_server_closed_costs_no_attempt(listen):
 
 def test_a_connection_that_stood_idle_is_not_used_again(listen, monkeypatch):
     """A gateway may have forgotten it in silence, and the call would wait for its whole timeout."""
-    monkeypatch.setattr("twingym.models.connections.IDLE_SECONDS", 0.01)
+    monkeypatch.setattr("twingym.models.transport.IDLE_SECONDS", 0.01)
     server = listen()
     shared = endpoint(server)
     for _ in range(2):
@@ -267,3 +268,49 @@ def test_a_proxy_tunnels_https_and_never_sees_the_key(listen, certificate, monke
     ((method, _, headers, _),) = proxy.seen
     assert method == "CONNECT" and headers["Proxy-Authorization"] and KEY not in str(headers)
     assert "Proxy-Authorization" not in server.seen[0][2]
+
+
+def test_a_socks_proxy_is_used(listen, monkeypatch):
+    pytest.importorskip("socks")
+
+    class Socks(Handler):
+        def handle(self):
+            self.rfile.read(self.rfile.read(2)[1])
+            self.wfile.write(b"\5\0")
+            ports.append(int.from_bytes(self.rfile.read(10)[-2:]))
+            self.wfile.write(b"\5\0\0\1" + bytes(6))
+            super().handle()
+
+    server, proxy, ports = listen(), listen(lambda _: http(200, b'{"by": "proxy"}')), []
+    proxy.RequestHandlerClass = Socks
+    monkeypatch.setenv("ALL_PROXY", proxy.root.replace("http", "socks5"))
+    assert ask(server) == {"by": "proxy"} and ports == [server.server_port]
+
+
+def test_a_providers_own_headers_follow_no_redirect_to_another_server(listen, monkeypatch):
+    other = listen()
+    first = listen(lambda _: http(307, b"", f"Location: {other.root}/v1/chat"))
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{first.root}/v1")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Api-Key: secret")
+    assert ask(first) == {"ok": 1}
+    assert (first.seen[0][2]["Api-Key"], other.seen[0][2]["Api-Key"]) == ("secret", None)
+
+
+def test_a_call_that_fails_gives_its_connection_back(listen, monkeypatch):
+    monkeypatch.setattr("twingym.models.connections.MOST_AT_ONCE", 1)
+    monkeypatch.setattr("twingym.models.transport.REPLY_LIMIT", 100)
+    replies = [http(), http(200, b" " * 2**17), http(500), b"SSH-2.0\r\n\r\n"]
+    assert ask(listen(lambda _: replies.pop()), 2) == {"ok": 1}
+
+
+def test_a_server_that_stops_reading_a_long_request_is_a_timeout(listen, monkeypatch):
+    class Deaf(Handler):
+        def do_POST(self):
+            done.wait(20)
+
+    server, done = listen(), threading.Event()
+    server.RequestHandlerClass = Deaf
+    with pytest.raises(Retry) as caught:
+        endpoint(server, 0.3).send("chat", "x" * 2**24)
+    done.set()
+    assert caught.value.kind == "timeout"
