@@ -7,6 +7,7 @@ pays that time once for every twin at every step.
 import base64
 import functools
 import json
+import math
 import threading
 import urllib.parse
 from collections.abc import Mapping
@@ -93,7 +94,7 @@ class Connections:
                 redirect=False,
                 assert_same_host=False,
                 timeout=urllib3.Timeout(connect=self._connect_timeout, read=seconds),
-                pool_timeout=seconds,
+                pool_timeout=math.ceil(seconds),
                 preload_content=False,
             )
             content = transport.read_body(response)
@@ -108,7 +109,7 @@ class Connections:
         url = httpx2.URL(path)
         if url.is_relative_url:
             url = httpx2.URL(f"{self._address.rstrip('/')}/{path}")
-        shared = httpx2.QueryParams(urllib.parse.parse_qsl(self._query))
+        shared = httpx2.QueryParams(dict(urllib.parse.parse_qsl(self._query)))
         return url.copy_with(params=shared.merge(url.params))
 
     def _route(self, url: httpx2.URL) -> _Route:
