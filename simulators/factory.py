@@ -217,6 +217,12 @@ def refuse_user_model(native: NativeEnv, command: str) -> None:
         raise InputError(f"{command} is about the tools, so leave out {caller.role}=.")
 
 
+def _may_be_folder(given: Any) -> bool:
+    """A quick test, so that other twins do not load the reader of a guard's folder."""
+    named = given.get("model") if isinstance(given, dict) else getattr(given, "model", given)
+    return isinstance(named, str | os.PathLike) and os.path.isdir(os.path.expanduser(named))
+
+
 def build_twin(
     native: NativeEnv,
     simulator: Any,
@@ -228,6 +234,13 @@ def build_twin(
 
     `found` is the survey of native, if it has been made already.
     """
+    if _may_be_folder(simulator) or _may_be_folder(options.prompt):
+        from .guard.folder import put_behind, unguard
+
+        if inside := unguard(simulator, options):
+            twin = build_twin(native, inside.simulator, inside.options, examples, found)
+            guarded = put_behind(inside, twin.simulator, native)
+            return TwinEnv(native, guarded, twin.informed, twin.lists_admissible)
     makes_own_ids = not isinstance(simulator, GymSimulator)  # whose engines rename their own
     if isinstance(simulator, str) and simulator.lower() == "native":
         makes_own_ids = False

@@ -80,7 +80,13 @@ class _RolloutConfig(Config):
     native_share: Share = 0.0
     """With --simulator, play this share of the groups natively even so."""
     replay_wins: NonNegativeInt = 16
-    """Replay this many of each update's twin wins natively, to find those that are not real."""
+    """Replay this many of each update's twin wins natively, to find those that are not real.
+    With --guard, none are replayed unless this is given."""
+    guard: bool = False
+    """Learn which kinds of step the twin gets wrong in the agent's favour, and refuse those. A
+    second policy is then trained without the guard, and native validation chooses between them."""
+    guard_episodes: Annotated[int, Field(ge=1, le=10_000)] = 100
+    """Replay at most this many episodes of each benchmark natively, to learn the guard."""
     reward: Literal["score", "success"] = "score"
     """Pay the environment's score, or pay 1 for success and otherwise 0."""
     reward_scale: Positive = 1.0
@@ -236,6 +242,12 @@ class TrainConfig(
                 "A twin lists no actions, so the agent would be trained without them and tested "
                 "with them. Add --simulate-admissible, or --agent react,admissible=false."
             )
+        if not self.guard:
+            self.refuse_given(("guard_episodes",), "needs --guard")
+        elif self.simulator is None:
+            raise InputError("--guard needs --simulator.")
+        elif self.validation_tasks == 0:
+            raise InputError("--guard is kept only if validation favours it, so it needs tasks.")
         if self.model != TINY:
             self.refuse_given(TINY_ONLY, f"needs --model {TINY}. Warm up others with --method sft")
         if not self.lora_rank:
@@ -268,6 +280,8 @@ class TrainKeywords(CommandKeywords, total=False):
     template_options: Mapping[str, Any]
     native_share: float
     replay_wins: int
+    guard: bool
+    guard_episodes: int
     reward: Literal["score", "success"]
     reward_scale: float
     invalid_penalty: float

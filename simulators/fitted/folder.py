@@ -25,6 +25,7 @@ from .views import View, ViewName
 FORMAT_VERSION = 1
 BUNDLED = "bundled"
 TWIN, NOTE, PROMPT, EXAMPLES = "twin", "twin.json", "prompt.jinja", "examples.jsonl"
+GUARD = "guard.json"  # in place of `NOTE`, for a guarded twin
 
 
 class Note(pydantic.BaseModel):
@@ -71,6 +72,8 @@ class Fitted:
         for folder in (root, root / TWIN):
             if (folder / NOTE).is_file():
                 return cls(folder, _read_note(folder / NOTE))
+            if (folder / GUARD).is_file():
+                raise InputError(f"{place} is a guarded twin, which needs its own environment.")
         if (root / "run.json").is_file() and read_manifest(root)["command"] == "fit":
             raise InputError(f"{place} holds no twin yet. Repeat its fit command, with a --model.")
         return None

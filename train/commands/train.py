@@ -14,6 +14,7 @@ from ...driver.runs import OpenRun, open_run
 from ...models.budget import Budget
 from ...models.config import as_config
 from ..data.checkpoints import Checkpoints, remove
+from ..guarding.replaying import require_replayable
 from ..loop.trackers import open_trackers, require_trackers
 from ..policy import launch
 from ..policy.source import TINY, Source, find_source, is_tiny
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from ..methods.base import Method
 
 _DESCRIBED_APART = "method options preset held_out skills teacher sampler twin twin_options".split()
+_DESCRIBED_APART += ["guard", "guard_episodes"]
 
 
 def train(env: Any = None, **settings: Unpack[TrainKeywords]) -> TrainResult:
@@ -74,6 +76,8 @@ def open_checked(
         require_extra("train", "LoRA", "peft")
     source = None if settings.model == TINY else find_source(settings.model)
     setup = open_setup(settings, method.mode_schedule(), resources)
+    for pair in setup.trained_pairs if settings.guard else ():
+        require_replayable(pair.native)
     method.prepare(setup)
     return setup, source
 
@@ -112,6 +116,7 @@ def _run_loop(
 ) -> int:
     """Load the policy and train it. Return the update that was chosen."""
     from ..loop.build import Policy, open_learner
+    from ..loop.guarding import Guarding
     from ..loop.loop import Loop
     from ..tiny.building import build_tiny
 
@@ -129,7 +134,8 @@ def _run_loop(
     policy = Policy(setup, learner, run.folder, resources)
     context = setup.with_policy(run, policy.author)
     method.begin(context)
-    return Loop(context, method, policy, log, trackers).run()
+    guarding = Guarding(context, resources) if settings.guard else None
+    return Loop(context, method, policy, log, trackers, guarding).run()
 
 
 def training_limits(resolved: "Resolved", setup: TrainSetup) -> dict[str, Any]:
@@ -153,6 +159,8 @@ def describe(resolved: "Resolved", setup: TrainSetup, source: Source | None) -> 
         splits = {use: split.describe() for use, split in setup.splits[name].items()}
         is_held_out = name not in setup.trained
         benchmarks[name] = pair.describe() | {"held_out": is_held_out, "splits": splits}
+    if settings.guard:
+        identity = identity | {"guard": {"episodes": settings.guard_episodes}}
     return identity | {
         "options": method.options.model_dump(mode="json"),
         "method_inputs": method.describe(),

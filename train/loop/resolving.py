@@ -59,6 +59,8 @@ def resolve(given: dict[str, Any]) -> Resolved:
         given.setdefault("history", TINY_HISTORY if is_tiny(given.get("model")) else HISTORY)
     elif given.get("model") == TINY:
         given = TINY_TOOL_START | given
+    if given.get("guard") is True and (given.get("simulator") or given.get("twin")):
+        given.setdefault("replay_wins", 0)  # so that the guard's budget is all that is replayed
     settings = TrainConfig.read(given)
     unread = tuple(name for name in ("skills", "teacher") if name not in kind.reads)
     settings.refuse_given(unread, f"has no use in {identity['method']}")

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...core.records import JsonObject
 from ...core.report.numbers import percent, plural, points_with_interval, with_interval
+from .guards import guard_notes, guard_sentence
 
 BLIND_TWIN_NOTE = (
     "A twin that is not told the whole hidden state makes up another world, so there a phantom "
@@ -47,6 +48,8 @@ def headline(report: JsonObject) -> str:
         line += f" The twin would have reported {percent(twin['value'])}."
     if failed := sum(report["evaluation"]["test"]["failures"].values()):
         line += f" That leaves out {plural(failed, 'episode')} that gave no result."
+    if guard := report.get("guard"):
+        line += f" {guard_sentence(guard)}"
     return f"{line} One run is one seed."
 
 
@@ -56,6 +59,8 @@ def _without_result(report: JsonObject) -> str:
         f"The run stopped after {done:,} of {plural(report['planned'], 'update')}, "
         "so there is no test score after training."
     )
+    if report.get("guard") and done == report["planned"]:
+        line += " Choosing between the guarded and the unguarded policy is not finished."
     if scored := [each for each in report["validation"] if each["native"]["value"] is not None]:
         line += (
             f" On the validation tasks, native success was {with_interval(scored[-1]['native'])} "
@@ -65,7 +70,8 @@ def _without_result(report: JsonObject) -> str:
 
 
 def notes(report: JsonObject, config: JsonObject, earlier_ends: Sequence[int]) -> list[str]:
-    return [*_on_the_setting(config, earlier_ends), *_on_what_was_lost(report)]
+    guarded = guard_notes(report.get("guard"))
+    return [*_on_the_setting(config, earlier_ends), *guarded, *_on_what_was_lost(report)]
 
 
 def _on_the_setting(config: JsonObject, earlier_ends: Sequence[int]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from ...core.stats.estimates import Estimate
 from ...models.call_log import total_usage
 from .divergence import warnings_by_kind
 from .findings import headline, notes
+from .guards import summarise_guard
 from .page import write_page
 from .records import Records, total, totals
 from .scores import MEASURE, Evaluations, Point, as_estimate
@@ -114,6 +115,7 @@ class Summary:
             "reward_sources": config.get("method_inputs", {}).get("reward_sources", {}),
             "training": totals(records.metrics),
             **self._phantoms(),
+            **({"guard": guard} if (guard := summarise_guard(config, records)) else {}),
             "warnings": list(warnings_by_kind(records.metrics, self._evaluations).values()),
             "usage": total_usage(records.journal("calls")),
         }

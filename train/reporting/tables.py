@@ -6,12 +6,13 @@ from ...core.records import JsonObject
 from ...core.report.numbers import decimal, percent, points_with_interval, with_interval
 from ...core.report.tables import Table
 from .findings import direction, kinds
+from .guards import rule_table
 
 CURVE_ROWS = 12  # report.json has every validation
 
 
 def all_tables(report: JsonObject) -> list[Table]:
-    makers = (scores, twin, other_scores, validation, stages, paid, weights, shares, effort)
+    makers = (scores, twin, guard, other_scores, validation, stages, paid, weights, shares, effort)
     return [table for make in makers if (table := make(report)).rows]
 
 
@@ -58,6 +59,16 @@ def twin(report: JsonObject) -> Table:
             rows.append([name, *both, points_with_interval(gap), readings[direction(gap)]])
     headers = ["Benchmark", "In the twin", "Native", "Twin minus native", "Reading"]
     return Table("The twin beside native on the test tasks, after training", headers, rows)
+
+
+def guard(report: JsonObject) -> Table:
+    learnt = report["guard"]["benchmarks"] if report.get("guard") else {}
+    rules = [
+        rule | {"rule": f"{name}: {rule['rule']}"} if len(learnt) > 1 else rule
+        for name, each in learnt.items()
+        for rule in each["rules"]
+    ]
+    return rule_table("The guard's rules at the end of training", rules)
 
 
 def other_scores(report: JsonObject) -> Table:

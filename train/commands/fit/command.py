@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
+from ....agents.origins import limits as kept_limits
 from ....agents.origins import origins
 from ....core.errors import InputError, require_extra
 from ....core.records import JsonObject
@@ -17,8 +18,9 @@ from ....driver.runs import open_run
 from ....models.config import address_of, as_config
 from ...policy.launch import process_count
 from ...policy.source import TINY
+from .guarding import GuardFit
 from .rounds import Rounds
-from .settings import BANK, PRETRAINED, FitConfig, FitKeywords
+from .settings import BANK, GUARD, PRETRAINED, FitConfig, FitKeywords
 from .subject import FitSubject
 from .summary import is_good, summarise
 from .tables import all_tables
@@ -63,7 +65,8 @@ def fit(env: Any = None, **settings: Unpack[FitKeywords]) -> FitResult:
     Args:
         env: A benchmark's name, or a Gymnasium environment or its id. It may be left out
             if `log` names a file of recorded episodes.
-        **settings: The flags of `twingym fit`, with underscores. Give `model` or `export`.
+        **settings: The flags of `twingym fit`, with underscores. Give `model` or `export`, or
+            `kind="guard"` and the `simulator` to guard.
 
     Returns:
         The twin's folder, and the result of its latest check.
@@ -81,17 +84,23 @@ def fit(env: Any = None, **settings: Unpack[FitKeywords]) -> FitResult:
     if chosen.kind in (TINY, PRETRAINED):
         require_extra("train", "Fitting a twin", "torch", "transformers", "peft")
     with contextlib.ExitStack() as resources:
-        subject = FitSubject(chosen, resources)
+        subject = (GuardFit if chosen.kind == GUARD else FitSubject)(chosen, resources)
         config = subject.describe()
+        config["settings"].pop("kind", None)  # it stands beside the settings
         folder = (chosen.out or default_folder("fit", config["env"] or "log", config)).expanduser()
         if chosen.export:
             _refuse_export_into_run(chosen.export.expanduser(), folder)
         limits = {name: getattr(chosen, name) for name in _LIMITS} | origins(chosen, ())
         if chosen.kind == BANK and isinstance(model := as_config(chosen.model).model, str):
             limits["addresses"] = {"model": address_of(model)}
+        if isinstance(subject, GuardFit):
+            limits |= kept_limits(chosen, subject.callers)
         run = resources.enter_context(open_run(folder, "fit", config, limits))
         with run.attempt(has_results=(folder / "rounds").exists):
-            Rounds(subject, run).run()
+            if isinstance(subject, GuardFit):
+                subject.run(run)
+            else:
+                Rounds(subject, run).run()
         run.finish({})
         return dataclasses.replace(write_reports(folder, run.config), resumed=run.resumed)
 

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from ....agents.settings import SpreadConfig, SpreadKeywords
-from ....core.config import Columns, Config, File, Flag, Role, Share, StrPath, Threshold
-from ....core.errors import InputError
+from ....core.config import Columns, Config, File, Flag, Role, Share, StrPath, Threshold, listed
+from ....core.errors import InputError, unknown
 from ....models.config import as_config
 from ....models.protocol import Model
 from ....simulators.factory import JUDGE_SETTINGS
@@ -16,15 +16,19 @@ from ....simulators.fitted.views import ViewName
 from ...policy.source import TINY
 from ...settings import Positive, Precision, Switch, TinyLayers, TinyWidth
 
-BANK, PRETRAINED, EXPORT = "bank", "pretrained", "export"
+BANK, PRETRAINED, EXPORT, GUARD = "bank", "pretrained", "export", "guard"
+GUARD_ROUNDS = 3
 MOST_TRANSITIONS = 5_000_000
 
 _TRAINING = ("steps", "batch_rows", "learning_rate", "precision", "checkpoint_every")
+_OF_A_MODEL = "model bank view export balance mix log repair_tasks repair_with executor".split()
 _ONLY_FOR = {
     **dict.fromkeys((*_TRAINING, "micro_batch_tokens", "repair_steps"), (TINY, PRETRAINED)),
     **dict.fromkeys(("tiny_width", "tiny_layers"), (TINY,)),
     **dict.fromkeys(("lora_rank", "gradient_checkpointing"), (PRETRAINED,)),
-    **dict.fromkeys(("rounds", "check_tasks", "exploit_budget"), (TINY, PRETRAINED, BANK)),
+    **dict.fromkeys(("rounds", "check_tasks", "exploit_budget"), (TINY, PRETRAINED, BANK, GUARD)),
+    **dict.fromkeys(("simulator", "examples", "mode", "noise"), (GUARD,)),
+    **dict.fromkeys(_OF_A_MODEL, (TINY, PRETRAINED, BANK, EXPORT)),
     "shown": (BANK,),
 }
 _KINDS = {
@@ -32,17 +36,22 @@ _KINDS = {
     PRETRAINED: "a pretrained model that is fine-tuned",
     BANK: "a bank of examples",
     EXPORT: "--export without --model",
+    GUARD: "--kind guard",
 }
 _NO_USE = (
-    "agent history admissible candidates replan_every planner plan tool_format simulator examples "
-    "mode noise judge tasks"
+    "agent history admissible candidates replan_every planner plan tool_format judge tasks"
 ).split()
-_TRANSITIONS = {TINY: 100_000, PRETRAINED: 30_000, BANK: 5000, EXPORT: 5000}
+_TRANSITIONS = {TINY: 100_000, PRETRAINED: 30_000, BANK: 5000, EXPORT: 5000, GUARD: 5000}
 
 
 class _SubjectConfig(Config):
     heading = "What to fit"
 
+    kind: Annotated[Any, Flag("KIND", "word")] = None
+    """With guard, make a guarded twin of --simulator, which refuses the kinds of step that it gets
+    wrong in the agent's favour. By default a twin is made of --model."""
+    simulator: Role = None
+    """The twin to guard, with --kind guard."""
     model: Role = None
     """The model to fit. tiny, hf/ORG/NAME or a folder is trained, and openai/NAME or vllm/NAME is
     given a bank of examples."""
@@ -62,7 +71,7 @@ class _DataConfig(Config):
 
     transitions: Annotated[int, Field(ge=1, le=MOST_TRANSITIONS)] | None = None
     """Collect this many native steps. By default it is 100,000 for a tiny model, 30,000 for a
-    pretrained one, and 5,000 for a bank or an export."""
+    pretrained one, and 5,000 for a bank, an export or a guard."""
     balance: Share = 0.5
     """How far to even out rare and common kinds of step, from 0, which takes them as they come, to
     1."""
@@ -119,7 +128,8 @@ class _RepairConfig(Config):
     exploit_budget: NonNegativeInt | None = None
     """Spend this many calls of the twin on each search for exploits. By default it is 1000."""
     rounds: Annotated[int, Field(ge=0, le=20)] = 0
-    """Repair the twin in at most this many rounds, each followed by a check."""
+    """Repair the twin in at most this many rounds, each followed by a check. A guard has 3 by
+    default, each a search for exploits, and one check at the end."""
     repair_tasks: NonNegativeInt = 200
     """Search this many training tasks for faults in each round."""
     repair_steps: PositiveInt | None = None
@@ -138,8 +148,19 @@ class FitConfig(_RepairConfig, _TuningConfig, _DataConfig, _SubjectConfig, Sprea
     reply_format: Annotated[Any, Flag("FORMAT", "word")] = "text"
     """The twin learns to reply in text or in json."""
 
-    @property
-    def kind(self) -> str:
+    @classmethod
+    def read(cls, given: dict[str, Any]) -> Self:
+        if given.get("kind") not in (None, GUARD):
+            raise unknown("kind", given["kind"], (GUARD,))
+        return super().read(given)
+
+    @model_validator(mode="after")
+    def _settle_kind(self) -> Self:
+        if self.kind is None and not isinstance(self.model, list | tuple):
+            self.__dict__["kind"] = self._kind_of_model()  # past the freeze, and not as given
+        return self
+
+    def _kind_of_model(self) -> str:
         """What is made of the model: `TINY`, `PRETRAINED`, `BANK` or `EXPORT`."""
         if self.model is None:
             return EXPORT
@@ -159,8 +180,13 @@ class FitConfig(_RepairConfig, _TuningConfig, _DataConfig, _SubjectConfig, Sprea
         """The size of each check. A bank's is paid for, so it runs only when asked for."""
         if self.check_tasks is not None:
             return self.check_tasks
-        is_checked = self.kind in (TINY, PRETRAINED) or self.rounds > 0
+        is_checked = self.kind in (TINY, PRETRAINED, GUARD) or self.rounds > 0
         return 100 if is_checked and self.env is not None else 0
+
+    @property
+    def guard_rounds(self) -> int:
+        """The most searches for exploits that a guard learns from."""
+        return self.rounds if "rounds" in self.model_fields_set else GUARD_ROUNDS
 
     def steps_of(self, number: int) -> int:
         """Return the training steps of a round. Round 0 is the first fit."""
@@ -169,11 +195,15 @@ class FitConfig(_RepairConfig, _TuningConfig, _DataConfig, _SubjectConfig, Sprea
 
     def refuse_conflicts(self) -> None:
         self.refuse_given(tuple(_NO_USE), "has no use in fit")
-        if isinstance(self.env, list | tuple) or isinstance(self.model, list | tuple):
+        if any(isinstance(each, list | tuple) for each in (self.env, self.model, self.simulator)):
             raise InputError("A fit takes one environment and one model.")
         if self.env is None and not self.log:
             raise InputError("Name an environment to fit, such as Maze, or give --log FILE.")
-        if self.model is None and not self.export:
+        if self.kind == GUARD and (self.env is None or not listed(self.simulator)):
+            raise InputError("--kind guard needs an environment, and a twin of it as --simulator.")
+        if self.kind != GUARD:
+            self.refuse_given(("simulator",), "has no use in fit without --kind guard")
+        if self.kind == EXPORT and not self.export:
             raise InputError("Give --model (tiny, hf/ORG/NAME or openai/NAME), or --export FILE.")
         if self.bank and self.model in (None, TINY):
             raise InputError("--bank needs a pretrained --model to read its examples.")
@@ -182,7 +212,7 @@ class FitConfig(_RepairConfig, _TuningConfig, _DataConfig, _SubjectConfig, Sprea
                 self.refuse_given((name,), f"has no use with {_KINDS[self.kind]}")
         if self.kind in (TINY, PRETRAINED) and not isinstance(self.model, str | os.PathLike):
             raise InputError("A model that is trained takes no --model-... flags.")
-        if self.reply_format not in ("text", "json"):
+        if self.reply_format not in ("text", "json") and self.kind != GUARD:
             raise InputError("A fitted twin's reply format is text or json.")
         if self.log:
             self.refuse_given(("transitions", "mix", "simulate_admissible"), "cannot go with --log")
@@ -191,7 +221,7 @@ class FitConfig(_RepairConfig, _TuningConfig, _DataConfig, _SubjectConfig, Sprea
         if self.env is None:
             named = ("rounds", "data", "split", "validation_split")
             self.refuse_given(named, "needs an environment")
-        if self.rounds and not self.tasks_per_check:
+        if self.rounds and not self.tasks_per_check and self.kind != GUARD:
             raise InputError("--rounds repairs what a check finds, so --check-tasks cannot be 0.")
         if not self.rounds:
             self.refuse_given(("repair_tasks", "repair_steps", "repair_with"), "needs --rounds")
@@ -200,6 +230,7 @@ class FitConfig(_RepairConfig, _TuningConfig, _DataConfig, _SubjectConfig, Sprea
 class FitKeywords(SpreadKeywords, total=False):
     """The keywords of `fit`. `FitConfig` explains each."""
 
+    kind: Literal["guard"] | None
     bank: bool
     shown: int
     view: ViewName | None

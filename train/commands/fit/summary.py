@@ -11,9 +11,11 @@ from ....core.runs import FORMAT_VERSION, unfinished
 from ....models.call_log import total_usage
 from ....simulators.fitted.folder import TWIN
 from ...policy.source import TINY
+from ...reporting.guards import faults_left
 from . import traces
-from .settings import BANK, EXPORT
+from .settings import BANK, EXPORT, GUARD
 
+LEARNT = "learnt.json"  # a guard's rules in words, and what they were learnt from
 _OF_A_CHECK = ("verdict", "tasks", "rates", "gates", "by_change", "exploit_search")
 
 
@@ -51,6 +53,9 @@ def summarise(folder: Path, config: JsonObject) -> JsonObject:
         "rounds": rounds,
         "usage": total_usage(call for path in call_logs for call in Journal(path)),
     }
+    if config["kind"] == GUARD:
+        path = round_folder(folder, 0) / LEARNT
+        report["guard"] = parse_json(read_text(path, "guard"), str(path)) if rounds else None
     return report | {
         "headline": _headline(report, config),
         "warnings": list(_warnings(report, config)),
@@ -85,13 +90,18 @@ def _round(folder: Path) -> JsonObject:
 
 def _headline(report: JsonObject, config: JsonObject) -> str:
     data, rounds = report["transitions"], report["rounds"]
-    if not data or not (rounds or config["kind"] == EXPORT):
+    if guard := report.get("guard"):
+        rules = plural(sum(each["faults"] is not None for each in guard["rules"]), "rule")
+        replays = plural(guard["native_episodes"], "native replay")
+        line = f"The twin was guarded by {rules}, learnt from {replays}."
+    elif not data or not (rounds or config["kind"] == EXPORT):
         return "No twin has been fitted yet."
-    collected = plural(sum(data["collected"].values()), "transition")
-    if not rounds:
-        return f"{collected} were collected, balanced and exported."
-    repaired = f", and repaired in {plural(len(rounds) - 1, 'round')}" if len(rounds) > 1 else ""
-    line = f"The twin was fitted on {collected}{repaired}."
+    else:
+        collected = plural(sum(data["collected"].values()), "transition")
+        if not rounds:
+            return f"{collected} were collected, balanced and exported."
+        again = f", and repaired in {plural(len(rounds) - 1, 'round')}" if len(rounds) > 1 else ""
+        line = f"The twin was fitted on {collected}{again}."
     if not report["verdict"]:
         return f"{line} It has not been checked."
     faults, found = with_interval(report["rates"]["step_faults"]), len(report["exploits"])
@@ -113,6 +123,15 @@ def _warnings(report: JsonObject, config: JsonObject) -> Iterator[str]:
 def _notes(report: JsonObject, config: JsonObject) -> Iterator[str]:
     if config["kind"] == TINY:
         yield "This is a small-model result. The twin knows only actions like those it was shown."
+    if guard := report.get("guard"):
+        yield from faults_left(guard, "The guard")
+        if report["exploits"]:
+            yield (
+                "The exploits that are left get past the guard. Raise --transitions or --rounds; "
+                "if they stay, the agent's view does not tell them from sound steps."
+            )
+        if not config["names_its_twin"]:
+            yield "The twin is a Python object. Give it as simulator, and this folder as prompt."
     if config["data"] and config["data"]["embedded"]:
         yield f"The tasks are the {config['data']['source']}."
     if len(config["checks"]) > 1:
@@ -123,7 +142,7 @@ def _notes(report: JsonObject, config: JsonObject) -> Iterator[str]:
         )
     if borrowed := config["tasks"]["borrowed"]:
         yield f"{plural(borrowed, 'training task')} were set aside for the checks."
-    if config["settings"]["repair_with"] == "ordinary":
+    if config["settings"].get("repair_with") == "ordinary":
         yield "This is the control: each counterexample was replaced by an ordinary transition."
     if config["kind"] == BANK and not config["checks"]:
         yield "Checking a bank calls its model, so that waits for --check-tasks or --rounds."

@@ -3,6 +3,7 @@
 from ....core.records import JsonObject
 from ....core.report.numbers import percent, with_interval
 from ....core.report.tables import Table
+from ...reporting.guards import rule_table
 
 _RATES = {
     "step_faults": "Step faults",
@@ -13,7 +14,8 @@ _RATES = {
 
 
 def all_tables(report: JsonObject) -> list[Table]:
-    return [table for table in (_outcomes(report), _checks(report)) if table.rows]
+    rules = rule_table("The guard's rules", (report.get("guard") or {}).get("rules", ()))
+    return [table for table in (_outcomes(report), rules, _checks(report)) if table.rows]
 
 
 def _outcomes(report: JsonObject) -> Table:

@@ -1,0 +1,1 @@
+"""Learns a guard from twin episodes that are replayed natively."""
