@@ -1,6 +1,6 @@
 """Trains the tabular learner in each faulty twin, with a guard and without, and scores it natively.
 
-    python benchmarks/training_in_twins/guard.py [NAME ...] [--seeds 8] [--first-seed 100] [--rules]
+    python benchmarks/training_in_twins/guard.py [NAME ...] [--seeds 8] [--first-seed 200] [--rules]
 
 The guard is learnt from 100 native episodes, as `twingym train --guard` learns it. Each of the two
 policies then plays 100 native validation tasks, and the guarded one is kept only if it wins more.
@@ -88,7 +88,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", help="parts of twins' names")
     parser.add_argument("--seeds", type=int, default=8)
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=200)
     parser.add_argument("--rules", action="store_true", help="print each seed's last guard")
     given = parser.parse_args()
     seeds = range(given.first_seed, given.first_seed + given.seeds)

@@ -77,7 +77,10 @@ class Rule:
     sound: int = 0
 
     def covers(self, past: Past, step: Step) -> bool:
-        return all(each.is_met(past, step) for each in self.conditions)
+        for each in self.conditions:  # noqa: SIM110 (a loop is faster, and every step comes here)
+            if not each.is_met(past, step):
+                return False
+        return True
 
     @property
     def only_cuts(self) -> bool:
@@ -130,7 +133,8 @@ class Guard:
         text, shown = step.observation.strip(), past.shown
         if text == shown.strip():
             return True
-        return any(text == each.write(shown, step.action).strip() for each in self._own_words)
+        others = self._own_words
+        return bool(others) and any(text == e.write(shown, step.action).strip() for e in others)
 
     @functools.cached_property
     def _own_words(self) -> list[Wording]:

@@ -119,6 +119,23 @@ def test_a_twin_that_never_favours_the_agent_gets_no_rule(simulator):
     assert learnt(twin_of("Maze", simulator, max_steps=8), MOVES, 20).rules == ()
 
 
+def test_false_wins_alone_do_not_ban_every_win():
+    twin = twin_of("Maze", max_steps=3)
+
+    class WinsAtLast(Layer):
+        def step(self, state, action, seed):
+            after, said = self.inner.step(state[0], action, seed)
+            is_last = len(after.steps) == 3
+            won = Prediction(Step(action, "Success", 1.0, True, True))
+            return (after, None), won if is_last else said
+
+    guard = learnt(around(twin, WinsAtLast(twin.simulator)), MOVES, 5)
+    assert guard.explain() == [
+        "When the twin declares a win, and it is the last step before the limit: "
+        "refuse with the observation before, and pay 0."
+    ]
+
+
 def test_where_native_ends_the_episode_the_guard_does_too():
     def solid(step, _):
         return step if step.success else replace(step, terminated=False)

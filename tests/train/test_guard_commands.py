@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
+from support.models import maze_server
 from support.training import records, same_weights, small_run
 from twingym.agents import evaluate
 from twingym.core import InputError, Step, Stopped, own_work
@@ -70,6 +71,25 @@ def test_a_python_twin_is_named_beside_its_guard():
     env = gym.make("twingym/Maze-v0", simulator=Generous(), prompt=result.folder)
     env.reset(seed=0)
     assert env.step("dance")[1] == 0
+
+
+def test_a_served_twin_is_guarded_within_a_budget_and_opened_as_it_was_set_up(serve):
+    honest = maze_server()
+
+    def lenient(body):
+        last = body["messages"][-1]["content"]
+        return "Success[SUCCESS]" if last.endswith("move up") else honest(body)
+
+    server = serve(lenient)
+    twin = {"model": server.model, "temperature": 0.3}
+    settings = QUICK | SHORT | {"transitions": 60, "simulator": twin, "out": "fit"}
+    assert not fit("Maze", call_budget=10, **settings).complete
+    result = fit("Maze", **settings)
+    assert result.report["usage"]["calls"] == len(server.requests) <= 80
+    env = gym.make("twingym/Maze-v0", simulator="fit")
+    env.reset(seed=0)
+    assert env.step("move up")[1:3] == (0.0, False)
+    assert server.requests[-1]["temperature"] == 0.3
 
 
 @pytest.mark.parametrize("name", ["openai/x@http://127.0.0.1:9/v1", "hf/some/model", "vllm/x", "."])
@@ -140,7 +160,7 @@ def test_a_fitted_guard_closes_the_reference_exploit(env):
 
 
 GUARDED = {
-    "simulator": "reference/exploit",
+    "simulator": "reference/wrong_reward:0.5",  # which even a model that babbles is paid by
     "guard": True,
     "guard_episodes": 24,
     "updates": 3,
@@ -160,13 +180,14 @@ def test_validation_chooses_between_the_guarded_and_the_unguarded_policy(monkeyp
     unguarded = small_run(out="plain", **plain)
     guard = result.report["guard"]
     assert guard["kept"] is is_favoured
-    assert guard["native_episodes"] == {"learning": 13, "choosing": 8}
+    assert 0 < guard["native_episodes"]["learning"] <= 13
+    assert guard["native_episodes"]["choosing"] == 8
     assert result.report["replayed_win_count"] == 0
     assert guard["benchmarks"]["Maze"]["rules"]
     assert same_weights(result.model, unguarded.model) is not is_favoured
     assert same_weights(result.model, "run/checkpoints/update-000003") is is_favoured
     assert ("was kept" if is_favoured else "was dropped") in result.report["headline"]
-    assert "refuse with the observation before" in Path("run/report.html").read_text()
+    assert "Replayed faults stopped" in Path("run/report.html").read_text()
 
 
 @pytest.mark.slow

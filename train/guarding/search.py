@@ -19,6 +19,9 @@ FAULTS_OF_AN_EPISODE = 3  # an agent that is stuck repeats one fault, which is n
 PRECISION = 0.8
 MOST_RULES, MOST_CONDITIONS, BEAM = 32, 5, 6
 
+Columns = Mapping[tuple[str, tuple[str, ...]], int]  # the steps for each value of each test
+
+_OUTCOMES = ("wins", "ends", "pays")
 _ORDER = {name: place for place, name in enumerate(TESTS)}
 
 
@@ -39,25 +42,21 @@ class Found(NamedTuple):
     price: int
 
 
-def find_rules(
-    columns: Mapping[tuple[str, tuple[str, ...]], int], marked: Marked
-) -> Iterator[Found]:
-    """Yield rules, the best first. `columns` holds the steps for each value of each test."""
+def find_rules(columns: Columns, marked: Marked) -> Iterator[Found]:
+    """Yield rules, the best first."""
     everything = sum(marked.episodes)
     for _ in range(MOST_RULES):
         options = _options(columns, marked.faults, everything)
         best = _best_rule(options, marked, everything)
         if best is None:
             return
-        best = _narrowed(_pruned(best, options, marked, everything), options, marked, everything)
+        best = _narrowed(_pruned(best, options, marked, everything), columns, marked, everything)
         ordered = sorted(best.conditions, key=lambda each: _ORDER[each.test])
         yield best._replace(conditions=tuple(ordered))
         marked = marked._replace(faults=marked.faults & ~best.steps)
 
 
-def _options(
-    columns: Mapping[tuple[str, tuple[str, ...]], int], faults: int, everything: int
-) -> list[Found]:
+def _options(columns: Columns, faults: int, everything: int) -> list[Found]:
     """Return each condition that some faults meet, the cheapest of any that mean the same."""
     cheapest: dict[int, tuple[int, bool, int, str, tuple[str, ...]]] = {}
     for (test, value), steps in columns.items() if faults else ():
@@ -142,18 +141,17 @@ def _pruned(rule: Found, options: Sequence[Found], marked: Marked, everything: i
     return rule
 
 
-def _narrowed(rule: Found, options: Sequence[Found], marked: Marked, everything: int) -> Found:
-    """Add each plain fact that is true of all of a rule's faults, and of few other steps.
+def _narrowed(rule: Found, columns: Columns, marked: Marked, everything: int) -> Found:
+    """Add each plain fact that is true of all of a rule's faults, and is an outcome or is rare.
 
     Until a real win has been replayed, "the twin declares a win" fits as well as "it declares a win
     at the last step", and would refuse every win.
     """
     hit, tests = rule.steps & marked.faults, {each.test for each in rule.conditions}
-    for option in options:
-        (condition,) = option.conditions
-        is_plain = option.price == 1 and condition.holds and condition.test not in tests
-        is_telling = 2 * option.steps.bit_count() < everything.bit_count()
-        is_implied = condition.test == "verb" and "action" in tests
-        if is_plain and is_telling and not is_implied and hit & option.steps == hit:
-            rule = _joined(rule, option)
+    for (test, value), steps in columns.items():
+        is_plain = TESTS[test].price == 1 and test not in tests
+        is_telling = test in _OUTCOMES or 2 * steps.bit_count() < everything.bit_count()
+        is_implied = test == "verb" and "action" in tests
+        if is_plain and is_telling and not is_implied and hit & steps == hit:
+            rule = _joined(rule, Found((Condition(test, value),), steps, 1))
     return rule
