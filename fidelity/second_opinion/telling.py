@@ -12,21 +12,19 @@ CUT_SHORT_CAUSE = (
 
 def lines(report: JsonObject) -> list[str]:
     """Return the sentences that say what a verdict, or the second estimate beside it, rests on."""
-    said = []
     if labelled := report.get("labelled"):
         how = " They correct the rate of faults, whose interval is approximate."
-        said.append(
+        return [
             f"This rests on your labels of {plural(labelled['pairs'], 'pair')}, "
             f"{labelled['different']:,} of them different.{how if labelled['is_sampled'] else ''}"
-        )
+        ]
     if not (opinion := report.get("second_opinion")):
-        return said
+        return []
     if not opinion["used"]:
         failure = opinion["trials"]["failure"]
-        return [*said, f"{opinion['model']} failed its trials and was not used: {failure}."]
+        return [f"{opinion['model']} failed its trials and was not used: {failure}."]
     faults, rewordings = (opinion["trials"][name] for name in ("faults", "rewordings"))
     return [
-        *said,
         f"If {opinion['model']} is right, the twin is {opinion['verdict']}, with a fault in "
         f"{with_interval(opinion['step_faults'])} of steps. That is its opinion, and no verdict.",
         f"In trials it passed {faults['same']} of {faults['pairs']} planted faults, and cleared "

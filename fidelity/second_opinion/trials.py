@@ -30,7 +30,7 @@ _GENERAL_REPLIES = (
 _SYNONYMS = {
     r"[Yy]ou see": "you can see",
     r"[Yy]ou find": "you have found",
-    r"[Yy]ou (?:pick up|take)": "you grab",
+    r"[Yy]ou (?:pick up|take)(?= the | an? )": "you grab",
     r"[Yy]ou arrive at": "you reach",
     r"[Yy]ou have(?= \d| an? )": "you possess",
     r"[Yy]ou are": "you're",
