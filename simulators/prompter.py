@@ -9,7 +9,6 @@ from typing import Any
 
 import jinja2
 import jinja2.meta
-import jinja2.sandbox
 
 from ..core.errors import InputError
 from ..core.files import read_text
@@ -19,14 +18,13 @@ from ..models.protocol import Message
 from .fitted.bank import Bank
 from .fitted.views import View
 from .replies import ReplyFormat
+from .sandbox import Sandbox
 
 VARIABLES = tuple(
     "rules hidden observation task history action examples similar reply_instructions".split()
 )
 
-_JINJA = jinja2.sandbox.ImmutableSandboxedEnvironment(
-    undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-)
+_JINJA = Sandbox(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 
 
 class PromptTemplate:
