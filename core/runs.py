@@ -37,7 +37,7 @@ OUTPUTS = {
         "eval": "episodes.jsonl",
         "judge": "episodes.jsonl labels.jsonl sheet.csv",
         "train": "metrics.jsonl evaluations.jsonl phantoms.jsonl turns.jsonl traces.jsonl "
-        "checkpoints model start sampler tensorboard wandb wandb.json",
+        "checkpoints model start sampler tensorboard wandb wandb.json guard",
         "fit": "traces.jsonl data.jsonl rounds twin",
         "compare": _GRID,
         "transfer": _GRID,

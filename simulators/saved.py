@@ -24,6 +24,7 @@ from ..envs.native import NativeEnv
 from ..models.config import ModelConfig, as_config
 from .contract import Simulator
 from .fitted.folder import BUNDLED, Fitted
+from .guard.folder import guard_at
 from .options import TwinOptions
 from .prompter import Prompter
 from .reward_range import reward_range
@@ -232,4 +233,4 @@ def as_checked(
 def _is_fitted(config: ModelConfig) -> bool:
     is_named = isinstance(config.model, str | os.PathLike)
     name = config.name.removeprefix("vllm/")
-    return is_named and (name.lower() == BUNDLED or Fitted.at(name) is not None)
+    return is_named and bool(name.lower() == BUNDLED or guard_at(name) or Fitted.at(name))

@@ -25,7 +25,8 @@ from .sweeps import CELL_LIMIT, OPTION, ROLE_SETTINGS, ROLES, Flat, flattened
 _COMMON = ("updates", "tasks_per_update", "group_size", "select", "validate_every", "held_out")
 _NEEDS = {
     **{name: "simulator" for name in TWIN_SETTINGS if name != "cache"},
-    **dict.fromkeys(("native_share", "replay_wins"), "simulator"),
+    **dict.fromkeys(("native_share", "replay_wins", "guard"), "simulator"),
+    "guard_episodes": "guard",
     **dict.fromkeys(JUDGE_SETTINGS, "judge"),
     **{key: role for key, (role, _) in ROLE_SETTINGS.items()},
     "lora_alpha": "lora_rank",
