@@ -93,7 +93,7 @@ class Connections:
                 retries=False,
                 redirect=False,
                 assert_same_host=False,
-                timeout=urllib3.Timeout(connect=self._connect_timeout, read=seconds),
+                timeout=urllib3.Timeout(connect=self._connect_timeout, read=None),  # see transport
                 pool_timeout=math.ceil(seconds),
                 preload_content=False,
             )
