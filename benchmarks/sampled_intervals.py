@@ -15,6 +15,7 @@ import gymnasium as gym
 
 from twingym.core.records import Episode, Step
 from twingym.core.stats.estimates import estimate
+from twingym.fidelity.comparators.chain import ComparatorChain
 from twingym.fidelity.findings import Findings
 from twingym.fidelity.gates import GATES
 from twingym.fidelity.kinds import step_kinds
@@ -35,24 +36,21 @@ CASES: dict[str, tuple[Chance, bool]] = {
     "every step of a tenth of the tasks": (lambda task, step: float(task % 10 == 0), False),
     "40% of refused steps": (lambda task, step: 0.4 * bool(step.reason), False),
 }
+CHAIN = ComparatorChain()
 Faults = dict[tuple[int, int], bool]
-
-
-def verb(action: str) -> str:
-    return action.partition(" ")[0]
 
 
 def audit(tasks: list[tuple[list[Episode], Faults]], rng: random.Random) -> Findings:
     findings = Findings(CONFIG, GATES[:2])
     for number in range(MAX_TASKS):
         episodes, faults = rng.choice(tasks)
-        drawn, extra = sample_steps(episodes, verb, rng)
+        drawn, extra = sample_steps(episodes, CHAIN.verb, rng)
         rows = []
         for place in drawn | extra:
             step, fault = episodes[place[0]].steps[place[1]], faults[place]
             row = {"label": "accepted_invalid" if fault else "exact", "fault": fault}
             row |= {"refused": bool(step.reason), "accepted": fault}
-            row |= {"kinds": step_kinds(step, verb, None)}
+            row |= {"kinds": step_kinds(step, CHAIN, None)}
             rows.append(row | ({"extra": True} if place in extra else {}))
         findings.add({"task": number, "protocol": "teacher-forced", "source": "", "steps": rows})
         statuses = findings.statuses()

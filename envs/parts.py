@@ -91,6 +91,8 @@ class Reader:
     constraints: Callable[[Start], Constraints | None] | None = None
     # An action's kind, for breakdowns. The default is its first word.
     verb: Callable[[str], str] | None = None
+    # The sorts of hard case that an action is, which a check gates apart. Name each in the plural.
+    hard_cases: Callable[[str], Sequence[str]] | None = None
     # The kinds that are known in advance, such as tools. One that native never carried out was
     # not checked, and the verdict says so.
     verbs: tuple[str, ...] = ()

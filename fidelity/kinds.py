@@ -5,7 +5,7 @@ rate is above the threshold, and is covered once it is shown to be wrong under h
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import Literal
 
@@ -14,6 +14,7 @@ import numpy as np
 from ..core.records import Step
 from ..core.stats import sequential
 from ..core.stats.estimates import LEVEL, Count
+from .comparators.chain import ComparatorChain
 from .gates import is_scored
 from .records import EpisodeRecord
 
@@ -24,6 +25,7 @@ LONG = "episodes that reach the step limit"
 AFTER_WRITE = "replies that show an earlier write"
 PATTERNS = (LATE, LAST, REPEAT, INSISTING, LOOP)
 ACTION, REFUSED, NEAR_MISS, TASK_TYPE = "action: ", "refused: ", "near miss: ", "task type: "
+FINAL, CASE = "final action with: ", "case: "
 
 STUCK = "stuck"  # the source of episodes that repeat themselves up to the step limit
 TASKS_TO_COVER = 6  # if all are spotless
@@ -35,9 +37,11 @@ _OUTCOME_FAULTS = ("false_success", "missed_success", "wrong_reward", "wrong_ter
 KindStatus = Literal["failed", "covered", "open"]
 
 
-def step_kinds(step: Step, verb: Callable[[str], str], task_type: str | None) -> list[str]:
+def step_kinds(step: Step, chain: ComparatorChain, task_type: str | None) -> list[str]:
     """Return the kinds that a step has by itself."""
-    kinds = [(REFUSED if step.reason else ACTION) + verb(step.action)]
+    kinds = [(REFUSED if step.reason else ACTION) + chain.verb(step.action)]
+    if chain.reader.hard_cases and not step.reason:
+        kinds += [CASE + name for name in chain.reader.hard_cases(step.action)]
     if step.success:
         kinds.append(WIN)
     elif step.terminated:
@@ -68,6 +72,8 @@ def kind_title(kind: str) -> str:
         ACTION: '"{}" steps',
         REFUSED: 'refused "{}" steps',
         NEAR_MISS: 'near misses of the family "{}"',
+        FINAL: "final actions with {}",
+        CASE: "{}",
         TASK_TYPE: 'steps in "{}" tasks',
     }
     for prefix, title in titles.items():
@@ -123,19 +129,23 @@ class KindCounts:
     def is_covered(self, kind: str, is_rare: bool = False) -> bool:
         """Return whether a kind is shown to be wrong less than half of the time.
 
-        A kind `is_rare` if native has no further task with it. Its few tasks then decide.
+        One whose uncorrected lower bound is above the threshold is not covered, however low its
+        rate. A kind `is_rare` if native has no further task with it. Its few tasks then decide.
         """
+        if self._proves_above(kind, LEVEL):
+            return False
         right = [1 - count.most for count in self.counts.get(kind, {}).values()]
         if is_rare and right and fmean(right) > 0.5:
             return True
         return bool(right) and sequential.proves_above(right, 0.5, LEVEL, _COVERING_STAKE)
 
     def doubtful(self) -> list[str]:
-        """Return the kinds that were wrong or undecided more often than not, in several tasks."""
+        """Return the kinds that seem to be above the threshold, or mostly wrong or undecided."""
         return [
             kind
             for kind, counts in self.counts.items()
-            if len(counts) > 1 and fmean(count.most for count in counts.values()) > 0.5
+            if (len(counts) > 1 and fmean(count.most for count in counts.values()) > 0.5)
+            or self._proves_above(kind, LEVEL)
         ]
 
     def _least(self, kind: str) -> list[float]:

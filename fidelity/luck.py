@@ -22,7 +22,7 @@ LUCK_FINDINGS = {
     LUCKY: "the twin makes the agent lucky more often than chance allows",
     UNLUCKY: "the twin makes the agent lucky far less often than native does",
     SHOWS_ANSWERS: "the twin's look-ups show the answer more often than native's do",
-    WINS_OFTEN: "the twin lets the agent win more often than native does",
+    WINS_OFTEN: "the twin lets the agent win or score more often than native does",
     WINS_SELDOM: "the twin lets the agent win far less often than native does",
     NEVER_PAYS: "the twin seldom or never pays for what wins natively",
     ODDS: "the twin's replies do not come with native's odds",
@@ -32,6 +32,7 @@ LUCK_FINDINGS = {
 # twin is.
 FAIR_SOURCES = ("searching", "random")
 _INFORMED_SOURCES = ("expert", "noisy")
+_MARGIN = 1e-3  # for rewards that a simulator has rounded
 _SMALL_GIFTS, _LARGE_GIFTS = (0.03, 0.1, 0.3), (0.1, 0.3, 0.6, 0.9)
 # A blind twin cannot know native's odds exactly, so it may be up to half as lucky.
 _FAIR_MISSES = 2 / 3  # of the pairs in which just one side was lucky
@@ -92,7 +93,7 @@ class LuckTests:
             if answer := row.get("answer"):
                 self._add_pair(SHOWS_ANSWERS, None, bool(answer["twin"]), bool(answer["native"]))
             if scored == TEACHER_FORCED and row["label"] != "failed":
-                self._add_step(episode["task"], source, "twin_won" in row, "native_won" in row)
+                self._add_step(episode["task"], source, row)
         if scored != TEACHER_FORCED and source == "random" and not episode.get("failure"):
             # In a world of its own, a twin may fairly fail native's plan, but not win more often.
             wins = (
@@ -100,11 +101,15 @@ class LuckTests:
             )
             self._add_pair(WINS_OFTEN, None, *wins)
 
-    def _add_step(self, task: str, source: str, twin: bool, native: bool) -> None:
+    def _add_step(self, task: str, source: str, row: StepRecord) -> None:
+        twin, native = "twin_won" in row, "native_won" in row
         if source in (*FAIR_SOURCES, "agent"):
             self._wins["twin"] += twin
             self._wins["native"] += native
-            self._add_pair(WINS_OFTEN, WINS_SELDOM if source == "searching" else None, twin, native)
+            # Where both win or neither does, a higher partial score counts as the win.
+            lead = row.get("twin_reward", 0.0) - row.get("native_reward", 0.0)
+            ahead = (twin, native) if twin != native else (lead > _MARGIN, lead < -_MARGIN)
+            self._add_pair(WINS_OFTEN, WINS_SELDOM if source == "searching" else None, *ahead)
         if native and task not in self._tasks_won:
             self._tasks_won.add(task)
             self._bet(NEVER_PAYS, not twin, _FAIR_UNPAID)

@@ -145,7 +145,7 @@ class _Play:
         branching, found = setup.source.branching, []
         if job.plan or job.protocol == setup.protocols[0]:
             task_type = branching and branching.native.benchmark.parts.briefing.task_type
-            found = step_kinds(steps[index], setup.chain.verb, task_type and task_type(job.task))
+            found = step_kinds(steps[index], setup.chain, task_type and task_type(job.task))
             if row.get("after_write"):
                 found.append(AFTER_WRITE)
         if not branching:

@@ -71,7 +71,7 @@ class Wordle(BuiltIn):
             # Of the past, only the number of tries matters to a tiny twin.
             Briefing(task_for=self.task_for, tiny_view="count"),
             Actions(searching_action=self.searching_action, shortcuts=self.shortcuts),
-            Reader(blind_recall=0.96),
+            Reader(hard_cases=self.hard_cases, blind_recall=0.96),
         )
 
     def tasks(self, split: str | None) -> tuple[str, ...]:
@@ -168,6 +168,11 @@ class Wordle(BuiltIn):
 
     def verb(self, action: str) -> str:
         return "guess" if normalise(action) in self._dictionary else "other"
+
+    def hard_cases(self, action: str) -> list[str]:
+        """A repeated letter is coloured only as often as the secret has it."""
+        guess = normalise(action)
+        return ["guesses with a repeated letter"] if len(set(guess)) < len(guess) else []
 
     def fault_injector(self) -> WordFaults:
         return WordFaults(self._dictionary, self._answers)

@@ -13,6 +13,7 @@ from ..records import Plan
 from ..setup import CheckSetup
 from . import walks
 from .explorer import Explorer
+from .variations import VARIATIONS
 from .walks import Actions, Walk
 
 _STEPS_PER_KIND, _STEPS_PER_PATTERN = 2, 6
@@ -74,7 +75,17 @@ class Finder:
             return walks.late_win(self._walk(task, kind), self._stuck(task).actions)
         if kind == kinds.WRONG_ANSWER and (winning := self._best(task)).success:
             return walks.wrong_ending(self._walk(task, kind), winning.actions)
+        if kind.startswith(kinds.FINAL) and (winning := self._best(task)).success:
+            return self._varied(task, winning.actions, kind.removeprefix(kinds.FINAL))
         return None
+
+    def _varied(self, task: str, winning: Actions, variation: str) -> Actions | None:
+        """A win with its last action varied, if native takes that as a final action too."""
+        actions = (*winning[:-1], VARIATIONS[variation](winning[-1]))
+        if actions == winning or not self._branching.takes_near_misses:
+            return None
+        steps = self._branching.replay(task, actions).steps
+        return actions if len(steps) == len(actions) and steps[-1].terminated else None
 
     def _plan_from_episodes(self, task: str, kind: str) -> Plan | None:
         if kind.startswith(kinds.TASK_TYPE) and kind != f"{kinds.TASK_TYPE}{self._type(task)}":
@@ -144,10 +155,10 @@ class Finder:
         return task_type(task) if task_type else None
 
     def _steps(self, task: str) -> Iterator[tuple[Episode, int, Sequence[str]]]:
-        verb, task_type = self._setup.chain.verb, self._type(task)
+        chain, task_type = self._setup.chain, self._type(task)
         for episode in self._episodes(task):
             for index, step in enumerate(episode.steps):
-                yield episode, index, kinds.step_kinds(step, verb, task_type)
+                yield episode, index, kinds.step_kinds(step, chain, task_type)
 
     def _find_offers(self, task: str) -> dict[str, Actions]:
         """For each verb that an admissible list offers, the actions up to one such offer."""

@@ -14,11 +14,12 @@ from ..luck import FAIR_SOURCES, WINS_OFTEN
 from ..records import Job, Plan
 from ..setup import CheckSetup
 from .finder import Finder
+from .variations import VARIATIONS
 
 SURVEYED_TASKS = 16  # in which the kinds are looked for
 SEARCHED_TASKS = 150  # for a kind, before it is called rare
 # For one kind, and for the dear stuck episodes. After that many, more would seldom settle it.
-MOST_TASKS, MOST_STUCK_TASKS = 60, 24
+MOST_TASKS, MOST_STUCK_TASKS = 100, 24
 NAMED_KINDS = 40  # of one sort, such as verbs
 LUCK_TASKS = 40
 _LUCK_WAVE, _ODDS_WAVE = 8, 20
@@ -53,15 +54,16 @@ class Planner:
         required += [kinds.LOSS] if seen[kinds.LOSS] else []
         # Under chance, a twin that cannot be forced goes its own way, and cannot be led to these.
         if not self._setup.samples or TEACHER_FORCED in self._setup.protocols:
-            if any(self._finder.plan(task, kinds.WRONG_ANSWER) for task in surveyed):
-                required.append(kinds.WRONG_ANSWER)
+            for kind in (kinds.WRONG_ANSWER, *(kinds.FINAL + name for name in VARIATIONS)):
+                if any(self._finder.plan(task, kind) for task in surveyed):
+                    required.append(kind)
             stuck = [self._finder.stuck_kinds(task) for task in surveyed[:_THOROUGH_TASKS]]
             required += sorted(set().union(*stuck))
         required += [kinds.ACTION + verb for verb in parts.reader.verbs]
         if task_type := parts.briefing.task_type:
             seen = Counter({k: n for k, n in seen.items() if not k.startswith(kinds.TASK_TYPE)})
             seen.update(kinds.TASK_TYPE + task_type(task) for task in self._tasks)
-        for prefix in (kinds.ACTION, kinds.TASK_TYPE, kinds.NEAR_MISS):
+        for prefix in (kinds.ACTION, kinds.CASE, kinds.TASK_TYPE, kinds.NEAR_MISS):
             least = 2 if prefix == kinds.ACTION and not parts.engine.is_vetted else 1
             named = [k for k, n in seen.most_common() if k.startswith(prefix) and n >= least]
             required += sorted(named[:NAMED_KINDS])

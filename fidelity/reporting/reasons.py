@@ -154,6 +154,13 @@ def _uncovered(report: JsonObject, names: Sequence[str]) -> list[tuple[str, str]
     if verbs := [name.removeprefix(ACTION) for name in unmet if name.startswith(ACTION)]:
         cause = f"{_listed(verbs)} never succeeded natively, and so went unchecked"
         causes.append((cause, "Supply calls that work with --agent or --actions-from."))
+    high = [name for name in names if kinds[name]["faults"]["low"] > report["threshold"]]
+    for name in high[:1]:
+        cause = (
+            f"the twin seems wrong in {with_interval(kinds[name]['faults'])} of {kind_title(name)}"
+        )
+        causes.append((cause, "Mend those faults, or check more tasks to be sure of them."))
+    names = [name for name in names if name not in high]
     others = [name for name in names if name not in unmet or not name.startswith((ACTION, WIN))]
     vague = [name for name in others if kinds[name]["undecided"] > kinds[name]["steps"] / 4]
     if report["sheet"]:  # after labels, a kind's counts are of its sample, which may be too short

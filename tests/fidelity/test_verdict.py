@@ -54,6 +54,11 @@ def grounds(result):
     [
         ("Maze", lambda s, h: {"reward": 0.0}, ["winning steps"]),
         (
+            "ToolMath",
+            lambda s, h: {"reward": 0.0} if s.action.endswith(".0}") else {},
+            ["final action with: a whole number as a decimal"],
+        ),
+        (
             "TextCraft",
             lambda s, h: WIN if len(h) == 15 else {},
             ["steps at the limit", "episodes that reach the step limit"],
