@@ -5,7 +5,6 @@ pairs, all are labelled. Otherwise steps are drawn at random, with every task we
 """
 
 import functools
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -99,19 +98,24 @@ class Questions:
 
         A drawn step with no label counts as undecided steps do: only toward the upper bound.
         """
-        draws, least, most = self._draws, [], []
-        for number, (task, unit) in enumerate(draws):
-            guess, truth = Count(), Count()
-            guess.add(*self._trial(STEP_FAULTS, unit, opinions if unit.same is None else {}))
-            truth.add(*self._trial(STEP_FAULTS, unit, labels))
-            cheap, is_drawn = (guess.least + guess.most) / 2, number < SAMPLED_STEPS
-            least.append(Scored(task, cheap, truth.least if is_drawn else None))
-            most.append(Scored(task, cheap, truth.most if is_drawn else None))
+        least, most, guesses = [], [], {}
+        for number, (task, unit) in enumerate(self._draws):
+            if id(unit) not in guesses:  # a step is drawn many times
+                guess = self._count(unit, opinions if unit.same is None else {})
+                guesses[id(unit)] = (guess.least + guess.most) / 2
+            truth = self._count(unit, labels) if number < SAMPLED_STEPS else None
+            least.append(Scored(task, guesses[id(unit)], truth.least if truth else None))
+            most.append(Scored(task, guesses[id(unit)], truth.most if truth else None))
         lower, upper = corrected_score(least).score, corrected_score(most).score
         # Labels cannot make up for few tasks, so it is no narrower than if all tasks were alike.
         tasks = len(self._units[STEP_FAULTS])
         low, high = (self._if_alike(each.value or 0.0, tasks) for each in (lower, upper))
         return Estimate(lower.value, min(lower.low, low.low), max(upper.high, high.high), tasks)
+
+    def _count(self, unit: Unit, answers: Answers) -> Count:
+        count = Count()
+        count.add(*self._trial(STEP_FAULTS, unit, answers))
+        return count
 
     def _if_alike(self, rate: float, tasks: int) -> Estimate:
         return estimate([Count(10**6, round(rate * 10**6))] * tasks, self._anytime)
@@ -140,17 +144,15 @@ class Questions:
 
     def _one_of_each(self, rate: Ground) -> Iterator[tuple[str, Unit]]:
         for task, units in self._units[rate].items():
-            yield task, stream("draw", task, 0).choice(units)
+            yield task, stream("draw", task).choice(units)
 
     @functools.cached_property
     def _draws(self) -> list[tuple[str, Unit]]:
         """Equally many random steps of each task, dealt out a task at a time."""
         tasks = self._units[STEP_FAULTS]
         rounds = max(_LEAST_DRAWS, math.ceil(_LEAST_DRAWS * SAMPLED_STEPS / len(tasks)))
-        return [
-            (task, stream("draw", task, number).choice(tasks[task]))
-            for number, task in itertools.product(range(rounds), tasks)
-        ]
+        streams = {task: stream("draw", task) for task in tasks}
+        return [(task, streams[task].choice(tasks[task])) for _ in range(rounds) for task in tasks]
 
     def _trial(self, rate: Ground, unit: Unit, answers: Answers) -> Trial:
         part = relabel(unit.part, answers, self._blind, "")
