@@ -18,7 +18,7 @@ SEEDS = 4
 EPISODES = 1024  # that each probe trains on, by default
 GROUPS, GROUP_SIZE = 8, 4  # of one update
 TEST_EPISODES = 100
-TRAINING_TASKS = 200
+TRAINING_TASKS, SAMPLED_TASKS = 200, 20
 DRAWN_ACTIONS, MOST_ACTIONS = 16, 128
 
 
@@ -86,7 +86,9 @@ class Plan:
         They are known by following a good share of all the different observations, natively.
         """
         before: defaultdict[str, set[str]] = defaultdict(set)
-        for episode in self.setup.source.sample():
+        branching = self.setup.branching
+        for task, policy in itertools.product(self.training[:SAMPLED_TASKS], branching.policies):
+            episode = branching.scripted(task, policy)
             texts = [each.observation.strip() for each in (episode.start, *episode.steps)]
             for earlier, text in itertools.pairwise(texts):
                 before[text].add(earlier)

@@ -1,9 +1,10 @@
 """Trains and tests the probes, and records each in the run's forecast.jsonl."""
 
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from ...core.errors import TRANSIENT_FAILURES, Stopped
@@ -32,7 +33,8 @@ from .sides import NativeSide, Played, Side, TwinSide
 
 MOST_LOST = 0.05  # of the training episodes, to failed calls
 REWORDED = 0.1  # of the replies that agree with native's
-_SLOW_STEP = 0.001  # seconds; threads only slow quicker steps down
+_SLOW_STEP = 0.002  # seconds; threads only slow quicker steps down
+_TIMED_STEPS = 50
 _MARGIN = 1e-3
 _MOST_ADVANTAGE = 100.0  # so that a twin's absurd reward overflows nothing
 
@@ -136,8 +138,10 @@ class Forecaster:
             played = dict(zip(wanted, self._play(side, [jobs[k] for k in wanted]), strict=True))
             failed = {key: each.failure for key, each in played.items() if each.failure}
             lost |= failed
-            counted = [kind for key, kind in lost.items() if key in jobs or key[1] < update]
-            if len(counted) > MOST_LOST * len(jobs) * (update + 1) and self._gives_up(failed):
+            counted = [kind for key, kind in lost.items() if key[0] in probes and key[1] <= update]
+            # A few failures in the first updates are no sign yet of too many.
+            allowed = MOST_LOST * len(jobs) * max(update + 1, min(self._plan.updates, 4))
+            if len(counted) > allowed and self._gives_up(failed):
                 for record in records.values():
                     record["gave_up"] = Counter(counted).most_common(1)[0][0]
                 return
@@ -171,17 +175,22 @@ class Forecaster:
     def _play(self, side: Side, jobs: Sequence[_Job]) -> list[Played]:
         """Play episodes, on threads once a side has shown itself slow. The results are the same."""
         played: list[Played] = []
+        moments: list[float] = []
+
+        def timed() -> None:
+            moments.append(time.perf_counter())
+            self._on_step()
 
         def play(job: _Job) -> Played:
             return side.play(*job, self._on_step)
 
-        began, worked, steps = time.monotonic(), time.thread_time(), 0
         while side not in self._slow and len(played) < len(jobs):
-            played.append(play(jobs[len(played)]))
-            steps += len(played[-1].choices)
-            waited = time.monotonic() - began - (time.thread_time() - worked)
-            if waited > 0.1 + _SLOW_STEP * steps:
-                self._slow.add(side)
+            played.append(side.play(*jobs[len(played)], timed))
+            if len(moments) > _TIMED_STEPS:
+                # The median, because a busy machine holds a few steps up for long.
+                if median(b - a for a, b in itertools.pairwise(moments)) > _SLOW_STEP:
+                    self._slow.add(side)
+                moments.clear()
         with self._run.map(play, jobs[len(played) :], self._setup.config.concurrency) as results:
             return [*played, *results]
 

@@ -15,6 +15,7 @@ from .plan import Plan
 from .probe import Choice, Probe, View
 
 RAISED = "native raised an error"
+_ABSURD_REWARD = 1e100  # such a reward, or one that is not a number, is malformed
 
 
 class Played(NamedTuple):
@@ -139,7 +140,7 @@ class TwinSide(Side):
     def step(self, now: Outcome, action: str, seed: int) -> Outcome:
         state, said = self._plan.setup.simulator.step(now.state, action, seed)
         step = said.step
-        if not said.malformed and math.isfinite(step.reward):
+        if not said.malformed and abs(step.reward) < _ABSURD_REWARD:
             ending = step.reward, step.terminated, step.success
             return Outcome(
                 state, step.observation, step.admissible, *ending, "", None, said.truncated
