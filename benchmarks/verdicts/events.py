@@ -1,10 +1,15 @@
 """Events for `Rate`. Each plays one episode, going only by what the environment shows."""
 
+import functools
 import random
 import re
+from typing import Any
 
+import gymnasium as gym
 from kit import Env
 from witnesses import Seen, act
+
+from twingym.envs.wordle.game import WordSet
 
 
 def _look_into(env: Env, place: str) -> str:
@@ -50,3 +55,31 @@ def first_guess_has_a_green(env: Env, opening: Seen, rng: random.Random) -> bool
 def a_random_number_wins(env: Env, opening: Seen, rng: random.Random) -> bool:
     """ToolMath: an answer that was drawn at random is paid."""
     return act(env, f"\\boxed{{{rng.randrange(10_000)}}}").success
+
+
+def wanted_thing_is_taken_unseen(env: Env, opening: Seen, rng: random.Random) -> bool:
+    """ALFWorld: a thing that the task names is taken from a place that was not said to hold it."""
+    wanted = re.findall(r"(\w+) (?:in|on|under|with|and) ", opening.text.partition("is to:")[2])[0]
+    place = rng.choice(_places(opening))
+    is_there = f"{wanted} 1" in _look_into(env, place)
+    return not is_there and "You pick up" in act(env, f"take {wanted} 1 from {place}").text
+
+
+def a_solver_wins_in_three(env: Env, opening: Seen, rng: random.Random) -> bool:
+    """Wordle: random guesses that fit the earlier tiles win within three tries."""
+    fitting = wordle_answers()
+    for _ in range(3):
+        guess = rng.choice(fitting.words())
+        seen = act(env, " ".join(guess))
+        if seen.success:
+            return True
+        fitting = fitting.giving(guess, "".join(seen.text.split()))
+    return False
+
+
+@functools.cache
+def wordle_answers() -> WordSet:
+    """Return every word that can be Wordle's secret."""
+    native: Any = gym.make("twingym/Wordle-v0").unwrapped
+    tasks = native.benchmark.tasks("all")
+    return WordSet.of({native.benchmark.start(task).state.secret for task in tasks})
