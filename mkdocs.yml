@@ -29,6 +29,7 @@ nav:
       - how-to/audit-a-judge.md
       - how-to/fit-a-twin.md
       - how-to/train.md
+      - how-to/forecast-training.md
       - how-to/train-with-any-library.md
       - how-to/compare-methods.md
       - how-to/measure-transfer.md
@@ -89,6 +90,7 @@ nav:
       - explanation/chance.md
       - explanation/exploring-tools.md
       - explanation/exploits.md
+      - explanation/forecast.md
       - explanation/statistics.md
       - explanation/architecture.md
       - explanation/peers.md
