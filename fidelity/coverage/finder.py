@@ -17,7 +17,7 @@ from .variations import VARIATIONS
 from .walks import Actions, Walk
 
 _STEPS_PER_KIND, _STEPS_PER_PATTERN = 2, 6
-_PROBED_STEPS = 12
+_PROBED_STEPS, _READ_BACK_TRIES = 12, 3
 # Of an episode that runs to the step limit.
 ASKED_OF_A_MODEL, ASKED_OF_CODE = 50, 200
 
@@ -75,8 +75,27 @@ class Finder:
             return walks.late_win(self._walk(task, kind), self._stuck(task).actions)
         if kind == kinds.WRONG_ANSWER and (winning := self._best(task)).success:
             return walks.wrong_ending(self._walk(task, kind), winning.actions)
+        if kind == kinds.AFTER_WRITE:
+            return self._read_back(task)
         if kind.startswith(kinds.FINAL) and (winning := self._best(task)).success:
             return self._varied(task, winning.actions, kind.removeprefix(kinds.FINAL))
+        return None
+
+    def _read_back(self, task: str) -> Actions | None:
+        """Good play up to a change, and then a glance that would have read otherwise before it."""
+        glance, episode = self._parts.actions.glance, self._best(task)
+        if not glance:
+            return None
+        changes = [i for i, step in enumerate(episode.steps[:-1]) if step.changed]
+        stream(self._setup.seed("read back", task)).shuffle(changes)
+        for index in changes[:_READ_BACK_TRIES]:
+            look = glance(episode.actions[index])
+            before, after = (
+                self._branching.replay(task, (*episode.actions[:end], look))
+                for end in (index, index + 1)
+            )
+            if before.steps[-1].observation != after.steps[-1].observation:
+                return after.actions
         return None
 
     def _varied(self, task: str, winning: Actions, variation: str) -> Actions | None:

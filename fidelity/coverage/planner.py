@@ -54,7 +54,8 @@ class Planner:
         required += [kinds.LOSS] if seen[kinds.LOSS] else []
         # Under chance, a twin that cannot be forced goes its own way, and cannot be led to these.
         if not self._setup.samples or TEACHER_FORCED in self._setup.protocols:
-            for kind in (kinds.WRONG_ANSWER, *(kinds.FINAL + name for name in VARIATIONS)):
+            finals = [kinds.FINAL + name for name in VARIATIONS]
+            for kind in (kinds.WRONG_ANSWER, kinds.AFTER_WRITE, *finals):
                 if any(self._finder.plan(task, kind) for task in surveyed):
                     required.append(kind)
             stuck = [self._finder.stuck_kinds(task) for task in surveyed[:_THOROUGH_TASKS]]
