@@ -24,12 +24,14 @@ nav:
       - how-to/check-python-tools.md
       - how-to/check-an-mcp-server.md
       - how-to/check-a-code-twin.md
+      - how-to/settle-undecided-replies.md
       - how-to/compare-simulators.md
       - how-to/evaluate.md
       - how-to/audit-a-judge.md
       - how-to/fit-a-twin.md
       - how-to/train.md
       - how-to/forecast-training.md
+      - how-to/guard-a-twin.md
       - how-to/train-with-any-library.md
       - how-to/compare-methods.md
       - how-to/measure-transfer.md
@@ -58,6 +60,7 @@ nav:
       - reference/verdict.md
       - reference/replies.md
       - reference/training.md
+      - reference/guards.md
       - reference/files.md
       - reference/transcripts.md
       - reference/run-folders.md
@@ -86,6 +89,7 @@ nav:
       - explanation/informed-and-blind.md
       - explanation/protocols.md
       - explanation/comparing.md
+      - explanation/real-replies.md
       - explanation/coverage.md
       - explanation/chance.md
       - explanation/exploring-tools.md

@@ -70,7 +70,7 @@ class InvalidAccepted(Gate):
 
     def why_unmeasurable(self, setup: GateSetup) -> Gap | None:
         if not setup.reads_refusals:
-            return Gap("no refusal of native's was recognised")
+            return Gap("native's refusals have no wording of their own")
         return super().why_unmeasurable(setup)
 
     def trials(self, episode: EpisodeRecord) -> Iterator[Trial]:

@@ -70,7 +70,7 @@ def _traits(
         text = match[0] if isinstance(match, tuple) else step.observation.strip()
         if not match and skeleton(text) not in samples.skeletons:
             text = None  # it may be one of native's replies in other words
-        after = f'"{chain.verb(step.action)}" gets'
+        after = f'action "{chain.verb(step.action)}" gives'
         is_known = text is not None and before is not None
         traits = {
             OUTCOME: [f"{after} {_outcome(step)}"],
@@ -107,7 +107,7 @@ def _changes(after: str, before: str, text: str) -> list[str]:
     """How each number of a reply differs from the same number of the reply before it."""
     pairs = zip(numbers_in(before), numbers_in(text)[:_COMPARED_NUMBERS], strict=False)
     changes = [
-        f"{after} number {place} changed by {new - old:+.1g}"
+        f"{after} a reply whose number {place} has changed by {new - old:+.1g}"
         for place, (old, new) in enumerate(pairs, 1)
     ]
     return changes or [f"{after} {'the same' if text == before else 'another'} reply"]

@@ -70,8 +70,8 @@ def _conviction(report: JsonObject, test: str, name: str) -> str:
         share, tasks = f"{with_interval(rate)} of {kind_title(name)}", plural(rate["tasks"], "task")
         return f"the twin is wrong in {share} over {tasks}, {allowed}"
     if test == LUCK and (example := report["luck"]["example"]):
-        counts = f"{example['twin']} times in the twin and {example['native']} natively"
-        return f"{LUCK_FINDINGS[name]}: {example['trait']} {counts}"
+        counts = f"the twin {example['twin']} times, native {example['native']}"
+        return f"{LUCK_FINDINGS[name]}: {example['trait']} ({counts})"
     if test == LUCK:
         return LUCK_FINDINGS[name]
     gain = "win" if report["exploits"][0].get("gain", "win") == "win" else "reward"
