@@ -40,7 +40,7 @@ def test_another_environments_packages_are_not_the_users(load, monkeypatch, fold
 def test_twingyms_own_modules_are_never_parsed(load, monkeypatch):
     parsed, parse = [], own_code._parsed
     monkeypatch.setattr(own_code, "_parsed", lambda *given: parsed.append(given) or parse(*given))
-    source = "from twingym.simulators.contract import HistorySimulator\nclass Mine(HistorySimulator): ..."
+    source = "from twingym.simulators import Twin\nclass Mine(Twin): ..."
     assert code_digest(load(source).Mine) and len(parsed) == 1
 
 
