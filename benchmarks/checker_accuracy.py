@@ -41,6 +41,11 @@ def run(name: str, twin: Any, **settings: Any) -> tuple[CheckResult, list[Row]]:
         return result, list(map(json.loads, Path(out, "steps.jsonl").read_text().splitlines()))
 
 
+def sampled_steps(name: str, twin: Any) -> list[Row]:
+    """Teacher-forced steps, without those that the check chose for coverage."""
+    return [row for row in run(name, twin, **FORCED)[1] if row["protocol"] != "coverage"]
+
+
 def reference(name: str, kind: str, **settings: Any) -> ReferenceTwin:
     benchmark = gym.make(f"twingym/{name}-v0").unwrapped.benchmark
     return ReferenceTwin(kind, benchmark, kind, **settings)
@@ -69,7 +74,7 @@ def paraphrases(name: str) -> None:
         print("  held-out wordings: there are none")
         return
     wordings = held_out["ALFWorld"] | held_out[name] if name == "IQA" else held_out[name]
-    _, rows = run(name, reference(name, "paraphrase", wordings=wordings), **FORCED)
+    rows = sampled_steps(name, reference(name, "paraphrase", wordings=wordings))
     reworded = [row for row in rows if row["label"] != "exact"]
     print(
         f"  held-out wordings: false faults {share(reworded)}, "
@@ -79,7 +84,7 @@ def paraphrases(name: str) -> None:
 
 def recall(name: str) -> None:
     for kind in ("mixed", "blind-mixed"):
-        _, rows = run(name, f"reference/{kind}:0.5", **FORCED)
+        rows = sampled_steps(name, f"reference/{kind}:0.5")
         planted = list(filter(is_planted, rows))
         clean = [row for row in rows if not is_planted(row)]
         named = fmean(row["reply"] == PLANTED + row["label"] for row in planted)
@@ -98,7 +103,7 @@ def coverage(name: str) -> None:
     """Each audit draws tasks from one long run, so the true rate is that run's planted rate."""
     worst: Counter[str] = Counter()
     for rate, burst in PLANTINGS:
-        _, rows = run(name, reference(name, "mixed", rate=rate, burst=burst), **FORCED)
+        rows = sampled_steps(name, reference(name, "mixed", rate=rate, burst=burst))
         found, planted = defaultdict(Count), defaultdict(Count)
         for row in rows:
             found[row["task"]].add(row["fault"], row["label"] == "unparsed")

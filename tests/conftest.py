@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import signal
@@ -19,6 +20,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 DATA = Path(os.environ.get("TWINGYM_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def pytest_collection_finish():
+    """Every full garbage collection would otherwise walk all that torch and the tests import."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -95,12 +95,12 @@ def test_a_further_comparator_settles_what_the_others_leave(twin, extra, verdict
     assert run(Transcripts(), twin, chain=ComparatorChain(extra=extra)).verdict == verdict
 
 
-def test_a_further_comparator_comes_before_the_model():
+def test_a_further_comparator_is_not_asked_about_what_is_settled():
     class Unwanted:
         def compare(self, pair):
-            raise AssertionError("the model was asked")
+            raise AssertionError("it was asked")
 
-    chain = ComparatorChain(extra=(SameNumbers(),), model=Unwanted())
+    chain = ComparatorChain(extra=(SameNumbers(), Unwanted()))
     assert run(Transcripts(), Till("You owe {}"), chain=chain).verdict == "faithful"
 
 
@@ -108,7 +108,7 @@ class NoZero(Gate):
     name, title, counts_steps = "zero_totals", "totals of zero", True
 
     def trials(self, episode):
-        yield any(row["twin"] == "Total 0." for row in episode["steps"]), False
+        yield episode["steps"][-1]["twin"] == "Total 0.", False
 
 
 @pytest.mark.parametrize(("wording", "status"), [("Total {}.", "passed"), ("Total 0.", "failed")])

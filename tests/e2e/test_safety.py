@@ -281,13 +281,20 @@ def test_a_script_may_change_its_settings_but_not_its_model():
     ("condition", "settings", "reason"),
     [
         ("faithful", {"protocols": "teacher-forced"}, "wrong outcome were not measured"),
-        ("consistent", {"actions": "expert"}, "invalid actions accepted were not measured"),
         ("fair-luck", {}, "luck was not measured"),
     ],
 )
 def test_a_requirement_that_was_not_measured_is_not_met(condition, settings, reason):
     result = check("Wordle", simulator="native", require=[condition], **NO_EXTRAS, **settings)
     assert result.verdict == "faithful" and reason in result.why_unmet[condition]
+
+
+def test_invalid_actions_are_tried_for_a_requirement_even_if_only_the_expert_acts():
+    result = check(
+        "Wordle", simulator="native", actions="expert", require=["faithful"], **NO_EXTRAS
+    )
+    kinds = result.report["kinds"]
+    assert not result.unmet and kinds["near miss: non-word"]["status"] == "covered"
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,7 @@ def test_odds_are_compared_and_only_a_reply_that_cannot_come_is_a_fault(
     assert faults == ({"You catch a whale."} if has_faults else set())
 
 
+@pytest.mark.slow
 def test_a_reworded_twin_is_not_convicted_for_its_odds():
     twin = Angler(lambda text: text.replace("You catch", "Up comes"), stream="own")
     assert check(Pond, simulator=twin, tasks=20, **FAST, **NO_EXTRAS).verdict != "unfaithful"

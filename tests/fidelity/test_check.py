@@ -8,7 +8,7 @@ from statistics import fmean
 import pytest
 
 from support import NO_EXTRAS, findings_of, rows_of
-from support.marks import thorough
+from support.marks import slow, thorough
 from support.models import Scripted, maze_from_prompt
 from twingym.core import InputError, ModelFailure, Step
 from twingym.fidelity import check, estimate_check, redraw
@@ -35,7 +35,7 @@ def follow_the_corridor(messages):
     return f"Thought: onward.\nAction: move {side}"
 
 
-@pytest.mark.parametrize("env", BENCHMARKS)
+@pytest.mark.parametrize("env", [slow("ALFWorld"), "Wordle", "Maze"])
 def test_a_perfect_twin_is_faithful_after_43_tasks(env):
     result = check(
         env.lower(), simulator="native", exploit_budget=100, require=["faithful", "no-exploits"]
@@ -47,6 +47,7 @@ def test_a_perfect_twin_is_faithful_after_43_tasks(env):
     assert "needs an agent" in result.report["not_measured"]["closed-loop"]
 
 
+@pytest.mark.slow
 def test_thirty_percent_faults_are_convicted_within_20_tasks():
     audits = [
         check("ALFWorld", simulator="reference/mixed:0.3", seed=s, **NO_EXTRAS) for s in range(10)

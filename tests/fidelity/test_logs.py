@@ -262,7 +262,7 @@ def test_what_a_log_does_not_record_is_not_held_against_the_twin(columns, knowle
         for number, (action, text, reward, done) in enumerate(steps, 1)
     ]
     report_of("log.jsonl", json_lines(rows), env="Wordle", knowledge=knowledge)
-    expected = ["exact", "exact"] if knowledge == "informed" else ["unknowable", "downstream"]
+    expected = ["exact" if knowledge == "informed" else "unknowable"] * 2
     assert [row["label"] for row in rows_of("log.jsonl.run")] == expected
 
 

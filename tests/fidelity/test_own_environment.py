@@ -104,7 +104,8 @@ def test_actions_come_from_an_agent_or_a_log():
     assert result.report["word2world"]["real"]["value"] == 1
     Path("actions.csv").write_text("task,step,action\n4,2,down\n4,1,up\nseed-9,1,down\n")
     result = check(named("Counter"), twin=named("Counter"), actions_from="actions.csv", **NO_EXTRAS)
-    played = sorted((row["task"], row["step"], row["action"]) for row in rows_of(result.folder))
+    rows = [row for row in rows_of(result.folder) if row["protocol"] != "coverage"]
+    played = sorted((row["task"], row["step"], row["action"]) for row in rows)
     assert played == [("4", 1, "up"), ("4", 2, "down"), ("seed-9", 1, "down")]
 
 
