@@ -6,6 +6,7 @@ import gymnasium as gym
 import pytest
 
 from twingym.core.errors import InputError
+from twingym.envs.adapters.gym import FRESH
 from twingym.train.loop.resolving import resolve
 from twingym.train.presets import preset_names
 
@@ -54,7 +55,7 @@ def test_the_papers_settings(method, env):
     assert (own.learning_rate, own.entropy_weight, own.reply_tokens) == (1e-6, 0.001, 512)
     assert (own.temperature, own.eval_temperature, own.eval_rollouts) == (1, 0.4, rollouts)
 
-    env = native(own.env, **own.native_settings)
+    env = native(own.env, **{k: v for k, v in own.native_settings.items() if k != FRESH})
     assert env.max_steps == turns
     assert len(env.tasks) >= (own.tasks or 1)
     assert not set(env.tasks) & set(env.benchmark.tasks(own.validation_split or "validation"))
