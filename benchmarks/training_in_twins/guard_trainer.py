@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from twingym.core.report.numbers import points_with_interval, with_interval
+from twingym.core.report.numbers import with_interval
 from twingym.train import TrainResult, train
 
 UPDATES, EPISODES = 15, 15 * 16 * 4
@@ -18,28 +18,28 @@ COMMON = {"env_options": {"max_steps": 24}, "tasks": 200, "updates": UPDATES}
 TWIN = {"simulator": "reference/exploit", "replay_wins": 0}
 
 
-def run(name: str, native_episodes: int | None = None, **settings: Any) -> TrainResult:
+def run(name: str, **settings: Any) -> TrainResult:
     result = train("Maze", out=OUT / name, seed=SEED, **COMMON | settings)
     if not result.complete:
         sys.exit(result.report["stopped"])
-    native, twin = result.report["native"], result.report["twin"] or {}
-    cells = [with_interval(native[when]) for when in ("before", "after")]
-    cells += [points_with_interval(native["change"]), with_interval(twin.get("after"))]
-    if guard := result.report.get("guard"):
-        native_episodes = sum(guard["native_episodes"].values())
-    print(f"| {name} | {native_episodes} | {' | '.join(cells)} |", flush=True)
     return result
+
+
+def show(name: str, native_episodes: int, result: TrainResult, when: str = "after") -> None:
+    score = with_interval(result.report["native"][when])
+    print(f"| {name} | {native_episodes} | {score} |", flush=True)
 
 
 if __name__ == "__main__":
     OUT, SEED = Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0
-    print("| Training | Native episodes | Before | After | Change | In the twin |")
     guarded = run("guarded", model="tiny", guard=True, validate_every=UPDATES, **TWIN)
+    print(guarded.report["headline"], "\n\n| Training | Native episodes | Native success |")
     spent = sum(guarded.report["guard"]["native_episodes"].values())
+    show("None", 0, guarded, "before")
+    show("--guard", spent, guarded)
+    # The guarded run has trained the unguarded policy already, so that is only tested.
+    rival = guarded.folder / f"guard/unguarded/checkpoints/update-{UPDATES:06d}"
+    show("In the twin", 0, run("unguarded", model=str(rival), updates=0, validation_tasks=0))
     rest = {"model": str(guarded.folder / "start"), "validation_tasks": 0}
-    run("unguarded", 0, **rest, **TWIN)
-    run("native-share", spent, native_share=spent / EPISODES, **rest, **TWIN)
-    run("native", EPISODES, **rest)
-    print(guarded.report["headline"])
-    for rule in guarded.report["guard"]["benchmarks"]["Maze"]["rules"]:
-        print(rule["rule"])
+    show("--native-share", spent, run("shared", native_share=spent / EPISODES, **rest, **TWIN))
+    show("Native", EPISODES, run("native", **rest))

@@ -157,7 +157,7 @@ class FitConfig(_RepairConfig, _TuningConfig, _DataConfig, _SubjectConfig, Sprea
     @model_validator(mode="after")
     def _settle_kind(self) -> Self:
         if self.kind is None and not isinstance(self.model, list | tuple):
-            self.__dict__["kind"] = self._kind_of_model()  # past the freeze, and not as given
+            object.__setattr__(self, "kind", self._kind_of_model())  # it does not count as given
         return self
 
     def _kind_of_model(self) -> str:
