@@ -229,7 +229,9 @@ class Rule:
     def statuses(self, rates: Rates) -> dict[str, Status]:
         """Return each gate's status. A twin is not held to openings or lists that it never gave."""
         gates = [gate for gate in self.gates if rates.get(gate) or gate not in _OPTIONAL]
-        statuses = {gate: self.status(rates.get(gate, {}).values()) for gate in gates}
+        statuses: dict[str, Status] = {
+            gate: self.status(rates.get(gate, {}).values()) for gate in gates
+        }
         if statuses.get(WRITES.name) == "open":
             del statuses[WRITES.name]
         # Under chance, lists can be compared too seldom to pass. Only an error holds a twin back.

@@ -109,9 +109,9 @@ class SampledConstraints(Constraints):
     def _label(self, step: Step, replies: Replies) -> str:
         """Name the fault by comparing the step with the closest reply that native gives."""
         said = reply_of(step)
-        text, *outcome = max(
+        nearest = max(
             replies, key=lambda reply: (reply[0] == said[0], reply[1:] == said[1:], replies[reply])
         )
-        native = Step(step.action, text, *outcome)
+        native = Step(step.action, *nearest)
         label = self._chain.compare(native, step, self._previous, self._previous).label
         return label if label in FAULTS else "wrong_value"

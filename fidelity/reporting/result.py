@@ -132,8 +132,9 @@ def write_reports(
                 continue
             record = review.labelled(record)
             tally.add(record)
-            evidence.add(record)
-            shared = {key: record[key] for key in _IN_EVERY_ROW if key in record}
+            fields = dict(record)
+            evidence.add(fields)
+            shared = {key: fields[key] for key in _IN_EVERY_ROW if key in fields}
             yield b"".join([dump_line(shared | row) for row in record["steps"]]).decode()
 
     write_atomically(folder / "steps.jsonl", step_lines())

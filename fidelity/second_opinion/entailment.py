@@ -19,7 +19,7 @@ def is_classifier(source: str, version: str) -> bool:
     import transformers
 
     revision = None if os.path.isdir(source) else version
-    path = transformers.utils.cached_file(source, "config.json", revision=revision)
+    path = transformers.utils.cached_file(source, "config.json", revision=revision)  # pyright: ignore[reportPrivateImportUsage]
     try:
         names = json.loads(Path(str(path)).read_bytes()).get("architectures") or ()
     except (ValueError, AttributeError):
