@@ -88,6 +88,9 @@ class _VerdictConfig(Config):
     extractor: Role = None
     """Ask this model for a second opinion on replies that the rules leave undecided: a chat model,
     or an entailment model such as hf/cross-encoder/nli-deberta-v3-xsmall. It changes no verdict."""
+    no_wins: bool = False
+    """State that no episode of your environment is a win, so that a twin can be cleared without
+    one."""
     require: Annotated[tuple[_Condition, ...], COMMAS, Flag("WHAT", repeats=True)] = ()
     """Exit with status 1 unless this holds: faithful, consistent, no-exploits or fair-luck. Repeat
     it for several."""
@@ -162,6 +165,7 @@ class CheckKeywords(SpreadKeywords, total=False):
     exploit_budget: int | None
     threshold: float
     max_tasks: int
+    no_wins: bool
     extractor: AnyModel | None
     require: str | Sequence[_Condition]
     forecast: bool

@@ -69,9 +69,10 @@ class InvalidAccepted(Gate):
     name, title, counts_steps = "invalid_accepted", "invalid actions accepted", True
 
     def why_unmeasurable(self, setup: GateSetup) -> Gap | None:
-        if not setup.reads_refusals:
-            return Gap("native's refusals have no wording of their own")
-        return super().why_unmeasurable(setup)
+        gap = super().why_unmeasurable(setup)
+        if gap or setup.reads_refusals:
+            return gap
+        return Gap("native's refusals have no wording of their own")
 
     def trials(self, episode: EpisodeRecord) -> Iterator[Trial]:
         for row in episode["steps"]:

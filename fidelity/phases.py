@@ -71,7 +71,7 @@ class Phases:
         what = "a log" if setup.config.log else "this source of episodes"
         reason = f"{what} cannot be asked new questions"
         scope.skipped |= {"exploits": reason, COVERAGE: reason}
-        if "outcome_disagreement" in setup.description["gates"]:
+        if "outcome_disagreement" in setup.description["gates"] and not setup.config.no_wins:
             scope.required = scope.rare = [kinds.WIN]
 
     def _force(self) -> None:

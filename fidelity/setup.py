@@ -191,6 +191,8 @@ class CheckSetup:
             "threshold": self.config.threshold,
             "extractor": self.extractor.caller.describe() if self.extractor else None,
         }
+        if self.config.no_wins:
+            description["no_wins"] = True
         if self.look.tasks:
             description |= {"looks": self.look.among, "tasks_hash": digest(self.look.tasks)}
         return description | self.source.describe() | self.described

@@ -50,7 +50,7 @@ class Planner:
         seen: Counter[str] = Counter()
         for number, task in enumerate(surveyed):
             seen.update(sorted(self._finder.kinds_in(task, number < _THOROUGH_TASKS)))
-        required = [kinds.WIN] if parts.engine.can_be_won else []
+        required = [kinds.WIN] if parts.engine.can_be_won and not self._setup.config.no_wins else []
         required += [kinds.LOSS] if seen[kinds.LOSS] else []
         # Under chance, a twin that cannot be forced goes its own way, and cannot be led to these.
         if not self._setup.samples or TEACHER_FORCED in self._setup.protocols:

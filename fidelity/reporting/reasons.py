@@ -148,7 +148,7 @@ def _uncovered(report: JsonObject, names: Sequence[str]) -> list[tuple[str, str]
     if WIN in unmet:
         remedy = (
             "Supply wins with expert_action(), --agent or --actions-from. If the environment has "
-            "none, give it can_be_won = False."
+            "none, pass --no-wins."
         )
         causes.append(("no native win was met, so nothing shows that the twin can be won", remedy))
     if verbs := [name.removeprefix(ACTION) for name in unmet if name.startswith(ACTION)]:

@@ -13,6 +13,7 @@ import pytest
 
 from support import NO_EXTRAS, findings_of, rows_of
 from support.counter import Counter
+from support.models import Scripted, maze_from_prompt
 from twingym.cli.main import main
 from twingym.core import Start, Step
 from twingym.core.records import Episode
@@ -131,7 +132,8 @@ def test_without_a_native_win_the_verdict_names_that_and_its_remedy(monkeypatch)
     result = check(Lock, twin=Lock, **settings)
     assert result.verdict == "inconclusive" and grounds(result) == {("kind", "winning steps")}
     assert "no native win" in result.report["headline"]
-    assert "can_be_won" in result.report["advice"][0]
+    assert "--no-wins" in result.report["advice"][0]
+    assert check(Lock, twin=Lock, out="stated", no_wins=True, **settings).verdict == "faithful"
     monkeypatch.setattr(Lock, "can_be_won", False, raising=False)
     assert check(Lock, twin=Lock, out="declared", **settings).verdict == "faithful"
 
@@ -270,3 +272,17 @@ def test_the_summary_fits_a_screen_and_its_commands_run(capsys):
         for command in commands:
             assert main(shlex.split(command)) == 0
     assert "Faults by verb" in capsys.readouterr().out
+
+
+def test_a_check_that_is_stopped_while_it_adds_episodes_resumes_to_the_same_report():
+    def run(out, **settings):
+        model = Scripted(maze_from_prompt)
+        settings = SHORT | {"threshold": 0.4, "out": out, "exploit_budget": 40} | settings
+        return check("Maze", simulator=model, **settings), len(model.requests)
+
+    whole, calls = run("whole", concurrency=8)
+    stopped, before = run("broken", call_budget=calls // 2)
+    assert stopped.verdict == "inconclusive" and stopped.report["added_steps"] > 0
+    _, after = run("broken")
+    assert whole.verdict == "faithful" and findings_of("broken") == findings_of("whole")
+    assert before + after <= calls
