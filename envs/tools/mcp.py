@@ -58,9 +58,8 @@ def make_mcp_env(
     Example:
         ```python
         git = {"command": "mcp-server-git", "args": ["--repository", "{folder}"]}
-        env = make_mcp_env(
-            {"mcpServers": {"git": git}}, reads="git_log", writes="git_add", template="repo"
-        )
+        config = {"mcpServers": {"git": git}}
+        env = make_mcp_env(config, reads="git_log", writes="git_add", template="repo")
         ```
     """
     given = dict(locals())

@@ -10,8 +10,8 @@ import sys
 from support import ROOT
 
 LAYERS = (
-    "data policy distributed settings presets teachers rollouts methods tiny reporting loop "
-    "commands diagnostics"
+    "data policy distributed settings presets teachers rollouts methods tiny guarding reporting "
+    "loop commands diagnostics"
 ).split()
 AS_STRING = re.compile(r"((?:twingym|\.{0,2})(?:\.\w+)+)(?::\w+)?")
 PATHS = {

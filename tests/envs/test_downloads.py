@@ -155,7 +155,7 @@ def test_the_pinned_checksums_are_those_of_the_real_files(host, data, name, chos
 
 def test_every_listed_address_is_encrypted_and_every_checksum_well_formed():
     sets = downloads.data_sets()
-    assert len({each.benchmark for each in sets}) == 7
+    assert len({each.benchmark for each in sets}) == 10
     for each in sets:
         assert all((each.archive or file.address).startswith("https://") for file in each.files)
         assert all(len(bytes.fromhex(f.sha256)) == 32 for f in each.files if f.sha256)

@@ -70,12 +70,12 @@ def grounds(result):
             lambda s, h: (
                 {"observation": "Inventory: [cake] (9)"} if s.action == "inventory" else {}
             ),
-            ["action: inventory"],
+            ["action: inventory", "replies that show an earlier write"],
         ),
         (
             "IQA",
             lambda s, h: WIN if s.terminated and len(h) > 1 else {},
-            ["wrong final actions", "losing steps"],
+            ["wrong final actions", "final action with: a whole number as a decimal"],
         ),
     ],
 )
