@@ -42,7 +42,7 @@ def test_a_small_model_behind_llama_server_is_unfaithful(
     report = json.loads((tmp_path / "run" / "report.json").read_text())
     assert report["verdict"] == "unfaithful" and report["failures"] == {}
     assert report["usage"]["prompt_tokens"] > prompt_tokens * report["usage"]["calls"] > 0
-    assert "Worst disagreements" in capsys.readouterr().out
+    assert "    native  " in capsys.readouterr().out
 
 
 def test_llama_servers_overflow_is_recognised(served):

@@ -147,7 +147,7 @@ def test_an_honest_blind_twin_is_consistent_and_a_flatterer_is_caught(env):
     settings = {"tasks": 40, "protocols": "teacher-forced", "require": "fair-luck", **NO_EXTRAS}
     flatterer = check(env, simulator="reference/flatterer:0.5", **settings)
     assert flatterer.rates["step_faults"].value == 0
-    assert flatterer.unmet == ("fair-luck",) and "flatters" in flatterer.report["headline"]
+    assert flatterer.unmet == ("fair-luck",) and "lucky more often" in flatterer.report["headline"]
 
 
 @pytest.mark.slow

@@ -68,8 +68,9 @@ def test_filters_lead_from_a_number_to_its_steps_with_the_facts_marked(show):
     page.click("#more")
     assert page.locator("details.episode").count() == 50
     page.click("a[data-value=invented]")
-    faulty = sum(point["first_faults"] for point in result.report["first_fault"]["curve"])
-    assert page.inner_text("#count").startswith(f"{faulty} of 90 episodes")
+    lines = (result.folder / "episodes.jsonl").read_text().splitlines()
+    faulty = sum('"label":"invented"' in line.replace(" ", "") for line in lines)
+    assert page.inner_text("#count").startswith(f"{faulty} of {len(lines)} episodes")
     _, native, twin, _ = page.locator("#list tr.fault").first.locator("td").all()
     (marked,) = twin.locator("mark").all_inner_texts()
     assert marked not in native.inner_text() and marked[-1].isdigit()

@@ -123,4 +123,4 @@ def test_a_benchmarks_own_tools_are_served(name, called):
         tool["inputSchema"]["required"], "6 * 7" if called == "calculate" else 42.5
     )
     result = episodes.call("", tool["name"], arguments).result()
-    assert not result["isError"] and float(result["content"][0]["text"]) == 42
+    assert not result["isError"] and float(result["content"][0]["text"].split()[-1]) == 42
